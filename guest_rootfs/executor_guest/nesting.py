@@ -1,0 +1,25 @@
+"""How deep and how branched a JSON text is, found in linear time without parsing it."""
+
+import re
+from itertools import accumulate
+from typing import NamedTuple
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_STRING = re.compile(rb'"[^"]*"?')
+
+
+class Nesting(NamedTuple):
+    depth: int
+    containers: int
+
+
+def measure(text: bytes, *, most_containers: int) -> Nesting:
+    """Measure UTF-8 JSON. The depth covers no more than about the first `most_containers`."""
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
+    steps = _STRING.sub(b"", marks).translate(_STEPS)
+    containers = steps.count(1)
+    # A parser stops at the first bracket that closes nothing, so the rest cannot add depth.
+    signed = memoryview(steps)[: 2 * min(containers, most_containers)].cast("b")
+    return Nesting(max(accumulate(signed, initial=0)), containers)
