@@ -1,0 +1,3 @@
+from homeiq_executor.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""HTTP only: routes, tokens, and how outcomes become replies."""

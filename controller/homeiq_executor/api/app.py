@@ -1,0 +1,58 @@
+"""The routes, and the application that serves them."""
+
+import time
+
+from aiohttp import web
+
+from homeiq_executor import schemas
+from homeiq_executor.api import execute, health, keys, openapi, tools, watching
+from homeiq_executor.api.auth import TOKENS, Tokens
+from homeiq_executor.api.middleware import envelope
+from homeiq_executor.api.openapi import Route
+from homeiq_executor.api.server import STRANGERS, Strangers
+from homeiq_executor.execution.executor import Executor
+from homeiq_executor.telemetry.observer import Telemetry
+
+
+async def _openapi(_request: web.Request) -> web.Response:
+    return web.json_response(openapi.document(ROUTES))
+
+
+ROUTES: tuple[Route, ...] = (
+    Route(
+        "POST",
+        "/execute",
+        execute.execute,
+        "Run Python in a fresh sandbox",
+        schemas.ExecuteReply,
+        request=schemas.ExecuteRequest,
+        refusals=(400, 401, 408, 413, 422, 429, 500, 503),
+    ),
+    Route(
+        "GET", "/health", health.health, "Whether code can run", schemas.Health, statuses=(200, 503)
+    ),
+    Route(
+        "GET",
+        "/ready",
+        health.ready,
+        "Whether a run would be admitted",
+        schemas.Readiness,
+        statuses=(200, 503),
+    ),
+    Route("GET", "/pool", health.pool, "The warm pool", schemas.PoolReport, refusals=(401,)),
+    *watching.ROUTES,
+    *tools.ROUTES,
+    Route("GET", "/openapi.json", _openapi, "This document", "application/json"),
+)
+
+
+def make_app(executor: Executor, tokens: Tokens, telemetry: Telemetry) -> web.Application:
+    app = web.Application(middlewares=[envelope])
+    app[keys.EXECUTOR] = executor
+    app[keys.STARTED] = time.monotonic()
+    app[keys.TELEMETRY] = telemetry
+    app[TOKENS] = tokens
+    app[STRANGERS] = Strangers()
+    app.add_routes(web.route(route.method, route.path, route.handler) for route in ROUTES)
+    tools.set_up(app)
+    return app

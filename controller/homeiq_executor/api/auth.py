@@ -1,0 +1,44 @@
+"""Tokens. A handler checks one before it reads the body."""
+
+import hashlib
+import hmac
+from collections.abc import Mapping
+
+from aiohttp import web
+
+from homeiq_executor.api.keys import RECORD
+from homeiq_executor.api.server import STRANGERS
+from homeiq_executor.execution.refusal import Refusal
+from homeiq_executor.tools.callers import OPERATOR, Caller
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode("utf-8", "surrogatepass")).digest()
+
+
+class Tokens:
+    def __init__(self, callers: Mapping[str, Caller]) -> None:
+        self._callers = [(_digest(token), caller) for token, caller in callers.items()]
+
+    def holder(self, token: str) -> Caller | None:
+        """Digests have one length and all are compared, so the time taken tells nothing."""
+        offered = _digest(token)
+        found = [caller for digest, caller in self._callers if hmac.compare_digest(digest, offered)]
+        return found[0] if found else None
+
+
+TOKENS = web.AppKey("tokens", Tokens)
+
+
+def authenticate(request: web.Request, *, operator_only: bool = False) -> Caller:
+    scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
+    offered = [
+        request.headers.get("X-Executor-Token", ""),
+        bearer.strip() if scheme.lower() == "bearer" else "",
+    ]
+    caller = next(filter(None, map(request.app[TOKENS].holder, offered)), None)
+    if caller is None or (operator_only and caller is not OPERATOR):
+        raise Refusal(401, "Invalid or missing executor token")
+    request[RECORD].caller = caller.name
+    request.app[STRANGERS].forget(request.protocol)
+    return caller

@@ -1,0 +1,12 @@
+"""What the application and each request carry."""
+
+from aiohttp import web
+
+from homeiq_executor.execution.executor import Executor
+from homeiq_executor.execution.record import Record
+from homeiq_executor.telemetry.observer import Telemetry
+
+EXECUTOR = web.AppKey("executor", Executor)
+TELEMETRY = web.AppKey("telemetry", Telemetry)
+STARTED = web.AppKey("started", float)
+RECORD = web.RequestKey("record", Record)

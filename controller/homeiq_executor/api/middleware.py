@@ -1,0 +1,82 @@
+"""What every request goes through: an id, CORS, and errors that give nothing away."""
+
+import asyncio
+import json
+import logging
+import re
+import secrets
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import BaseModel
+
+from homeiq_executor.api.keys import EXECUTOR, RECORD
+from homeiq_executor.execution.record import Record
+from homeiq_executor.execution.refusal import Refusal
+
+log = logging.getLogger(__name__)
+
+_REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
+_PREFLIGHT = (
+    ("Access-Control-Allow-Methods", "GET, POST"),
+    ("Access-Control-Allow-Headers", "Authorization, Content-Type, X-Executor-Token, X-Request-ID"),
+    ("Access-Control-Max-Age", "600"),
+)
+
+
+def reply(model: BaseModel, status: int = 200) -> web.Response:
+    body = model.__pydantic_serializer__.to_json(model)
+    return web.Response(body=body, status=status, content_type="application/json")
+
+
+def problem(status: int, detail: object, headers: dict[str, str] | None = None) -> web.Response:
+    body = json.dumps({"detail": detail}).encode()
+    return web.Response(body=body, status=status, headers=headers, content_type="application/json")
+
+
+@web.middleware
+async def envelope(request: web.Request, handler: Handler) -> web.StreamResponse:
+    offered = request.headers.get("X-Request-ID", "")
+    resource = request.match_info.route.resource
+    record = request[RECORD] = Record(
+        request_id=offered if _REQUEST_ID.fullmatch(offered) else secrets.token_hex(16),
+        source=request.remote or "unknown",
+        route=resource.canonical if resource else "unmatched",
+    )
+    try:
+        response = await _answer(request, handler, record)
+    except asyncio.CancelledError:
+        record.outcome = "abandoned"
+        raise
+    record.status = response.status
+    response.headers["X-Request-ID"] = record.request_id
+    response.headers["Vary"] = "Origin"
+    if origin := allowed_origin(request):
+        response.headers["Access-Control-Allow-Origin"] = origin
+        response.headers["Access-Control-Expose-Headers"] = "X-Request-ID, Retry-After"
+    return response
+
+
+def allowed_origin(request: web.Request) -> str | None:
+    origin = request.headers.get("Origin")
+    return origin if origin in request.app[EXECUTOR].settings.allowed_origins else None
+
+
+async def _answer(request: web.Request, handler: Handler, record: Record) -> web.StreamResponse:
+    if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
+        if allowed_origin(request):
+            return web.Response(headers=_PREFLIGHT)
+        return problem(400, "This origin is not in ALLOWED_ORIGINS")
+    try:
+        return await handler(request)
+    except Refusal as refusal:
+        wait = refusal.retry_after
+        return problem(refusal.status, refusal.detail, {"Retry-After": str(wait)} if wait else None)
+    except web.HTTPException as error:
+        allow = error.headers.get("Allow")
+        return problem(error.status, error.reason, {"Allow": allow} if allow else None)
+    except Exception:
+        log.exception("Request %s failed", record.request_id)
+        return problem(
+            500, f"The service failed. Its log has the cause under request {record.request_id}"
+        )

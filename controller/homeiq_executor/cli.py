@@ -1,0 +1,40 @@
+"""The `homeiq-executor` command."""
+
+import sys
+
+import typer
+
+from homeiq_executor import __version__
+from homeiq_executor.commands import build, run, serve
+from homeiq_executor.errors import SetupError
+
+EXIT_SETUP = 3
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+def _options(
+    _: bool = typer.Option(False, "--version", callback=_version, help="Print the version."),
+) -> None:
+    """Run model-written Python in throw-away Firecracker microVMs."""
+
+
+def main() -> None:
+    app = typer.Typer(
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    app.command()(serve.serve)
+    app.command()(run.run)
+    app.command()(build.build)
+    try:
+        app(prog_name="homeiq-executor")
+    except SetupError as error:
+        print(f"homeiq-executor: {error}", file=sys.stderr)
+        sys.exit(EXIT_SETUP)

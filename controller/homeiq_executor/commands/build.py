@@ -1,0 +1,61 @@
+"""homeiq-executor build"""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from homeiq_executor.operations.cache import Cache
+from homeiq_executor.settings import load_settings
+
+Refresh = Annotated[
+    bool,
+    typer.Option("--refresh", help="Fetch Debian's packages again, with their security updates."),
+]
+TestFirecracker = Annotated[
+    bool, typer.Option("--test-firecracker", help="Use the old Firecracker that is for tests only.")
+]
+FirecrackerArchive = Annotated[
+    Path | None, typer.Option(help="Upstream's release archive, if this machine cannot fetch it.")
+]
+
+
+def build(
+    refresh: Refresh = False,
+    test_firecracker: TestFirecracker = False,
+    firecracker_archive: FirecrackerArchive = None,
+) -> None:
+    """Build the guest's kernel and root disk, fetch Firecracker, and print the images' folder."""
+    from homeiq_executor.operations.images import build_images, make_current
+
+    with cache_with_progress() as cache:
+        images = build_images(
+            cache,
+            refresh=refresh,
+            test_firecracker=test_firecracker,
+            firecracker_archive=firecracker_archive,
+        )
+        make_current(cache, images)
+    print(images)
+
+
+@contextlib.contextmanager
+def cache_with_progress() -> Iterator[Cache]:
+    """Each step gets a line on standard error. On a terminal, what follows a tab is shown live."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(stderr=True, highlight=False)
+    shown: set[str] = set()
+    with console.status("Checking the cache") as status:
+
+        def progress(text: str) -> None:
+            step, tab, detail = text.partition("\t")
+            if not tab and step not in shown:
+                shown.add(step)
+                console.print(step, markup=False)
+            status.update(Text(f"{step} {detail}", no_wrap=True))
+
+        yield Cache(load_settings().cache_dir.absolute(), progress)

@@ -1,0 +1,133 @@
+"""homeiq-executor run"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from executor_guest import wire
+from homeiq_executor import textfiles
+from homeiq_executor.errors import SetupError
+from homeiq_executor.execution.refusal import Refusal
+from homeiq_executor.schemas import ExecuteReply
+from homeiq_executor.settings import Settings, load_settings
+
+EXIT_FAILED, EXIT_REFUSED, EXIT_UNKNOWN = 1, 2, 4
+_REFUSED_INPUT = (400, 413, 422)
+
+
+def run(
+    file: Annotated[
+        Path | None, typer.Argument(help="A file of code; - or none reads stdin.")
+    ] = None,
+    code: Annotated[str | None, typer.Option("-c", "--code", help="The code itself.")] = None,
+    context: Annotated[Path | None, typer.Option(help="A file with a JSON object.")] = None,
+    timeout: Annotated[float | None, typer.Option(help="Seconds, up to EXECUTION_TIMEOUT.")] = None,
+    tool: Annotated[
+        list[str] | None, typer.Option(help="A tool or glob to allow; repeatable.")
+    ] = None,
+    url: Annotated[
+        str | None, typer.Option(help="Use this service, with EXECUTOR_API_TOKEN.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the whole reply as JSON.")] = False,
+) -> None:
+    """Run code once, in a sandbox of its own unless --url names a service.
+
+    Exit status: 0 success, 1 the code failed, 2 the input was refused, 3 nothing could run it,
+    4 the service was lost and the code may have run.
+    """
+    if file and code is not None:
+        raise typer.BadParameter("give a file or -c, not both")
+    try:
+        fields = {
+            "code": _read_code(file) if code is None else code,
+            "context": _read_context(context) if context else None,
+            "timeout": timeout,
+            "tools": tool or None,
+        }
+    except SetupError as error:
+        _stop(str(error), EXIT_REFUSED, as_json=as_json)
+    try:
+        reply = _run_remotely(url, fields) if url else _run_here(fields)
+    except Refusal as refusal:
+        if refusal.status in _REFUSED_INPUT:
+            _stop(refusal.detail, EXIT_REFUSED, as_json=as_json)
+        _stop(refusal.detail, EXIT_UNKNOWN, as_json=as_json)
+    if as_json:
+        print(reply.model_dump_json(indent=2))
+    else:
+        _show(reply)
+    raise typer.Exit(0 if reply.success else EXIT_FAILED)
+
+
+def _read_code(file: Path | None) -> str:
+    if file and str(file) != "-":
+        return textfiles.read_text(file)
+    if sys.stdin.isatty():
+        print("Type the code, then Ctrl-D.", file=sys.stderr)
+    return textfiles.decode(sys.stdin.buffer.read(), "Standard input")
+
+
+def _read_context(file: Path) -> dict[str, Any]:
+    try:
+        context = json.loads(textfiles.read_text(file))
+    except (ValueError, RecursionError) as error:
+        raise SetupError(f"{file} is not JSON: {error}") from None
+    if not isinstance(context, dict):
+        raise SetupError(f'{file} must hold a JSON object, such as {{"rows": [1, 2]}}')
+    return context
+
+
+def _run_here(fields: dict[str, Any]) -> ExecuteReply:
+    from homeiq_executor.oneshot import run_once
+
+    return run_once(load_settings(pool_size=0, max_concurrent_executions=1), wire.dump(fields))
+
+
+def _run_remotely(url: str, fields: dict[str, Any]) -> ExecuteReply:
+    from homeiq_executor.client import Client, NotRun, OutcomeUnknown
+
+    settings = load_settings()
+    try:
+        with Client(url, client_token(settings)) as client:
+            return client.execute(**fields)
+    except NotRun as error:
+        if error.status in _REFUSED_INPUT:
+            raise Refusal(error.status, error.detail) from None
+        raise SetupError(str(error)) from None
+    except OutcomeUnknown as error:
+        raise Refusal(500, error.detail) from None
+
+
+def client_token(settings: Settings) -> str:
+    if settings.executor_api_token is None:
+        raise SetupError("Set EXECUTOR_API_TOKEN to the service's token.")
+    return settings.executor_api_token.get_secret_value()
+
+
+def _show(reply: ExecuteReply) -> None:
+    sys.stdout.write(reply.stdout)
+    if reply.return_value is not None:
+        if reply.stdout and not reply.stdout.endswith("\n"):
+            print()
+        print(json.dumps(reply.return_value, indent=2, ensure_ascii=False))
+    sys.stdout.flush()
+    sys.stderr.write(reply.stderr)
+    for stream in reply.truncated:
+        print(f"[{stream} was cut at MAX_OUTPUT_BYTES]", file=sys.stderr)
+    sys.stderr.write(reply.traceback or "")
+    if reply.error and reply.error not in (reply.traceback or ""):
+        print(reply.error, file=sys.stderr)
+
+
+def _stop(detail: object, status: int, *, as_json: bool) -> NoReturn:
+    if as_json:
+        print(json.dumps({"detail": detail}, indent=2))
+    elif isinstance(detail, list):
+        for problem in detail:
+            print(f"{problem['loc'][-1]}: {problem['msg']}", file=sys.stderr)
+    else:
+        print(detail, file=sys.stderr)
+    raise typer.Exit(status)

@@ -1,0 +1,1 @@
+"""What an operator does outside a request: builds, checks and reports."""

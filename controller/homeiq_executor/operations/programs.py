@@ -1,0 +1,65 @@
+"""Running the programs that a build needs, with errors that say what went wrong."""
+
+import os
+import shutil
+import subprocess
+from collections import deque
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from homeiq_executor.errors import SetupError
+
+_PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
+
+
+def require(packages: Mapping[str, str]) -> None:
+    """Check for programs or files, each given with the Debian package that holds it."""
+    missing = {
+        package
+        for name, package in packages.items()
+        if not (Path(name).exists() if name.startswith("/") else shutil.which(name, path=_PATH))
+    }
+    if missing:
+        names = " ".join(sorted(missing))
+        raise SetupError(f"The build needs more packages. Run: sudo apt-get install {names}")
+
+
+def run(
+    *command: str | Path, cwd: Path | None = None, on_line: Callable[[str], None] | None = None
+) -> None:
+    """Run a program to its end. If it fails, the error holds the end of its output."""
+    tail: deque[str] = deque(maxlen=20)
+    with subprocess.Popen(
+        command,
+        cwd=cwd,
+        env={**os.environ, "PATH": _PATH},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as process:
+        for line in process.stdout or ():
+            tail.append(line)
+            if on_line:
+                on_line(line.strip())
+    if process.returncode:
+        name = Path(command[0]).name
+        raise SetupError(f"{name} failed with status {process.returncode}:\n{''.join(tail)}")
+
+
+def extract_debian(suite: str, packages: tuple[str, ...], target: Path) -> None:
+    """Unpack Debian packages and their dependencies, security updates included. Needs no root."""
+    keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    require({"mmdebstrap": "mmdebstrap", keyring: "debian-archive-keyring"})
+    run(
+        "mmdebstrap",
+        "--variant=extract",
+        "--mode=chrootless",
+        "--skip=check/chrootless",
+        "--architectures=amd64",
+        '--aptopt=APT::Sandbox::User "root"',
+        f"--include={','.join(packages)}",
+        suite,
+        target,
+    )

@@ -1,0 +1,164 @@
+"""Boots one template VM, snapshots it, and restores a clone for each sandbox."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import httpx
+
+from executor_guest.wire import ProtocolError
+from homeiq_executor.errors import SetupError
+from homeiq_executor.sandbox.base import StartError
+from homeiq_executor.sandbox.firecracker import host, orders
+from homeiq_executor.sandbox.firecracker.api import ApiError
+from homeiq_executor.sandbox.firecracker.orders import Order, OrderError
+from homeiq_executor.sandbox.firecracker.vm import Vm
+from homeiq_executor.sandbox.link import max_frame_bytes
+from homeiq_executor.schemas import Isolation
+from homeiq_executor.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_BOOT_ARGUMENTS = "console=ttyS0 quiet reboot=k panic=1 pci=off rootfstype=erofs init=/init"
+_FAILURES = (OSError, OrderError, ApiError, ProtocolError, httpx.HTTPError)
+# A snapshot has no checksum. This many failed restores in a row are taken to mean it is damaged.
+_SUSPECT_AFTER = 2
+
+
+class FirecrackerBackend:
+    isolation: Isolation = "microvm"
+
+    def __init__(self, settings: Settings, launcher: Path) -> None:
+        self._settings = settings
+        self._launcher = launcher
+        self._max_frame = max_frame_bytes(settings.guest_limits)
+        self._snapshot_lock = asyncio.Lock()
+        self._snapshot_made: float | None = None
+        self._failed_restores = 0
+        self.versions: dict[str, str] = {}
+        self.boot_seconds = 0.0
+
+    @property
+    def snapshot_age(self) -> float | None:
+        return None if self._snapshot_made is None else time.monotonic() - self._snapshot_made
+
+    async def open(self) -> None:
+        try:
+            await self._ensure_snapshot()
+        except StartError as error:
+            raise SetupError(
+                f"{error}\nNo guest ran. `homeiq-executor doctor` looks for the cause; on a slow "
+                f"host, raise BOOT_TIMEOUT. {host.OTHERWISE}"
+            ) from error
+
+    async def start(self) -> Vm:
+        await self._ensure_snapshot()
+        snapshot = self._snapshot_made
+        try:
+            async with self._starting("A restored VM", self._settings.start_timeout) as vm:
+                await self._restore(vm)
+        except StartError:
+            if snapshot == self._snapshot_made:
+                self._failed_restores += 1
+            raise
+        self._failed_restores = 0
+        return vm
+
+    async def close(self) -> None:
+        """The snapshot is the launcher's to remove."""
+
+    async def _ensure_snapshot(self) -> None:
+        async with self._snapshot_lock:
+            if self._snapshot_made is None or self._failed_restores >= _SUSPECT_AFTER:
+                self._snapshot_made = None
+                memory_mib = await self._meet_launcher()
+                async with self._starting("The template VM", self._settings.boot_timeout) as vm:
+                    await self._boot(vm, memory_mib)
+                    await self._snapshot(vm)
+                await vm.destroy()
+                self._snapshot_made, self._failed_restores = time.monotonic(), 0
+                log.info("Made the snapshot; the template booted in %.2f s", self.boot_seconds)
+
+    @contextlib.asynccontextmanager
+    async def _starting(self, subject: str, seconds: float) -> AsyncIterator[Vm]:
+        """A VM that outlives the block only if the block succeeds in time."""
+        vm = Vm(self._launcher)
+        try:
+            async with asyncio.timeout(seconds):
+                yield vm
+        except BaseException as error:
+            late = isinstance(error, TimeoutError)
+            cause = (
+                f"did not answer in {seconds:g} s" if late else f"failed: {error or repr(error)}"
+            )
+            explanation = vm.explain(f"{subject} {cause}")
+            await vm.destroy()
+            if isinstance(error, _FAILURES):
+                raise StartError(explanation) from error
+            raise
+
+    async def _meet_launcher(self) -> int:
+        settings = self._settings
+        async with self._starting(
+            f"The launcher at {self._launcher}", settings.start_timeout
+        ) as vm:
+            launcher = await vm.describe_launcher()
+        await vm.destroy()
+        memory_mib: int = launcher["memory_mib"]
+        if (
+            memory_mib < settings.max_memory_mb + orders.GUEST_OVERHEAD_MIB
+            or launcher["slots"] < settings.max_sandboxes
+        ):
+            raise StartError(
+                "The launcher is too small for these settings. Start it with "
+                f"--memory-mb {settings.max_memory_mb} --slots {settings.max_sandboxes}"
+            )
+        self.versions = launcher["versions"]
+        return memory_mib
+
+    async def _boot(self, vm: Vm, memory_mib: int) -> None:
+        began = time.monotonic()
+        await vm.launch(Order.TEMPLATE)
+        async with vm.api() as api:
+            await api.machine_config.put(vcpu_count=1, mem_size_mib=memory_mib)
+            await api.boot.put(kernel_image_path=orders.KERNEL, boot_args=_BOOT_ARGUMENTS)
+            await api.drive.put(
+                drive_id="root",
+                path_on_host=orders.ROOT_DISK,
+                is_root_device=True,
+                is_read_only=True,
+            )
+            await api.vsock.put(
+                guest_cid=3, uds_path=f"{orders.SOCKET_FOLDER}/{orders.VSOCK_SOCKET}"
+            )
+            await api.actions.put(action_type="InstanceStart")
+        await vm.greet(self._max_frame, self._patience)
+        self.boot_seconds = time.monotonic() - began
+
+    async def _snapshot(self, vm: Vm) -> None:
+        vm.link.close()
+        await asyncio.sleep(self.boot_seconds / 50)  # For the agent to go back to `accept`
+        async with vm.api() as api:
+            await api.vm.patch(state="Paused")
+            await api.create_snapshot.put(
+                snapshot_path=orders.SNAPSHOT_STATE, mem_file_path=orders.SNAPSHOT_MEMORY
+            )
+        await vm.seal()
+
+    async def _restore(self, vm: Vm) -> None:
+        await vm.launch(Order.CLONE)
+        async with vm.api() as api:
+            await api.load_snapshot.put(
+                snapshot_path=orders.SNAPSHOT_STATE,
+                mem_backend={"backend_type": "File", "backend_path": orders.SNAPSHOT_MEMORY},
+                resume_vm=True,
+            )
+        await vm.greet(self._max_frame, self._patience)
+
+    @property
+    def _patience(self) -> float:
+        """How long one greeting may go unanswered before the next is tried."""
+        return self._settings.start_timeout / 10

@@ -1,0 +1,58 @@
+"""What the controller may ask of the launcher, and the names that both know inside a jail.
+
+A connection is a Unix SEQPACKET socket, and owns at most one VM: when it closes, the VM is
+destroyed. An order is one bare word. None takes an argument, so a controller that has been taken
+over cannot name a path, a uid or another connection's VM. A reply is one JSON object, with
+`error` if the order failed.
+
+    describe    -> {memory_mib, slots, versions}
+    template    -> {} and two descriptors: the jail's socket folder, and the console
+    clone       -> the same, with the snapshot in the jail
+    seal        -> {}    after `template`: ends the VM, and keeps the snapshot that it wrote
+    destroy     -> {}    after either, once the VM's process is gone
+"""
+
+from collections.abc import Mapping
+from enum import Enum
+from types import MappingProxyType
+
+MAX_BYTES = 4096
+# Kernel, PID 1, the idle worker and its reserve for reporting, beside MAX_MEMORY_MB.
+GUEST_OVERHEAD_MIB = 96
+
+KERNEL = "vmlinux"
+ROOT_DISK = "rootfs.erofs"
+SNAPSHOT_STATE = "snapshot.state"
+SNAPSHOT_MEMORY = "snapshot.memory"
+SOCKET_FOLDER = "sockets"
+API_SOCKET = "api"
+VSOCK_SOCKET = "vsock"
+
+
+class Order(Enum):
+    DESCRIBE = b"describe"
+    TEMPLATE = b"template"
+    CLONE = b"clone"
+    SEAL = b"seal"
+    DESTROY = b"destroy"
+
+
+class OrderError(Exception):
+    """An order was refused, or could not be carried out."""
+
+
+# By the order that started the connection's VM, if one has.
+_ALLOWED_AFTER: Mapping[Order | None, tuple[Order, ...]] = MappingProxyType(
+    {
+        None: (Order.DESCRIBE, Order.TEMPLATE, Order.CLONE),
+        Order.TEMPLATE: (Order.SEAL, Order.DESTROY),
+        Order.CLONE: (Order.DESTROY,),
+    }
+)
+
+
+def parse(data: bytes, started_by: Order | None) -> Order:
+    for order in _ALLOWED_AFTER[started_by]:
+        if data == order.value:
+            return order
+    raise OrderError("that is no order, or not one that can be given now")

@@ -1,0 +1,101 @@
+"""The host's end of the connection to one guest."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+
+from executor_guest import wire
+from executor_guest.limits import Limits
+
+_CHUNK = 65536
+_WORST_ESCAPE = 6  # Bytes of JSON for one control character
+
+
+def max_frame_bytes(limits: Limits) -> int:
+    """The largest frame that an honest guest can send."""
+    texts = _WORST_ESCAPE * (wire.MAX_ERROR_CHARS + wire.MAX_TRACEBACK_CHARS)
+    return max(limits.max_result_bytes, _WORST_ESCAPE * limits.max_output_bytes) + texts + 1024
+
+
+class _Reader(asyncio.StreamReader):
+    """Says at once that the peer has gone, even while nobody reads."""
+
+    ended = False
+    on_end: Callable[[], None] | None = None
+
+    def feed_eof(self) -> None:
+        super().feed_eof()
+        self.ended = True
+        if self.on_end:
+            self.on_end()
+
+    def set_exception(self, _error: BaseException) -> None:
+        self.feed_eof()
+
+
+class Link:
+    """Every method raises EOFError once the guest has gone, and may raise `ProtocolError`."""
+
+    def __init__(self, reader: _Reader, writer: asyncio.StreamWriter, max_frame: int) -> None:
+        self._reader = reader
+        self._writer = writer
+        self._decoder = wire.Decoder(max_frame)
+
+    @classmethod
+    async def over(cls, connection: socket.socket, max_frame: int) -> "Link":
+        """Take over a connected Unix socket."""
+        loop = asyncio.get_running_loop()
+        reader = _Reader(limit=_CHUNK)
+        transport, protocol = await loop.create_unix_connection(
+            lambda: asyncio.StreamReaderProtocol(reader), sock=connection
+        )
+        return cls(reader, asyncio.StreamWriter(transport, protocol, reader, loop), max_frame)
+
+    @property
+    def alive(self) -> bool:
+        return not self._reader.ended
+
+    def on_end(self, callback: Callable[[], None]) -> None:
+        self._reader.on_end = callback
+
+    async def open_vsock_port(self) -> None:
+        """Ask Firecracker to connect us to the agent."""
+        self._writer.write(b"CONNECT %d\n" % wire.VSOCK_PORT)
+        if not (await self._reader.readline()).startswith(b"OK "):
+            raise EOFError
+
+    async def greet(self) -> None:
+        self.send("hello", version=wire.VERSION)
+        if (await self.expect("hello"))["version"] != wire.VERSION:
+            raise wire.ProtocolError("the guest image is of another release; build it again")
+
+    def send(self, kind: str, /, **fields: object) -> None:
+        """Queue a frame. If the guest has gone, `receive` will say so."""
+        if not self._writer.is_closing():
+            self._writer.write(wire.encode(kind, **fields))
+
+    async def drain(self) -> None:
+        try:
+            await self._writer.drain()
+        except OSError:
+            raise EOFError from None
+
+    async def receive(self) -> wire.Message:
+        while (frame := self._decoder.next_frame()) is None:
+            data = await self._reader.read(_CHUNK)
+            if not data:
+                raise EOFError
+            self._decoder.feed(data)
+            if len(data) == _CHUNK:  # A flood must not keep the loop from others.
+                await asyncio.sleep(0)
+        return wire.parse_from_guest(frame)
+
+    async def expect(self, kind: str) -> wire.Message:
+        message = await self.receive()
+        if message["type"] != kind:
+            raise wire.ProtocolError(f"a '{message['type']}' frame came in place of '{kind}'")
+        return message
+
+    def close(self) -> None:
+        self._reader.on_end = None
+        self._writer.transport.abort()

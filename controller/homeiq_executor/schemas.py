@@ -1,0 +1,111 @@
+"""The bodies of requests and replies. The API, its OpenAPI document and the client share them."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+Isolation = Literal["microvm", "process"]
+ErrorKind = Literal["exception", "policy", "timeout", "cpu", "memory", "result", "crashed"]
+SandboxState = Literal["starting", "ready", "busy", "stopping"]
+HealthStatus = Literal["healthy", "degraded", "unhealthy"]
+
+
+class ExecuteRequest(BaseModel, strict=True):
+    code: str = Field(description="Python source")
+    context: dict[str, Any] | None = Field(
+        None, description="Each key is a global, and the whole is the global `context`"
+    )
+    timeout: float | None = Field(
+        None, gt=0, allow_inf_nan=False, description="Seconds, capped at EXECUTION_TIMEOUT"
+    )
+    tools: list[str] | None = Field(
+        None, max_length=256, description="Names or globs that narrow what the token may call"
+    )
+
+
+class ToolCall(BaseModel):
+    name: str
+    effect: Literal["read", "write"] | None = Field(description="Null for an unknown tool")
+    outcome: Literal["ok", "error", "refused", "cancelled"] = Field(
+        description="A write that ends in `error` or `cancelled` may still have happened"
+    )
+    time: float = Field(description="Seconds")
+
+
+class ExecuteReply(BaseModel):
+    success: bool
+    stdout: str
+    stderr: str
+    return_value: Any
+    error: str | None = Field(description="One line")
+    execution_time: float = Field(description="Seconds from sending the code to its end")
+    memory_used_mb: float = Field(description="Peak memory above the idle worker's")
+    error_kind: ErrorKind | None
+    traceback: str | None
+    truncated: list[Literal["stdout", "stderr"]]
+    tool_calls: list[ToolCall]
+    isolation: Isolation
+    request_id: str
+
+
+class FieldProblem(BaseModel):
+    type: str
+    loc: list[str | int]
+    msg: str
+
+
+class Problem(BaseModel):
+    detail: str | list[FieldProblem]
+
+
+class Health(BaseModel):
+    status: HealthStatus
+    service: str
+    version: str
+    uptime_seconds: float
+    timestamp: str
+    mcp_initialized: bool = Field(description="True once the pool has had a ready sandbox")
+    isolation: Isolation
+    problems: list[str] = Field(description="Why the status is not `healthy`")
+
+
+class Readiness(BaseModel):
+    ready: bool
+
+
+class Percentiles(BaseModel):
+    """Seconds, over the latest samples."""
+
+    count: int
+    p50: float | None
+    p90: float | None
+    p99: float | None
+
+
+class SandboxView(BaseModel):
+    id: int
+    state: SandboxState
+    age_seconds: float
+
+
+class Failure(BaseModel):
+    time: str
+    cause: str
+
+
+class PoolReport(BaseModel):
+    isolation: Isolation
+    target: int
+    ready: int
+    starting: int
+    busy: int
+    queued: int
+    hits: int
+    misses: int
+    failures: int
+    last_failure: Failure | None
+    restore_seconds: Percentiles
+    run_seconds: Percentiles
+    snapshot_age_seconds: float | None
+    versions: dict[str, str]
+    vms: list[SandboxView]

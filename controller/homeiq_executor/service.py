@@ -1,0 +1,86 @@
+"""Puts the parts together, and runs them until SIGTERM."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import resource
+import signal
+from collections.abc import Iterator
+
+from homeiq_executor import systemd
+from homeiq_executor.api.app import make_app
+from homeiq_executor.api.auth import Tokens
+from homeiq_executor.api.server import listening
+from homeiq_executor.backends import backend_for
+from homeiq_executor.execution.executor import Executor
+from homeiq_executor.settings import Settings
+from homeiq_executor.telemetry.observer import Telemetry
+from homeiq_executor.tools.callers import OPERATOR
+from homeiq_executor.tools.loading import load_broker
+
+log = logging.getLogger(__name__)
+
+
+def serve(settings: Settings) -> None:
+    """Raises `SetupError` if the service cannot start."""
+    logging.basicConfig(level=settings.log_level, format="%(asctime)s %(levelname)s %(message)s")
+    for chatty in ("httpx", "httpcore"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+    # Files are read and opened first, since taking a backend may give up root.
+    operator_token = settings.operator_token()
+    broker = load_broker(settings)
+    tokens = Tokens({**broker.callers, operator_token: OPERATOR})
+    with contextlib.closing(Telemetry(settings)) as telemetry, backend_for(settings) as backend:
+        asyncio.run(_run(Executor(settings, backend, broker), tokens, telemetry))
+
+
+async def _run(executor: Executor, tokens: Tokens, telemetry: Telemetry) -> None:
+    settings = executor.settings
+    async with contextlib.AsyncExitStack() as stack:
+        with _until_signalled():
+            await stack.enter_async_context(executor.running())
+            await executor.wait_until_working()
+            app = make_app(executor, tokens, telemetry)
+            url = await stack.enter_async_context(
+                listening(app, settings.service_host, settings.service_port)
+            )
+            gc.freeze()  # What exists by now stays, so later collections need not walk it.
+            log.info("Listening on %s with %s isolation", url, executor.backend.isolation)
+            systemd.notify("READY=1")
+            await _feed_watchdog()
+        log.info("Stopping once the runs in flight have finished")
+        systemd.notify("STOPPING=1")
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(settings.execution_timeout + settings.start_timeout):
+                await executor.admission.close()
+
+
+@contextlib.contextmanager
+def _until_signalled() -> Iterator[None]:
+    """Leave the block at the first SIGTERM or SIGINT, and ignore any more."""
+    loop = asyncio.get_running_loop()
+    task = asyncio.current_task()
+    assert task is not None
+
+    def on_signals(handler: object) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, handler)  # type: ignore[arg-type]
+
+    def stop() -> None:
+        on_signals(lambda: None)
+        task.cancel()
+
+    on_signals(stop)
+    try:
+        yield
+    except asyncio.CancelledError:
+        task.uncancel()
+
+
+async def _feed_watchdog() -> None:
+    while True:
+        await asyncio.sleep(systemd.watchdog_interval() or 3600)
+        systemd.notify("WATCHDOG=1")

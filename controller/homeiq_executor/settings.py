@@ -1,0 +1,212 @@
+"""Every setting, read from the environment or a `.env` file. `docs/settings.md` explains each."""
+
+import io
+import ipaddress
+import os
+import re
+import zoneinfo
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from dotenv.parser import parse_stream
+from pydantic import (
+    AliasChoices,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from executor_guest.limits import Limits
+from executor_guest.rules import ALLOWED_IMPORTS
+from homeiq_executor import textfiles
+from homeiq_executor.errors import SetupError
+
+ENV_FILE = Path(".env")
+MAKE_A_TOKEN = "Make one with: python3 -c 'import secrets; print(secrets.token_urlsafe(32))'"
+
+_MIN_TOKEN_LENGTH = 16
+_WELL_KNOWN = re.compile(r"local.?dev|change.?(me|this)|your.?(\w+.)?token|example|password", re.I)
+_ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^/*\s]+")
+
+
+def _split(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+_List = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+_Seconds = Annotated[float, Field(gt=0, le=86_400)]
+_Size = Annotated[ByteSize, Field(gt=0, le=2**30)]
+
+
+def _host_timezone() -> str:
+    linked = os.path.realpath("/etc/localtime").partition("zoneinfo/")[2]
+    named = Path("/etc/timezone")
+    written = named.read_text().strip() if named.is_file() else ""
+    return next(filter(_is_zone, [os.environ.get("TZ", "").lstrip(":"), linked, written]), "UTC")
+
+
+def _is_zone(name: str) -> bool:
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        return name == "UTC"
+    return True
+
+
+def _default_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "homeiq-executor"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        extra="ignore", env_ignore_empty=True, frozen=True, validate_by_name=True
+    )
+
+    executor_api_token: SecretStr | None = None
+    service_host: str = "127.0.0.1"
+    service_port: int = Field(8030, ge=0, le=65535)
+    service_name: str = "ai-code-executor"
+    allowed_origins: _List = Field(
+        ("http://localhost:8030",),
+        validation_alias=AliasChoices("allowed_origins", "cors_origins"),
+    )
+    isolation: Literal["firecracker", "local"] = "firecracker"
+
+    execution_timeout: _Seconds = 30
+    max_cpu_percent: float = Field(50, gt=0, le=100)
+    max_memory_mb: int = Field(128, ge=16, le=16_384)
+    max_code_bytes: _Size = ByteSize(10_000)
+    max_ast_nodes: int = Field(5_000, gt=0)
+    max_context_bytes: _Size = ByteSize(4 * 2**20)
+    max_output_bytes: _Size = ByteSize(64 * 2**10)
+    max_result_bytes: _Size = ByteSize(2**20)
+    allowed_imports: _List = tuple(sorted(ALLOWED_IMPORTS))
+    execution_timezone: str = Field(default_factory=_host_timezone)
+
+    max_concurrent_executions: int = Field(2, ge=1, le=128)
+    pool_size: int = Field(4, ge=0, le=128)
+    max_queued_executions: int = Field(32, ge=0)
+    queue_timeout: _Seconds = 30
+    rate_limit_per_minute: int = Field(600, ge=0)
+
+    enable_mcp_network_tools: bool = False
+    tools_file: Path | None = None
+    max_tool_calls: int = Field(100, ge=0)
+    max_tool_result_bytes: _Size = ByteSize(8 * 2**20)
+
+    audit_log: Path | None = None
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"] = "INFO"
+
+    cache_dir: Path = Field(default_factory=_default_cache)
+    images_dir: Path | None = None
+    launcher_socket: Path | None = None
+    allow_unsupported_firecracker: bool = False
+    boot_timeout: _Seconds = 30
+    start_timeout: _Seconds = 10
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _any_case(cls, level: object) -> object:
+        return level.upper() if isinstance(level, str) else level
+
+    @field_validator("allowed_origins")
+    @classmethod
+    def _named_origins(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
+        origins = tuple(origin.rstrip("/").lower() for origin in origins)
+        for origin in origins:
+            if not _ORIGIN.fullmatch(origin):
+                raise ValueError(f"'{origin}' is refused; name each origin, as http://host:port")
+        return origins
+
+    @field_validator("allowed_imports")
+    @classmethod
+    def _only_narrower(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := sorted(set(names) - ALLOWED_IMPORTS):
+            raise ValueError(f"it can only narrow the list, which lacks {', '.join(unknown)}")
+        return names
+
+    @field_validator("execution_timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        if not _is_zone(name):
+            raise ValueError(f"'{name}' is not a time zone such as Europe/Berlin")
+        return name
+
+    @property
+    def cpu_seconds(self) -> float:
+        return max(1.0, self.execution_timeout * self.max_cpu_percent / 100)
+
+    @property
+    def images(self) -> Path:
+        return self.images_dir or self.cache_dir / "images"
+
+    @property
+    def max_sandboxes(self) -> int:
+        """The pool, and for each run its own sandbox and one for a `python` tool."""
+        return self.pool_size + 2 * self.max_concurrent_executions
+
+    @property
+    def guest_limits(self) -> Limits:
+        return Limits(
+            memory_mb=self.max_memory_mb,
+            cpu_seconds=self.cpu_seconds,
+            max_output_bytes=self.max_output_bytes,
+            max_result_bytes=self.max_result_bytes,
+            max_tool_calls=self.max_tool_calls,
+            imports=list(self.allowed_imports),
+            timezone=self.execution_timezone,
+        )
+
+    @property
+    def on_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.service_host).is_loopback
+        except ValueError:
+            return self.service_host == "localhost"
+
+    def check_token(self, token: str, name: str) -> None:
+        """Refuse a token that is unfit for the address that we listen on."""
+        if not re.fullmatch(r"[!-~]+", token):
+            raise SetupError(f"{name} must be printable ASCII without spaces. {MAKE_A_TOKEN}")
+        weak = len(token) < _MIN_TOKEN_LENGTH or len(set(token)) < 6 or _WELL_KNOWN.search(token)
+        if weak and not self.on_loopback:
+            raise SetupError(
+                f"{name} is short or well known, which only loopback allows, and SERVICE_HOST "
+                f"is {self.service_host}. {MAKE_A_TOKEN}"
+            )
+
+    def operator_token(self) -> str:
+        if self.executor_api_token is None:
+            raise SetupError(f"EXECUTOR_API_TOKEN is not set. {MAKE_A_TOKEN}")
+        token = self.executor_api_token.get_secret_value()
+        self.check_token(token, "EXECUTOR_API_TOKEN")
+        return token
+
+
+def load_settings(**overrides: Any) -> Settings:
+    """Read the environment, then `.env` for what that leaves unset. Raises `SetupError`."""
+    if ENV_FILE.is_file():
+        data = textfiles.read_bytes(ENV_FILE)
+        _check_lines(textfiles.decode(data, str(ENV_FILE)))
+        overrides.update(_env_file=ENV_FILE, _env_file_encoding=textfiles.encoding_of(data))
+    try:
+        return Settings(**overrides)
+    except ValidationError as error:
+        problems = [
+            f"{str(problem['loc'][0]).upper()}: {problem['msg'].removeprefix('Value error, ')}"
+            for problem in error.errors()
+        ]
+        raise SetupError(f"Bad setting. {'. '.join(problems)}.") from None
+
+
+def _check_lines(text: str) -> None:
+    """A line that dotenv skips could be a limit that someone believes to be in force."""
+    for line in parse_stream(io.StringIO(text)):
+        if line.error:
+            raise SetupError(f"{ENV_FILE} line {line.original.line} is not of the form NAME=value")

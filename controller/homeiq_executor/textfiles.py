@@ -1,0 +1,34 @@
+"""Reading the text that people save: UTF-8 or UTF-16, with or without a byte order mark."""
+
+import json
+from pathlib import Path
+
+from homeiq_executor.errors import SetupError
+
+
+def encoding_of(data: bytes) -> str:
+    # JSON's rule fits any text that starts with ASCII: a mark, or else where the zero bytes are.
+    return json.detect_encoding(data)
+
+
+def decode(data: bytes, name: str) -> str:
+    encoding = encoding_of(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise SetupError(
+            f"{name} is not valid {encoding.removesuffix('-sig').upper()} (line {line}). "
+            "It may be in a Windows code page: save it as UTF-8."
+        ) from None
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path), str(path))

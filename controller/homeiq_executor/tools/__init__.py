@@ -1,0 +1,1 @@
+"""Calls that code may ask the controller to make for it."""
