@@ -1,0 +1,187 @@
+"""The Python half of scripts/run: picks the isolation, makes a token, and starts the service."""
+
+import argparse
+import contextlib
+import json
+import os
+import secrets
+import shlex
+import signal
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+from typing import NoReturn
+
+from pydantic import ByteSize
+
+from homeiq_executor.commands.build import cache_with_progress
+from homeiq_executor.errors import SetupError
+from homeiq_executor.operations.cache import Cache
+from homeiq_executor.operations.images import build_images, make_current
+from homeiq_executor.sandbox.firecracker import host
+from homeiq_executor.settings import Settings, load_settings
+from virtual_nuc import workbench
+
+_COMMAND = (sys.executable, "-m", "homeiq_executor")
+_EXAMPLE = json.dumps({"code": "result = [n*n for n in range(5)]\n_ = result"})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/run", description="Set up, then serve.")
+    parser.add_argument(
+        "--virtual-nuc", action="store_true", help="real Firecracker, emulated host"
+    )
+    virtual = parser.parse_args().virtual_nuc
+    shown = "$EXECUTOR_API_TOKEN"  # A token that we were given stays out of the output.
+    if load_settings().executor_api_token is None:
+        shown = os.environ["EXECUTOR_API_TOKEN"] = secrets.token_urlsafe(32)
+    settings = load_settings()
+    settings.operator_token()
+    if virtual:
+        _serve_in_virtual_nuc(settings, shown)
+    else:
+        _serve_here(settings, shown)
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def _need_packages(*groups: str) -> None:
+    names = " ".join(f'"${{{group}_PACKAGES[@]}}"' for group in groups)
+    script = f'source "$0"; need_packages {names}'
+    if subprocess.call(["bash", "-c", script, Path(__file__).with_name("setup.bash")]):
+        sys.exit(1)
+
+
+def _serve_here(settings: Settings, token: str) -> NoReturn:
+    prefix: list[str] = []
+    if settings.isolation == "firecracker" and not settings.launcher_socket:
+        try:
+            prefix = _prepare_firecracker(settings)
+        except SetupError as reason:
+            if "isolation" in settings.model_fields_set:
+                raise
+            _fall_back(settings, reason)
+    _announce_when_up(settings.service_host, settings.service_port, token)
+    command = [*prefix, *_COMMAND, "serve"]
+    os.execvp(command[0], command)
+
+
+def _prepare_firecracker(settings: Settings) -> list[str]:
+    """Build the images and see a guest run. Returns what must precede the command to be root."""
+    if problem := host.problem():
+        raise SetupError(problem)
+    if not settings.images_dir:
+        _need_packages("IMAGE")
+        with cache_with_progress() as cache:
+            os.environ["IMAGES_DIR"] = str(make_current(cache, build_images(cache)))
+    names = [
+        name for name in os.environ if name.lower() in (*Settings.model_fields, "cors_origins")
+    ]
+    prefix = [] if os.geteuid() == 0 else ["sudo", f"--preserve-env={','.join(names)}"]
+    probe = [*prefix, *_COMMAND, "run", "-c", "1"]
+    try:
+        done = subprocess.run(probe, capture_output=True, text=True, check=False)
+    except FileNotFoundError:
+        raise SetupError("Firecracker's jailer needs root, and there is no sudo.") from None
+    if done.returncode:
+        raise SetupError(done.stderr.strip())
+    return prefix
+
+
+def _fall_back(settings: Settings, reason: SetupError) -> None:
+    if not settings.on_loopback:
+        raise SetupError(
+            f"{reason}\nThe fallback to ISOLATION=local serves loopback only, and SERVICE_HOST is "
+            f"{settings.service_host}. Unset it, or ask for ISOLATION=local by name."
+        )
+    _say(f"Not using Firecracker. {reason}")
+    _say("Using ISOLATION=local, on loopback only: processes that share this machine's kernel.")
+    _say("For real Firecracker on an emulated host: scripts/run --virtual-nuc")
+    os.environ["ISOLATION"] = "local"
+
+
+def _announce_when_up(address: str, port: int, token: str) -> None:
+    """Print the curl line once it works, from a process that ends then or with this one."""
+    address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+    url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+    service, began = os.getpid(), time.time()
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    with contextlib.suppress(ProcessLookupError, KeyboardInterrupt):
+        if os.fork() == 0:  # Twice, so that the service is left with no child to reap.
+            while not _is_up(url, began):
+                with contextlib.suppress(PermissionError):
+                    os.kill(service, 0)
+                time.sleep(0.2)
+            header = f'"X-Executor-Token: {token}"'
+            print(f"Ready. Try:\ncurl -s {url}/execute -H {header} -d '{_EXAMPLE}'", flush=True)
+    os._exit(0)
+
+
+def _is_up(url: str, began: float) -> bool:
+    """Whether our service answers, rather than an older one that holds the port."""
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with direct.open(f"{url}/health", timeout=5) as response:
+            return bool(json.load(response)["uptime_seconds"] <= time.time() - began)
+    except (OSError, ValueError, KeyError):
+        return False
+
+
+def _serve_in_virtual_nuc(settings: Settings, token: str) -> None:
+    _need_packages("IMAGE", "NUC")
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))
+    with cache_with_progress() as shown:
+        images = build_images(shown, test_firecracker=True)
+    cache, port = Cache(shown.root, _say), settings.service_port
+    with workbench.workbench(cache, {"product": images}) as nuc:
+        _say("Virtual NUC: starting the service, about ten times slower than a real host would")
+        # On standard input, since a command line would show the token to every user.
+        exports = [
+            f"export {name}={shlex.quote(value)}" for name, value in _carried(settings).items()
+        ]
+        script = "\n".join(
+            [*exports, "echo $$ >/run/serve.pid", "exec python3 -m homeiq_executor serve"]
+        )
+        nuc.run("umask 077; cat >/run/serve.sh", stdin=script)
+        tunnel = ["-o", "ExitOnForwardFailure=yes", "-L", f"127.0.0.1:{port}:127.0.0.1:{port}"]
+        _announce_when_up("127.0.0.1", port, token)
+        command = nuc.ssh("exec sh /run/serve.sh", options=["-o", "LogLevel=QUIET", *tunnel])
+        service = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+        try:
+            if service.wait() == 255:
+                raise SetupError(f"The tunnel to the virtual NUC failed. Is port {port} in use?")
+            sys.exit(service.returncode)
+        finally:
+            if service.poll() is None:
+                nuc.run("kill $(cat /run/serve.pid)")
+                service.wait()
+
+
+def _carried(settings: Settings) -> dict[str, str]:
+    """The settings that were given, without those that name a file of this machine."""
+    carried = dict(workbench.ENVIRONMENT)
+    for name in {*settings.model_fields_set, "execution_timezone"}:
+        value = getattr(settings, name)
+        if not isinstance(value, Path):
+            text = int(value) if isinstance(value, ByteSize) else value
+            carried[name.upper()] = ",".join(value) if isinstance(value, tuple) else str(text)
+    return carried | {
+        "EXECUTOR_API_TOKEN": settings.operator_token(),
+        "SERVICE_HOST": "127.0.0.1",
+        "ISOLATION": "firecracker",
+        "ALLOW_UNSUPPORTED_FIRECRACKER": "true",
+    }
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except SetupError as error:
+        sys.exit(f"scripts/run: {error}")

@@ -1,0 +1,39 @@
+"""Runs a Python command as root on real Firecracker: here if KVM works, else in the virtual NUC."""
+
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from homeiq_executor.operations.cache import Cache
+from homeiq_executor.sandbox.firecracker import host
+from virtual_nuc.workbench import CHECKOUT, ENVIRONMENT, ROOT, workbench
+
+
+def emulated() -> bool:
+    return host.problem() is not None
+
+
+def run_python(
+    cache: Cache, images: Mapping[str, Path], arguments: list[str], stdout: int | None = None
+) -> "subprocess.CompletedProcess[bytes]":
+    """The command finds the `product` images in IMAGES_DIR, and the others beside them."""
+    if emulated():
+        with workbench(cache, images, ("run", "test")) as nuc:
+            command = f"cd {CHECKOUT} && python3 -u {shlex.join(arguments)}"
+            ssh = nuc.ssh(command, ENVIRONMENT)
+            return subprocess.run(ssh, stdin=subprocess.DEVNULL, stdout=stdout, check=False)
+    with cache.scratch() as scratch:
+        for name, folder in images.items():
+            (scratch / name).symlink_to(folder)
+        settings = [
+            f"IMAGES_DIR={scratch / 'product'}",
+            f"PYTHONPATH={ROOT / 'scripts'}",
+            "PYTHONDONTWRITEBYTECODE=1",
+            "ALLOW_UNSUPPORTED_FIRECRACKER=true",
+        ]
+        as_root = ["env"] if os.geteuid() == 0 else ["sudo", "env"]
+        direct = [*as_root, *settings, sys.executable, *arguments]
+        return subprocess.run(direct, cwd=ROOT, stdout=stdout, check=False)

@@ -1,0 +1,52 @@
+"""Tiers, and the service that a tier's tests share.
+
+A test's marker names its tier; one without a marker is in `quick`. A test marked `both` runs in
+`quick` on the local backend, and again in `microvm` on Firecracker.
+"""
+
+import pytest
+from hypothesis import settings
+
+from tests.support.service import Service
+
+TIERS = {
+    "quick": "needs no VM, browser or database",
+    "services": "needs Chromium, PostgreSQL or promtool",
+    "microvm": "needs real Firecracker",
+    "appliance": "provisions a virtual NUC",
+}
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--tier", choices=TIERS, default="quick")
+
+
+def pytest_configure(config):
+    for tier, meaning in TIERS.items():
+        config.addinivalue_line("markers", f"{tier}: {meaning}")
+    config.addinivalue_line("markers", "both: runs on both backends")
+
+
+def pytest_collection_modifyitems(config, items):
+    def tiers(item):
+        marks = {mark.name for mark in item.iter_markers()}
+        return {"quick", "microvm"} if "both" in marks else marks & set(TIERS) or {"quick"}
+
+    wanted = config.getoption("tier")
+    config.hook.pytest_deselected(items=[item for item in items if wanted not in tiers(item)])
+    items[:] = [item for item in items if wanted in tiers(item)]
+
+
+@pytest.fixture(scope="session")
+def isolation(request):
+    return "firecracker" if request.config.getoption("tier") == "microvm" else "local"
+
+
+@pytest.fixture(scope="session")
+def service(isolation):
+    """Default settings, but for a fixed time zone and no rate limit. Leave it as you found it."""
+    with Service(isolation, EXECUTION_TIMEZONE="Asia/Tokyo") as running:
+        yield running

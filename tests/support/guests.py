@@ -1,0 +1,55 @@
+"""Test-only guests with layers taken out. The product has no switch that does this.
+
+Each is a copy of the agent with some modules replaced, and works on both backends.
+"""
+
+import shutil
+
+from homeiq_executor.operations.images import build_images
+from homeiq_executor.sandbox import agent
+
+# No policy: the text of `raw` in the context runs as plain CPython, so that it also gets past the
+# controller's validator. `channel` is the descriptor of the connection to the host.
+_NO_POLICY = """
+import builtins
+from executor_guest.program import Program
+
+class Language:
+    def prepare(self, run, imports, calls, print_):
+        source = run["context"].get("raw", "") + "\\n_last_ = globals().get('_')"
+        variables = {**run["context"], "channel": calls._channel._descriptor}
+        return Program(compile(source, "<code>", "exec"), False), variables
+"""
+_NO_FILTER = "\ndef filter_system_calls():\n    pass\n"
+_STAY_ROOT = "\ndef drop_privileges():\n    pass\n"
+_NO_LIMITS = "\ndef apply(limits):\n    pass\ndef start_cpu_timer(limits):\n    pass\n"
+
+# Text that is appended to a module, and so replaces what it defines.
+GUESTS = {
+    "no-policy": {"language.py": _NO_POLICY},
+    "no-filter": {"language.py": _NO_POLICY, "confinement.py": _NO_FILTER},
+    "root": {
+        "language.py": _NO_POLICY,
+        "confinement.py": _NO_FILTER + _STAY_ROOT,
+        "limits.py": _NO_LIMITS,
+    },
+}
+
+
+def agent_packages(name, folder):
+    ours, *others = agent.packages()
+    copy = shutil.copytree(ours, folder / name / ours.name)
+    for module, text in GUESTS[name].items():
+        with (copy / module).open("a") as file:
+            file.write(text)
+    return [copy, *others]
+
+
+def build_all(cache):
+    """The product's images and each test guest's, by name."""
+    images = {"product": build_images(cache, test_firecracker=True)}
+    with cache.scratch() as scratch:
+        for name in GUESTS:
+            packages = agent_packages(name, scratch)
+            images[name] = build_images(cache, test_firecracker=True, agent_packages=packages)
+    return images
