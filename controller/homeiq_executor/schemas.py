@@ -13,13 +13,15 @@ HealthStatus = Literal["healthy", "degraded", "unhealthy"]
 class ExecuteRequest(BaseModel, strict=True):
     code: str = Field(description="Python source")
     context: dict[str, Any] | None = Field(
-        None, description="Each key is a global, and the whole is the global `context`"
+        default=None, description="Each key is a global, and the whole is the global `context`"
     )
     timeout: float | None = Field(
-        None, gt=0, allow_inf_nan=False, description="Seconds, capped at EXECUTION_TIMEOUT"
+        default=None, gt=0, allow_inf_nan=False, description="Seconds, capped at EXECUTION_TIMEOUT"
     )
     tools: list[str] | None = Field(
-        None, max_length=256, description="Names or globs that narrow what the token may call"
+        default=None,
+        max_length=256,
+        description="Names or globs that narrow what the token may call",
     )
 
 
