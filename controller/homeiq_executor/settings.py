@@ -170,6 +170,12 @@ class Settings(BaseSettings):
         except ValueError:
             return self.service_host == "localhost"
 
+    @property
+    def own_url(self) -> str:
+        """Where a program on this host reaches the service."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.service_host, self.service_host)
+        return f"http://{f'[{host}]' if ':' in host else host}:{self.service_port}"
+
     def check_token(self, token: str, name: str) -> None:
         """Refuse a token that is unfit for the address that we listen on."""
         if not re.fullmatch(r"[!-~]+", token):
