@@ -7,7 +7,7 @@ from aiohttp import web
 
 from homeiq_executor import __version__
 from homeiq_executor.api.auth import authenticate
-from homeiq_executor.api.keys import EXECUTOR, STARTED
+from homeiq_executor.api.keys import EXECUTOR, STARTED, TELEMETRY
 from homeiq_executor.api.middleware import reply
 from homeiq_executor.schemas import Health, HealthStatus, Readiness
 
@@ -18,7 +18,11 @@ def current_health(app: web.Application) -> Health:
         "The service is stopping": executor.admission.closed,
         "No sandbox can be made": not executor.pool.can_serve,
     }
-    lesser = {"The last sandbox failed to start": executor.pool.failures_in_a_row > 0}
+    audit_trouble = app[TELEMETRY].audit.spool.trouble
+    lesser = {
+        "The last sandbox failed to start": executor.pool.failures_in_a_row > 0,
+        f"The audit log {audit_trouble}": audit_trouble is not None,
+    }
     problems = [text for text, holds in (fatal | lesser).items() if holds]
     status: HealthStatus = "degraded" if problems else "healthy"
     return Health(

@@ -1,16 +1,17 @@
-"""What every request goes through: an id, CORS, and errors that give nothing away."""
+"""What every request goes through: an id, a record, CORS, and errors that give nothing away."""
 
 import asyncio
 import json
 import logging
 import re
 import secrets
+import time
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel
 
-from homeiq_executor.api.keys import EXECUTOR, RECORD
+from homeiq_executor.api.keys import EXECUTOR, RECORD, TELEMETRY
 from homeiq_executor.execution.record import Record
 from homeiq_executor.execution.refusal import Refusal
 
@@ -42,12 +43,18 @@ async def envelope(request: web.Request, handler: Handler) -> web.StreamResponse
         request_id=offered if _REQUEST_ID.fullmatch(offered) else secrets.token_hex(16),
         source=request.remote or "unknown",
         route=resource.canonical if resource else "unmatched",
+        method=request.method,
     )
+    began = time.perf_counter()
     try:
         response = await _answer(request, handler, record)
     except asyncio.CancelledError:
-        record.outcome = "abandoned"
+        record.outcome = record.outcome or "abandoned"
         raise
+    finally:
+        record.seconds = time.perf_counter() - began
+        # aiohttp writes the reply before it next yields to the loop, so this comes after.
+        asyncio.get_running_loop().call_soon(request.app[TELEMETRY].observe, record)
     record.status = response.status
     response.headers["X-Request-ID"] = record.request_id
     response.headers["Vary"] = "Origin"

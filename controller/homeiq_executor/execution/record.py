@@ -11,6 +11,7 @@ class Record:
     request_id: str
     source: str  # The peer's address
     route: str
+    method: str = ""
     received: float = field(default_factory=time.time)
     caller: str | None = None
     code_sha256: str | None = None
@@ -20,6 +21,20 @@ class Record:
     # `success` or an error kind once code has run; `abandoned` if the caller hung up first
     outcome: str | None = None
     pool_hit: bool | None = None
+    seconds: float = 0.0  # From its headers to its reply
     # Seconds spent in each phase: check, queue, sandbox and run
     phases: dict[str, float] = field(default_factory=dict)
     tool_calls: list[ToolCall] = field(default_factory=list)
+
+    @property
+    def reached_sandbox(self) -> bool:
+        return "run" in self.phases
+
+    @property
+    def verdict(self) -> str | None:
+        """The outcome, or why there is none. None for a request that brought no code."""
+        if self.outcome:
+            return self.outcome
+        if self.status == 500 or self.reached_sandbox:
+            return "internal_error"
+        return "refused" if self.code_sha256 or (self.status or 0) >= 400 else None

@@ -1,11 +1,31 @@
 """Receives the record of each finished request."""
 
+from collections import deque
+
+from homeiq_executor.execution.record import Record
 from homeiq_executor.settings import Settings
+from homeiq_executor.telemetry.audit import AuditLog
+from homeiq_executor.telemetry.destination import open_destination
+from homeiq_executor.telemetry.metrics import Metrics
+
+RECENT_RUNS = 60
 
 
 class Telemetry:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        """Opens the audit log, or raises `SetupError`. It starts no thread."""
+        self.audit = AuditLog(open_destination(settings.audit_log))
+        self.metrics = Metrics()
+        self.recent: deque[Record] = deque(maxlen=RECENT_RUNS)  # Oldest first
+
+    def observe(self, record: Record) -> None:
+        # Probes, scrapes and the status page come every few seconds, and can run nothing.
+        if (record.method == "POST" and record.route != "unmatched") or record.status == 401:
+            self.audit.add(record)
+            if record.caller and record.verdict:
+                self.recent.append(record)
+        self.metrics.add(record)
 
     def close(self) -> None:
         """Write out what is still held."""
+        self.audit.close()

@@ -1,0 +1,85 @@
+"""What the audit log says: one JSON object a line. `docs/monitoring.md` gives the format."""
+
+import asyncio
+import json
+import time
+from collections import Counter
+from datetime import UTC, datetime
+
+from homeiq_executor.execution.record import Record
+from homeiq_executor.schemas import ToolCall
+from homeiq_executor.telemetry.destination import Stream
+from homeiq_executor.telemetry.spool import Spool
+
+FORMAT_VERSION = 1  # Raised when a field goes or changes its meaning, not when one is added
+_STRANGERS_WRITTEN = 10  # In each window; the rest are counted
+_SOURCES_NAMED = 10
+
+
+class AuditLog:
+    def __init__(self, destination: Stream, *, window_seconds: float = 60) -> None:
+        self.spool = Spool(destination, lambda lines: _line("lost", time.time(), lines=lines))
+        self._window_seconds = window_seconds
+        self._strangers = 0
+        self._unwritten: Counter[str] = Counter()
+
+    def add(self, record: Record) -> None:
+        if record.caller is None and not self._has_room_for_stranger(record.source):
+            return
+        self.spool.put(_request_line(record))
+
+    def close(self) -> None:
+        self._end_window()
+        self.spool.close()
+
+    def _has_room_for_stranger(self, source: str) -> bool:
+        """Whoever has no token must not be able to fill the disk."""
+        if not self._strangers:
+            asyncio.get_running_loop().call_later(self._window_seconds, self._end_window)
+        self._strangers += 1
+        if self._strangers <= _STRANGERS_WRITTEN:
+            return True
+        named = source in self._unwritten or len(self._unwritten) < _SOURCES_NAMED
+        self._unwritten[source if named else "others"] += 1
+        return False
+
+    def _end_window(self) -> None:
+        if counts := self._unwritten:
+            line = _line("unauthenticated", time.time(), requests=counts.total(), sources=counts)
+            self.spool.put(line)
+        self._strangers, self._unwritten = 0, Counter()
+
+
+def _request_line(record: Record) -> bytes:
+    return _line(
+        "request",
+        record.received,
+        request_id=record.request_id,
+        source=record.source,
+        caller=record.caller,
+        route=record.route,
+        status=record.status,
+        outcome=record.verdict,
+        code_sha256=record.code_sha256,
+        code_bytes=record.code_bytes,
+        context_keys=record.context_keys,
+        pool_hit=record.pool_hit,
+        seconds={
+            phase: round(seconds, 6)
+            for phase, seconds in {"total": record.seconds, **record.phases}.items()
+        },
+        tool_calls=[_tool_call(call) for call in record.tool_calls],
+    )
+
+
+def _tool_call(call: ToolCall) -> dict[str, object]:
+    # The name of a tool that does not exist is the code's own text, and could be a context value.
+    name = call.name if call.effect else None
+    return {"name": name, "effect": call.effect, "outcome": call.outcome, "time": call.time}
+
+
+def _line(event: str, when: float, **fields: object) -> bytes:
+    """ASCII only, so that a caller's text can neither break a line nor drive a terminal."""
+    stamp = datetime.fromtimestamp(when, UTC).isoformat(timespec="milliseconds")
+    entry = {"version": FORMAT_VERSION, "event": event, "time": stamp, **fields}
+    return json.dumps(entry, separators=(",", ":")).encode() + b"\n"

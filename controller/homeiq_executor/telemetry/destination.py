@@ -1,0 +1,104 @@
+"""Where audit lines go. A write may block or fail, so only the spool's thread makes one."""
+
+import contextlib
+import errno
+import os
+import sys
+from pathlib import Path
+
+from homeiq_executor.errors import SetupError
+
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+class Stream:
+    """An open descriptor. A line that was torn by a failure is finished by the next attempt."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._sent = 0  # How much of the present line is out
+        self.trouble: str | None = None  # What is wrong although lines are being written
+
+    def write(self, line: bytes) -> None:
+        """After an `OSError`, call again with the same line."""
+        while self._sent < len(line):
+            self._sent += os.write(self._descriptor, line[self._sent :])
+        self._sent = 0
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            os.close(self._descriptor)
+
+
+class File(Stream):
+    """A file that logrotate may rename, and that an operator may empty or delete for room."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(-1)
+        self._path = path.absolute()
+        self._ends_mid_line = False
+        self._torn_at = 0
+        try:
+            # The folder is held open, since giving up root may put its path out of reach.
+            self._folder = os.open(self._path.parent, os.O_PATH | os.O_DIRECTORY)
+            self._open()
+        except OSError as error:
+            if error.errno not in _DISK_FULL:
+                raise SetupError(f"AUDIT_LOG: cannot open {path}: {error.strerror}") from None
+
+    def write(self, line: bytes) -> None:
+        self._follow()
+        if self._ends_mid_line:
+            os.write(self._descriptor, b"\n")
+            self._ends_mid_line = False
+        try:
+            super().write(line)
+        except OSError:
+            self._torn_at = os.fstat(self._descriptor).st_size
+            raise
+
+    def close(self) -> None:
+        super().close()
+        os.close(self._folder)
+
+    def _follow(self) -> None:
+        """Open the file that now has our name. Failing that, the renamed one beats none."""
+        held = os.fstat(self._descriptor) if self._descriptor >= 0 else None
+        try:
+            if not held or self._is_stale(held):
+                self._open()
+        except OSError as error:
+            if not held or not held.st_nlink:
+                raise
+            self.trouble = f"cannot be reopened, so the old file grows: {error.strerror}"
+        else:
+            self.trouble = None
+
+    def _is_stale(self, held: os.stat_result) -> bool:
+        try:
+            named = os.stat(self._path.name, dir_fd=self._folder)
+        except FileNotFoundError:
+            return True
+        except PermissionError:  # The folder is root's alone, and we have given up root.
+            return not held.st_nlink
+        emptied = self._sent > 0 and held.st_size != self._torn_at
+        return emptied or not os.path.samestat(named, held)
+
+    def _open(self) -> None:
+        if not os.fstat(self._folder).st_nlink:
+            deleted, self._folder = self._folder, os.open(self._path.parent, os.O_PATH)
+            os.close(deleted)
+        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT
+        descriptor = os.open(self._path.name, flags, 0o640, dir_fd=self._folder)
+        super().close()
+        self._descriptor, self._sent = descriptor, 0
+        size = os.fstat(descriptor).st_size
+        self._ends_mid_line = size > 0 and os.pread(descriptor, 1, size - 1) != b"\n"
+
+
+def open_destination(path: Path | None) -> Stream:
+    if path:
+        return File(path)
+    if sys.stdout is None:
+        raise SetupError("Standard output is closed: set AUDIT_LOG to a file.")
+    return Stream(os.dup(sys.stdout.fileno()))

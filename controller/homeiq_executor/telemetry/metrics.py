@@ -1,0 +1,114 @@
+"""Prometheus metrics. Anyone may read them, so each label comes from a fixed set of our own."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.exposition import generate_latest
+
+from homeiq_executor.execution.record import Record
+from homeiq_executor.schemas import ErrorKind, Health, HealthStatus, PoolReport, SandboxState
+from homeiq_executor.telemetry.spool import Spool
+
+MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
+_HUNG_UP = 499  # nginx's name for it, which dashboards know
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        registry = self._registry = CollectorRegistry()
+        ProcessCollector(namespace="executor", registry=registry)
+        self._requests = Counter(
+            "http_requests", "HTTP requests", ("method", "path", "status"), registry=registry
+        )
+        self._durations = Histogram(
+            "http_request_duration_seconds",
+            "Time from a request's headers to its reply",
+            ("method", "path"),
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        self._runs = Counter(
+            "executor_runs", "Code that was sent to a sandbox", ("outcome",), registry=registry
+        )
+        self._phases = Histogram(
+            "executor_phase_seconds",
+            "Time spent in each phase of a run",
+            ("phase",),
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        self._tool_calls = Counter(
+            "executor_tool_calls", "Tool calls", ("effect", "outcome"), registry=registry
+        )
+        # Prometheus sees no increase in a series that is born at 1, so these start at 0.
+        for outcome in ("success", "abandoned", *get_args(ErrorKind)):
+            self._runs.labels(outcome)
+        for status in (200, 401, 429, 500, 503):
+            self._requests.labels("POST", "/execute", status)
+
+    def add(self, record: Record) -> None:
+        method = record.method if record.method in _METHODS else "other"
+        self._requests.labels(method, record.route, record.status or _HUNG_UP).inc()
+        self._durations.labels(method, record.route).observe(record.seconds)
+        if record.reached_sandbox:
+            self._runs.labels(record.verdict).inc()
+        for phase, seconds in record.phases.items():
+            self._phases.labels(phase).observe(seconds)
+        for call in record.tool_calls:
+            self._tool_calls.labels(call.effect or "unknown", call.outcome).inc()
+
+    def text(self, health: Health, pool: PoolReport, audit: Spool) -> bytes:
+        return generate_latest(_Scrape(self._registry, health, pool, audit))
+
+
+@dataclass(frozen=True)
+class _Scrape:
+    """What has been counted, and what is read off the service at this moment."""
+
+    counted: CollectorRegistry
+    health: Health
+    pool: PoolReport
+    audit: Spool
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self.counted.collect():
+            family.samples = [s for s in family.samples if not s.name.endswith("_created")]
+            yield family
+        yield from self._states()
+        yield from self._figures()
+
+    def _states(self) -> Iterator[Metric]:
+        info = GaugeMetricFamily("executor_info", "Always 1", labels=("version", "isolation"))
+        info.add_metric((self.health.version, self.health.isolation), 1)
+        health = GaugeMetricFamily(
+            "executor_health", "1 for the status that /health gives", labels=("status",)
+        )
+        for status in get_args(HealthStatus):
+            health.add_metric((status,), int(status == self.health.status))
+        sandboxes = GaugeMetricFamily("executor_sandboxes", "Sandboxes", labels=("state",))
+        for state in get_args(SandboxState):
+            sandboxes.add_metric((state,), sum(vm.state == state for vm in self.pool.vms))
+        yield from (info, health, sandboxes)
+
+    def _figures(self) -> Iterator[Metric]:
+        pool, audit = self.pool, self.audit
+        gauge, counter = GaugeMetricFamily, CounterMetricFamily
+        for kind, name, meaning, value in (
+            (gauge, "pool_target", "Sandboxes that should be ready", pool.target),
+            (gauge, "queued", "Requests that wait for a turn", pool.queued),
+            (gauge, "snapshot_age_seconds", "Age of the VM snapshot", pool.snapshot_age_seconds),
+            (counter, "pool_hits", "Runs that found a sandbox ready", pool.hits),
+            (counter, "pool_misses", "Runs that waited for a sandbox", pool.misses),
+            (counter, "pool_failures", "Sandboxes that failed before a run", pool.failures),
+            (gauge, "audit_failing", "1 while the audit log is in trouble", bool(audit.trouble)),
+            (gauge, "audit_held_bytes", "Audit lines that wait in memory", audit.held_bytes),
+            (counter, "audit_lost_lines", "Audit lines that found no room", audit.lost),
+        ):
+            if value is not None:
+                yield kind(f"executor_{name}", meaning, value=float(value))
