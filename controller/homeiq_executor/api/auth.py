@@ -1,5 +1,7 @@
 """Tokens. A handler checks one before it reads the body."""
 
+import base64
+import contextlib
 import hashlib
 import hmac
 from collections.abc import Mapping
@@ -30,11 +32,13 @@ class Tokens:
 TOKENS = web.AppKey("tokens", Tokens)
 
 
-def authenticate(request: web.Request, *, operator_only: bool = False) -> Caller:
-    scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
+def authenticate(
+    request: web.Request, *, operator_only: bool = False, basic: bool = False
+) -> Caller:
+    """A browser sends a Basic password unasked, even for other sites: take one only to show."""
     offered = [
         request.headers.get("X-Executor-Token", ""),
-        bearer.strip() if scheme.lower() == "bearer" else "",
+        _from_authorization(request.headers.get("Authorization", ""), basic=basic),
     ]
     caller = next(filter(None, map(request.app[TOKENS].holder, offered)), None)
     if caller is None or (operator_only and caller is not OPERATOR):
@@ -42,3 +46,13 @@ def authenticate(request: web.Request, *, operator_only: bool = False) -> Caller
     request[RECORD].caller = caller.name
     request.app[STRANGERS].forget(request.protocol)
     return caller
+
+
+def _from_authorization(header: str, *, basic: bool) -> str:
+    scheme, _, credentials = header.partition(" ")
+    if scheme.lower() == "bearer":
+        return credentials.strip()
+    if scheme.lower() == "basic" and basic:
+        with contextlib.suppress(ValueError):
+            return base64.b64decode(credentials).decode().partition(":")[2]
+    return ""

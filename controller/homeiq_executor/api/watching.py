@@ -2,9 +2,13 @@
 
 from aiohttp import web
 
+from homeiq_executor.api.auth import authenticate
 from homeiq_executor.api.health import current_health
 from homeiq_executor.api.keys import EXECUTOR, TELEMETRY
+from homeiq_executor.api.middleware import problem
 from homeiq_executor.api.openapi import Route
+from homeiq_executor.api.page.view import status_page
+from homeiq_executor.execution.refusal import Refusal
 from homeiq_executor.telemetry.metrics import MEDIA_TYPE
 
 
@@ -17,4 +21,17 @@ async def metrics(request: web.Request) -> web.Response:
     return web.Response(body=text, headers={"Content-Type": MEDIA_TYPE})
 
 
-ROUTES: tuple[Route, ...] = (Route("GET", "/metrics", metrics, "Prometheus metrics", "text/plain"),)
+async def status(request: web.Request) -> web.Response:
+    try:
+        authenticate(request, operator_only=True, basic=True)
+    except Refusal as refusal:
+        challenge = {"WWW-Authenticate": 'Basic realm="The password is EXECUTOR_API_TOKEN"'}
+        return problem(refusal.status, refusal.detail, challenge)
+    app = request.app
+    return status_page(current_health(app), app[EXECUTOR].report(), app[TELEMETRY].recent)
+
+
+ROUTES: tuple[Route, ...] = (
+    Route("GET", "/metrics", metrics, "Prometheus metrics", "text/plain"),
+    Route("GET", "/status", status, "The pool and recent runs", "text/html", refusals=(401,)),
+)

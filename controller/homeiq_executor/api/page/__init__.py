@@ -1,0 +1,1 @@
+"""The status page: one document, with its style and script inside it."""
