@@ -48,5 +48,7 @@ def isolation(request):
 @pytest.fixture(scope="session")
 def service(isolation):
     """Default settings, but for a fixed time zone and no rate limit. Leave it as you found it."""
-    with Service(isolation, EXECUTION_TIMEZONE="Asia/Tokyo") as running:
+    # An emulated host needs many seconds just to touch 100 MB.
+    slow = {"EXECUTION_TIMEOUT": 240} if isolation == "firecracker" else {}
+    with Service(isolation, EXECUTION_TIMEZONE="Asia/Tokyo", **slow) as running:
         yield running

@@ -3,10 +3,15 @@
 Each is a copy of the agent with some modules replaced, and works on both backends.
 """
 
+import contextlib
+import os
 import shutil
+import tempfile
+from pathlib import Path
 
 from homeiq_executor.operations.images import build_images
 from homeiq_executor.sandbox import agent
+from tests.support.service import Service
 
 # No policy: the text of `raw` in the context runs as plain CPython, so that it also gets past the
 # controller's validator. `channel` is the descriptor of the connection to the host.
@@ -27,7 +32,6 @@ _NO_LIMITS = "\ndef apply(limits):\n    pass\ndef start_cpu_timer(limits):\n    
 # Text that is appended to a module, and so replaces what it defines.
 GUESTS = {
     "no-policy": {"language.py": _NO_POLICY},
-    "no-filter": {"language.py": _NO_POLICY, "confinement.py": _NO_FILTER},
     "root": {
         "language.py": _NO_POLICY,
         "confinement.py": _NO_FILTER + _STAY_ROOT,
@@ -43,6 +47,18 @@ def agent_packages(name, folder):
         with (copy / module).open("a") as file:
             file.write(text)
     return [copy, *others]
+
+
+@contextlib.contextmanager
+def serving(name, isolation, **settings):
+    """The unchanged controller, with a test guest in its sandboxes."""
+    with tempfile.TemporaryDirectory() as folder:
+        if isolation == "firecracker":
+            settings["IMAGES_DIR"] = Path(os.environ["IMAGES_DIR"]).with_name(name)
+        else:
+            settings["PYTHONPATH"] = agent_packages(name, Path(folder))[0].parent
+        with Service(isolation, **settings) as service:
+            yield service
 
 
 def build_all(cache):
