@@ -57,7 +57,7 @@ need_python() {
   for name in run build "$@"; do
     if ! cmp -s "$ROOT/requirements/$name.txt" "$VENV/.$name.txt"; then
       say "Installing the Python packages of requirements/$name.txt"
-      "${pip[@]}" --require-hashes -r "$ROOT/requirements/$name.txt" >&2
+      "${pip[@]}" --require-hashes -r "$ROOT/requirements/$name.txt" >&2 || return
       cp "$ROOT/requirements/$name.txt" "$VENV/.$name.txt"
     fi
   done
