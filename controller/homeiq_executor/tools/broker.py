@@ -1,40 +1,157 @@
-"""Decides on each tool call of a run, from the host's own record of that run."""
+"""Decides on each tool call of a run, from the host's own record of that run.
 
+A call passes these in order: the run's count, the grant, the schema. Then it is made within its
+timeout, and what comes back, answer or error, is redacted. Nothing that the guest says is taken
+on trust but a name and arguments.
+"""
+
+import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
+import difflib
+import logging
+import random
+import time
+import traceback
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from homeiq_executor.schemas import ExecuteReply, ToolCall
-from homeiq_executor.tools.callers import Caller
+from executor_guest import wire
+from homeiq_executor.schemas import ToolCall
+from homeiq_executor.settings import Settings
+from homeiq_executor.tools import answers
+from homeiq_executor.tools.budget import Budget
+from homeiq_executor.tools.callers import Caller, covers
+from homeiq_executor.tools.failures import Refused, ToolFailure, Transient, too_slow
+from homeiq_executor.tools.means import Means, RunSnippet
+from homeiq_executor.tools.redaction import Redactor
 
-RunSnippet = Callable[[str, dict[str, Any]], Awaitable[ExecuteReply]]
+if TYPE_CHECKING:
+    from homeiq_executor.tools.tool import Tool
+
+__all__ = ["Broker", "Session", "ToolFailure"]
+
+log = logging.getLogger(__name__)
 
 
-class ToolFailure(Exception):
-    """A call was refused or failed. The message goes into the sandbox, so it holds no secret."""
+_BACKOFF_SECONDS = (0.1, 0.4)  # Before the second and the third attempt at a read
+_MAX_ERROR_CHARS = 600
+
+
+class Broker:
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        tools: Mapping[str, "Tool"],
+        callers: dict[str, Caller],
+        secrets: Iterable[str],
+    ) -> None:
+        self.settings = settings
+        self.tools = tools
+        self.callers = callers  # By token
+        self.redactor = Redactor(secrets)
+        self._run_snippet: RunSnippet | None = None
+
+    @contextlib.asynccontextmanager
+    async def running(self, run_snippet: RunSnippet) -> AsyncIterator[None]:
+        self._run_snippet = run_snippet
+        try:
+            yield
+        finally:
+            self._run_snippet = None
+
+    def granted(self, caller: Caller) -> dict[str, "Tool"]:
+        return {name: tool for name, tool in self.tools.items() if covers(caller.grants, name)}
+
+    def session(self, caller: Caller, requested: Sequence[str] | None) -> "Session":
+        return Session(self, self.granted(caller), ["*"] if requested is None else requested)
+
+    async def perform(self, tool: "Tool", arguments: dict[str, Any]) -> bytes:
+        """Make a call that has passed its checks. Only a read is tried again."""
+        assert self._run_snippet, "the broker is not running"
+        max_bytes = self.settings.max_tool_result_bytes
+        means = Means(max_bytes, self._run_snippet)
+        await tool.load()
+        try:
+            async with asyncio.timeout(tool.timeout):
+                for pause in _BACKOFF_SECONDS if tool.effect == "read" else ():
+                    with contextlib.suppress(Transient):
+                        value = await tool.call(arguments, means)
+                        break
+                    await asyncio.sleep(pause * random.uniform(0.5, 1.5))
+                else:
+                    value = await tool.call(arguments, means)
+        except TimeoutError:
+            raise too_slow(tool.timeout) from None
+        return answers.encode(value, self.redactor, max_bytes)
+
+
+def reaches(requested: Sequence[str], name: str, tool: "Tool") -> bool:
+    """A glob reaches only tools that read. One that writes must be asked for by its name."""
+    return name in requested if tool.effect == "write" else covers(requested, name)
 
 
 class Session:
     """The tools of one run."""
 
-    def __init__(self) -> None:
-        self.names: list[str] = []  # What this run may call
-        self.modules: list[str] = []  # What it may import to do so
-        self.calls: list[ToolCall] = []
+    def __init__(
+        self, broker: Broker, granted: Mapping[str, "Tool"], requested: Sequence[str]
+    ) -> None:
+        self._broker = broker
+        self._granted = granted
+        self._budget = Budget()
+        # What this run may call
+        self.names = [name for name, tool in granted.items() if reaches(requested, name, tool)]
+        # What it may import. A tool that was not asked for is refused at the call, with the remedy.
+        self.modules = sorted({name.partition(".")[0] for name in granted}) if requested else []
+        self.calls: list[ToolCall] = []  # In the order in which they were made
 
-    async def call(self, name: str, _arguments: dict[str, Any]) -> bytes:
+    async def call(self, name: str, arguments: dict[str, Any]) -> bytes:
         """Return the tool's answer as JSON, or raise `ToolFailure`."""
-        self.calls.append(ToolCall(name=name[:200], effect=None, outcome="refused", time=0))
-        raise ToolFailure("Tools are switched off on this service")
+        name, tool = name[:200], self._granted.get(name)
+        # It stands as cancelled until it ends in some other way.
+        entry = ToolCall(
+            name=name, effect=tool.effect if tool else None, outcome="cancelled", time=0
+        )
+        self.calls.append(entry)
+        began = time.monotonic()
+        try:
+            tool = self._allowed(name)
+            arguments = await asyncio.to_thread(tool.checked, arguments, self._budget)
+            answer = await self._broker.perform(tool, arguments)
+        except Exception as error:
+            entry.outcome = "refused" if isinstance(error, Refused) else "error"
+            raise self._for_the_sandbox(name, error) from None
+        finally:
+            entry.time = round(time.monotonic() - began, 6)
+        entry.outcome = "ok"
+        return answer
 
+    def _allowed(self, name: str) -> "Tool":
+        if not self._broker.tools:
+            raise Refused("Tools are switched off on this service")
+        if len(self.calls) > (most := self._broker.settings.max_tool_calls):
+            raise Refused(f"the limit of {most} tool calls is used up (MAX_TOOL_CALLS)")
+        if name in self.names:
+            return self._granted[name]
+        if name not in self._granted:  # Whether it exists is not this caller's business.
+            near = difflib.get_close_matches(name, self.names, 1, cutoff=0.8)
+            hint = f"; is it {near[0]}?" if near else ""
+            raise Refused(f"no such tool is granted to this token{hint}")
+        if self._granted[name].effect == "write":
+            raise Refused(
+                "it is a write tool, so the request's `tools` must list its exact name "
+                "(over MCP, the token's grant must)"
+            )
+        raise Refused("the request's `tools` leaves it out")
 
-class Broker:
-    def __init__(self) -> None:
-        self.callers: dict[str, Caller] = {}  # By token
-
-    @contextlib.asynccontextmanager
-    async def running(self, _run_snippet: RunSnippet) -> AsyncIterator[None]:
-        yield
-
-    def session(self, _caller: Caller, _requested: list[str] | None) -> Session:
-        return Session()
+    def _for_the_sandbox(self, name: str, error: Exception) -> ToolFailure:
+        cause = str(error)
+        if not isinstance(error, ToolFailure):
+            # The message could quote arguments or secrets; the frames cannot.
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            log.error("The tool %s raised %s\n%s", name, type(error).__name__, frames)
+            cause = "the call failed in the service, whose log has the cause"
+        # Redact before cutting, or the cut could leave most of a secret.
+        cause = self._broker.redactor.text(wire.well_formed(cause))[:_MAX_ERROR_CHARS]
+        return ToolFailure(f"{name}: {' '.join(cause.split())}")

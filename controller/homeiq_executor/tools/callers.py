@@ -1,5 +1,6 @@
 """Who holds a token, and what they were granted."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -11,3 +12,21 @@ class Caller:
 
 # The holder of EXECUTOR_API_TOKEN, who is granted every tool and may watch the pool.
 OPERATOR = Caller("operator", ("*",))
+
+
+def covers(patterns: Iterable[str], name: str) -> bool:
+    """Whether one of these names or globs matches. `*` stands for any text, dots included."""
+    return any(_matches(pattern, name) for pattern in patterns)
+
+
+def _matches(pattern: str, name: str) -> bool:
+    # Requests bring their own globs, and fnmatch would compile and cache each one.
+    if len(pattern) > 2 * len(name) + 1 or "*" not in pattern:
+        return pattern == name
+    first, *middle, last = pattern.split("*")
+    position, end = len(first), len(name) - len(last)
+    for part in middle:
+        if (found := name.find(part, position, end)) < 0:
+            return False
+        position = found + len(part)
+    return position <= end and name.startswith(first) and name.endswith(last)

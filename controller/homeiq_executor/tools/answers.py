@@ -1,0 +1,51 @@
+"""From an upstream's text to the JSON that a sandbox is given."""
+
+import json
+from typing import Any
+
+import pydantic_core
+
+from executor_guest import nesting, wire
+from homeiq_executor.tools.failures import ToolFailure, too_large
+from homeiq_executor.tools.redaction import Redactor
+
+_MAX_CONTAINERS = 500_000  # Two bytes of JSON make a list of over fifty.
+
+
+def parse(text: str) -> Any:
+    """Raises ValueError if it is not JSON."""
+    depth, containers = nesting.measure(
+        text.encode(errors="replace"), most_containers=_MAX_CONTAINERS
+    )
+    if depth > wire.MAX_VALUE_DEPTH or containers > _MAX_CONTAINERS:
+        raise ToolFailure(
+            f"the answer has over {wire.MAX_VALUE_DEPTH} levels, "
+            f"or over {_MAX_CONTAINERS} arrays and objects"
+        )
+    return json.loads(text)
+
+
+def parse_if_json(text: str) -> Any:
+    """For text of no declared type. Only an array or an object counts: `42` may be a name."""
+    try:
+        return parse(text) if text.lstrip().startswith(("[", "{")) else text
+    except ValueError:
+        return text
+
+
+def encode(value: Any, redactor: Redactor, max_bytes: int) -> bytes:
+    """Strict JSON without secrets, whatever the upstream sent."""
+    encoded = _dump(value)
+    if redactor.may_be_in(encoded):
+        encoded = _dump(redactor.value(value))
+    if len(encoded) > max_bytes:
+        raise too_large(max_bytes)
+    return encoded
+
+
+def _dump(value: Any) -> bytes:
+    try:
+        return pydantic_core.to_json(value, inf_nan_mode="null")
+    except (pydantic_core.PydanticSerializationError, UnicodeError):  # A lone surrogate
+        mended = json.loads(wire.well_formed(json.dumps(value, ensure_ascii=False)))
+        return pydantic_core.to_json(mended, inf_nan_mode="null")

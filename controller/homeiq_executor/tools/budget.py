@@ -1,0 +1,17 @@
+"""How much work the controller does to check one run's arguments."""
+
+from homeiq_executor.tools.failures import Refused
+
+_STEPS_PER_RUN = 200_000
+
+
+class Budget:
+    """Counts steps rather than seconds, so that a busy host refuses nothing more."""
+
+    def __init__(self) -> None:
+        self._left = _STEPS_PER_RUN
+
+    def spend(self, steps: int) -> None:
+        self._left -= steps
+        if self._left < 0:
+            raise Refused("this run's arguments take too much work to check; send less")

@@ -1,0 +1,108 @@
+"""What the kinds that speak HTTP share: a fixed origin, its headers, and how it is reached."""
+
+import contextlib
+import re
+import ssl
+from collections.abc import Awaitable, Callable, Iterator
+from functools import cached_property
+from typing import Annotated, Self, TypeVar
+from urllib.parse import parse_qsl
+
+import httpx
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from homeiq_executor.tools import addresses
+from homeiq_executor.tools.failures import ToolFailure, Transient
+from homeiq_executor.tools.tool import CREDENTIAL, Tool
+from homeiq_executor.tools.variables import Filled
+
+_Response = TypeVar("_Response")
+_OUR_HEADERS = ("accept-encoding", "connection", "content-length", "transfer-encoding")
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name) or name.lower() in _OUR_HEADERS:
+        raise ValueError("this header cannot be set")
+    return name
+
+
+def _header_value(value: str) -> str:
+    if not re.fullmatch(r"[ -~]+", value := value.strip()):
+        raise ValueError("a header's value must be one line of ASCII")
+    return value
+
+
+class Endpoint(Tool):
+    url: Filled = Field(repr=False)
+    private: bool = False
+    headers: dict[
+        Annotated[str, AfterValidator(_header_name)],
+        Annotated[Filled, AfterValidator(_header_value)],
+    ] = Field(default_factory=dict, repr=False)
+
+    @field_validator("url")
+    @classmethod
+    def _fixed_origin(cls, text: str) -> str:
+        if re.match(r"[^/]*//[^/?]*[{}]|.*\?.*[{}]", text):
+            raise ValueError("the origin and the query are fixed: {NAME} can only be in the path")
+        try:
+            url = httpx.URL(text)
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        plain = url.host and (url.port or 0) < 2**16 and not re.search(r"[\s#]", text)
+        if url.scheme not in ("http", "https") or not plain:
+            raise ValueError("it must be of the form http://host:port/path, or https")
+        if url.userinfo:
+            raise ValueError("put the user and password in an Authorization header")
+        return text
+
+    @model_validator(mode="after")
+    def _allowed_address(self) -> Self:
+        reason = None
+        with contextlib.suppress(ValueError):  # A name is judged at each call.
+            reason = addresses.objection(self.host, private=self.private)
+        if reason:
+            raise ValueError(f"the url has {reason}")
+        return self
+
+    @cached_property
+    def host(self) -> str:
+        return httpx.URL(self.url).raw_host.decode()
+
+    @cached_property
+    def fixed_query(self) -> list[tuple[str, str]]:
+        return parse_qsl(self.url.partition("?")[2], keep_blank_values=True)
+
+    @cached_property
+    def tls(self) -> ssl.SSLContext:
+        """The system's authorities, which plain HTTP need not wait to load."""
+        secure = httpx.URL(self.url).scheme == "https"
+        return ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+    def credentials(self) -> Iterator[str]:
+        for name, value in [*self.headers.items(), *self.fixed_query]:
+            if CREDENTIAL.search(name) and value.strip():
+                yield value.split()[-1]  # Without a scheme such as Bearer
+
+    def risks(self) -> Iterator[str]:
+        if httpx.URL(self.url).scheme == "http" and not self.private:
+            yield "it crosses the internet in plain text; use https"
+
+
+async def connect(
+    checked: list[str], send_to: Callable[[str], Awaitable[_Response]], not_sent: type[Exception]
+) -> _Response:
+    """Send to the first of these addresses that takes a connection."""
+    for address in checked:
+        try:
+            return await send_to(address)
+        except not_sent as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise ToolFailure("the upstream's certificate is not trusted") from None
+    raise Transient("the upstream cannot be reached")
+
+
+def refuse_compression(encoding: str | None) -> None:
+    """None is asked for, so that the bytes that are counted are the bytes that are held."""
+    if encoding and encoding.lower() != "identity":
+        raise ToolFailure("the upstream compressed its answer, though it was asked not to")

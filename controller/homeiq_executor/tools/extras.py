@@ -1,0 +1,27 @@
+"""The optional libraries, which are imported only when something uses them."""
+
+import asyncio
+import importlib
+import importlib.util
+import logging
+
+
+def missing(package: str, extra: str) -> str | None:
+    """What to do about it, if the package is not installed."""
+    if importlib.util.find_spec(package):
+        return None
+    return f"the package '{package}' is not installed: pip install 'homeiq-executor[{extra}]'"
+
+
+async def import_with_mcp(module: str) -> None:
+    """Import a module of ours that uses the MCP SDK. That takes over a second, so in a thread."""
+
+    def load() -> None:
+        # These quote whole messages and addresses. "client" is the SDK's name for its sessions.
+        for talkative in ("mcp.client", "client", "httpx2", "httpcore2"):
+            logging.getLogger(talkative).setLevel(logging.CRITICAL)
+        logging.getLogger("mcp").setLevel(logging.WARNING)
+        importlib.import_module("mcp")  # First, so that two threads take its locks in one order.
+        importlib.import_module(module)
+
+    await asyncio.to_thread(load)

@@ -1,0 +1,136 @@
+"""`kind: http`: one request to a fixed origin. Arguments fill in values, and nothing else."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, Literal, Self
+from urllib.parse import quote, unquote, urlencode
+
+import httpx
+from pydantic import field_validator, model_validator
+
+from homeiq_executor import __version__
+from homeiq_executor.tools import addresses, answers
+from homeiq_executor.tools.endpoint import Endpoint, connect, refuse_compression
+from homeiq_executor.tools.failures import Refused, ToolFailure, Transient, bad_status, too_large
+from homeiq_executor.tools.means import Arguments, Means
+
+_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_MAX_URL_LENGTH = 8_000
+
+
+class HttpTool(Endpoint):
+    kind: Literal["http"]
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "GET"
+    send: Literal["json", "query"] | None = None
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _any_case(cls, method: object) -> object:
+        return method.upper() if isinstance(method, str) else method
+
+    @model_validator(mode="after")
+    def _path_values_are_required(self) -> Self:
+        for name in _PLACEHOLDER.findall(self.url):
+            if name not in self.input.get("required", ()):
+                raise ValueError("each {NAME} in the url must be listed in input.required")
+        return self
+
+    def risks(self) -> Iterator[str]:
+        yield from super().risks()
+        if self.effect == "read" and self.method not in ("GET", "POST"):
+            yield f"{self.method} usually changes something, yet the effect is `read`"
+
+    async def call(self, arguments: Arguments, means: Means) -> Any:
+        request = self._request(arguments)
+        checked = await addresses.resolve(self.host, private=self.private)
+        # A bare transport has no redirects, no proxy, and no cookies to carry between callers.
+        async with httpx.AsyncHTTPTransport(verify=self.tls, trust_env=False) as transport:
+
+            async def send_to(address: str) -> httpx.Response:
+                request.url = request.url.copy_with(host=address)
+                return await transport.handle_async_request(request)
+
+            try:
+                response = await connect(checked, send_to, httpx.ConnectError)
+                async with contextlib.aclosing(response):
+                    body = await _read(response, means.max_bytes)
+            except httpx.TransportError:
+                raise Transient("the upstream broke off, or does not speak HTTP") from None
+        return _answer(response, body)
+
+    def _request(self, arguments: Arguments) -> httpx.Request:
+        in_path = _PLACEHOLDER.findall(self.url)
+        url = _PLACEHOLDER.sub(lambda found: _segment(found[1], arguments[found[1]]), self.url)
+        rest = {name: value for name, value in arguments.items() if name not in in_path}
+        if any(name in rest for name, _ in self.fixed_query):
+            raise Refused("an argument has the name of a parameter that the tool fixes")
+        as_json = self.send == "json" if self.send else self.method not in ("GET", "DELETE")
+        if not as_json and (query := urlencode(list(_pairs(rest)), quote_via=quote)):
+            url += ("&" if "?" in url else "?") + query
+        if len(url) > _MAX_URL_LENGTH:
+            raise Refused(f"the arguments make a URL of over {_MAX_URL_LENGTH} characters")
+        headers = httpx.Headers(
+            {
+                "Accept": "application/json, */*;q=0.5",
+                "Accept-Encoding": "identity",
+                "User-Agent": f"homeiq-executor/{__version__}",
+            }
+        )
+        headers.update(self.headers)
+        return httpx.Request(
+            self.method,
+            url,
+            headers=headers,
+            json=rest if as_json else None,
+            extensions={"sni_hostname": self.host},
+        )
+
+
+def _segment(name: str, value: object) -> str:
+    text = _scalar(name, value)
+    decoded = unquote(text)  # Encoding is not enough: some servers decode before they route.
+    if not decoded.strip(". ") or re.search(r"[/\\\x00-\x1f]", decoded):
+        raise Refused(f"bad argument {name}: it must be one part of a path, not '..' or 'a/b'")
+    return quote(text, safe="")
+
+
+def _pairs(arguments: Arguments) -> Iterator[tuple[str, str]]:
+    for name, value in arguments.items():
+        for item in value if isinstance(value, list) else [value]:
+            if item is not None:
+                yield name, _scalar(name, item)
+
+
+def _scalar(name: str, value: object) -> str:
+    if not isinstance(value, str | int | float):
+        raise Refused(f"bad argument {name[:100]}: a URL takes only text, numbers and booleans")
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+async def _read(response: httpx.Response, max_bytes: int) -> bytearray:
+    refuse_compression(response.headers.get("Content-Encoding"))
+    body = bytearray()
+    async for chunk in response.aiter_raw():
+        body += chunk
+        if len(body) > max_bytes:
+            raise too_large(max_bytes)
+    return body
+
+
+def _answer(response: httpx.Response, body: bytearray) -> Any:
+    text = body.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
+    if not response.is_success:
+        # Written out afresh, so that no choice of escapes hides a secret from redaction.
+        said = answers.parse_if_json(text)
+        quoted = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
+        raise bad_status(response.status_code, quoted)
+    if not text:
+        return None
+    if not response.headers.get("Content-Type", "").partition(";")[0].lower().endswith("json"):
+        return answers.parse_if_json(text)
+    try:
+        return answers.parse(text)
+    except ValueError:
+        raise ToolFailure("the upstream's answer is labelled as JSON, and is not") from None

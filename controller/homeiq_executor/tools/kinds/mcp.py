@@ -1,0 +1,32 @@
+"""`kind: mcp`: one tool of an upstream MCP server.
+
+The file is the allow-list. Descriptions and schemas are the operator's, never the upstream's, so
+nothing that a model is told or may send changes without review.
+"""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from homeiq_executor.tools import extras
+from homeiq_executor.tools.endpoint import Endpoint
+from homeiq_executor.tools.means import Arguments, Means
+
+
+class McpTool(Endpoint):
+    kind: Literal["mcp"]
+    tool: str = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _installed(self) -> Self:
+        if problem := extras.missing("mcp", "mcp"):
+            raise ValueError(problem)
+        return self
+
+    async def load(self) -> None:
+        await extras.import_with_mcp("homeiq_executor.tools.kinds.mcp_client")
+
+    async def call(self, arguments: Arguments, means: Means) -> Any:
+        from homeiq_executor.tools.kinds.mcp_client import call_upstream
+
+        return await call_upstream(self, self.tool, arguments, means.max_bytes)

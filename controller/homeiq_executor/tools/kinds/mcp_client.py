@@ -1,0 +1,133 @@
+"""One call through the MCP SDK's client, on a connection of its own.
+
+Nothing outlives the call, so an upstream that is down or has restarted fails only that call.
+"""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+import httpx2
+from mcp import Client, MCPError, types
+from mcp.client.streamable_http import streamable_http_client
+
+from homeiq_executor import __version__
+from homeiq_executor.tools import addresses, answers
+from homeiq_executor.tools.endpoint import Endpoint, connect, refuse_compression
+from homeiq_executor.tools.failures import ToolFailure, Transient, bad_status, too_large
+from homeiq_executor.tools.means import Arguments
+
+# MCP sends a result twice, once of them escaped as text, and a handshake before it.
+_WIRE_FACTOR, _HANDSHAKE_BYTES = 3, 65_536
+# A server uses these to turn down a protocol version or a stream, and the SDK then adapts.
+_NEGOTIATION = (400, 404, 405, 406)
+
+
+async def call_upstream(endpoint: Endpoint, name: str, arguments: Arguments, max_bytes: int) -> Any:
+    checked = await addresses.resolve(endpoint.host, private=endpoint.private)
+    transport = _Guarded(endpoint, checked, max_bytes)
+    headers = {**endpoint.headers, "Accept-Encoding": "identity"}
+    result = None
+    try:
+        async with (
+            httpx2.AsyncClient(
+                transport=transport, headers=headers, timeout=None, trust_env=False, max_redirects=0
+            ) as http,
+            Client(
+                streamable_http_client(endpoint.url, http_client=http, max_sse_event_size=None),
+                client_info=types.Implementation(name="homeiq-executor", version=__version__),
+                validate_tool_results=False,
+                cache=None,
+            ) as client,
+        ):
+            result = await client.call_tool(name, arguments)
+    except Exception as error:
+        if result is None:  # Otherwise only the goodbye failed.
+            raise transport.failure or _explained(error) from None
+    return _value(result)
+
+
+def _explained(error: BaseException) -> ToolFailure:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED:
+        return ToolFailure(f"the upstream said: {error.message}")
+    return Transient("the upstream broke off, or does not speak MCP")
+
+
+def _value(result: types.CallToolResult) -> Any:
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+    if result.is_error:
+        raise ToolFailure(f"the upstream said: {' '.join(texts)}")
+    if result.structured_content is not None:
+        return result.structured_content
+    values = [
+        answers.parse_if_json(block.text)
+        if isinstance(block, types.TextContent)
+        else block.model_dump(mode="json", by_alias=True, exclude_none=True)
+        for block in result.content
+    ]
+    return values[0] if len(values) == 1 else values or None
+
+
+class _Guarded(httpx2.AsyncHTTPTransport):
+    """Connects to checked addresses only, and counts what it reads.
+
+    The SDK swallows or rewords errors, so the first cause is kept in `failure`.
+    """
+
+    def __init__(self, endpoint: Endpoint, checked: list[str], max_bytes: int) -> None:
+        super().__init__(verify=endpoint.tls, trust_env=False)
+        self._host = endpoint.host
+        self._checked = checked
+        self._max_bytes = max_bytes
+        self._left = _WIRE_FACTOR * max_bytes + _HANDSHAKE_BYTES
+        self.failure: ToolFailure | None = None
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        send = super().handle_async_request
+
+        async def send_to(address: str) -> httpx2.Response:
+            return await send(
+                httpx2.Request(
+                    request.method,
+                    request.url.copy_with(host=address),
+                    headers=request.headers,
+                    stream=request.stream,
+                    extensions={**request.extensions, "sni_hostname": self._host},
+                )
+            )
+
+        try:
+            response = await connect(self._checked, send_to, httpx2.ConnectError)
+            refuse_compression(response.headers.get("Content-Encoding"))
+        except ToolFailure as failure:
+            raise self._note(failure) from None
+        status = response.status_code
+        if request.method == "POST" and status >= 300 and status not in _NEGOTIATION:
+            self._note(bad_status(status))
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        response.stream = _Counted(response.stream, self)
+        return response
+
+    def count(self, chunk: bytes) -> None:
+        self._left -= len(chunk)
+        if self._left < 0:
+            raise self._note(too_large(self._max_bytes))
+
+    def _note(self, failure: ToolFailure) -> ToolFailure:
+        self.failure = self.failure or failure
+        return failure
+
+
+class _Counted(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream, transport: _Guarded) -> None:
+        self._stream = stream
+        self._transport = transport
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            self._transport.count(chunk)
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()

@@ -1,0 +1,58 @@
+"""Takes secrets out of what an upstream says, in the spellings in which servers echo them."""
+
+import base64
+import html
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+MARK = "[redacted]"
+# A shorter value, such as a port, turns up in ordinary data by chance.
+MIN_SECRET_LENGTH = 6
+
+
+def _spellings(secret: str) -> set[str]:
+    escaped = json.dumps(secret)[1:-1]
+    return {
+        secret,
+        escaped,
+        escaped.replace("/", "\\/"),
+        json.dumps(secret, ensure_ascii=False)[1:-1],
+        repr(secret)[1:-1],
+        quote(secret),
+        quote(secret, safe=""),
+        quote_plus(secret),
+        html.escape(secret),
+        base64.b64encode(secret.encode()).decode().rstrip("="),
+    }
+
+
+class Redactor:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        spellings = {
+            spelling
+            for secret in secrets
+            if len(secret) >= MIN_SECRET_LENGTH
+            for spelling in _spellings(secret)
+        }
+        longest_first = sorted(spellings, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self._in_json = [json.dumps(text, ensure_ascii=False)[1:-1].encode() for text in spellings]
+
+    def may_be_in(self, encoded: bytes) -> bool:
+        """A quick look at JSON that we wrote ourselves, which spares most answers the walk."""
+        return any(spelling in encoded for spelling in self._in_json)
+
+    def text(self, text: str) -> str:
+        return self._pattern.sub(MARK, text)
+
+    def value(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        if isinstance(value, dict):
+            return {self.text(key): self.value(item) for key, item in value.items()}
+        return MARK if self._pattern.fullmatch(str(value)) else value

@@ -1,0 +1,57 @@
+"""What every kind of tool has."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from homeiq_executor.tools import arguments as schemas
+from homeiq_executor.tools.budget import Budget
+from homeiq_executor.tools.means import Arguments, Means
+
+# The name of a header or a parameter that usually holds a credential.
+CREDENTIAL = re.compile(r"auth|token|key|secret|passw|cookie", re.I)
+
+
+class Entry(BaseModel):
+    """A part of the tools file. A misspelt field is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Tool(Entry, ABC):
+    kind: str
+    description: str = Field(min_length=1)
+    effect: Literal["read", "write"]
+    input: Annotated[schemas.Schema, AfterValidator(schemas.vet_schema)] = Field(
+        default_factory=lambda: {"type": "object", "additionalProperties": False}
+    )
+    timeout: float = Field(20, gt=0, le=86_400)
+
+    @property
+    def parameters(self) -> dict[str, schemas.Schema]:
+        declared = self.input.get("properties", {})
+        return {name: rule if isinstance(rule, dict) else {} for name, rule in declared.items()}
+
+    def checked(self, arguments: Arguments, budget: Budget) -> Arguments:
+        """The arguments with the schema's defaults. Raises `Refused`."""
+        schemas.check(arguments, self.input, budget)
+        rules = self.parameters.items()
+        return {name: rule["default"] for name, rule in rules if "default" in rule} | arguments
+
+    def credentials(self) -> Iterator[str]:
+        """Values that must be kept secret, even if the file spells them out."""
+        yield from ()
+
+    def risks(self) -> Iterator[str]:
+        """What a reviewer should know about this kind's own fields."""
+        yield from ()
+
+    async def load(self) -> None:
+        """Slow work that comes before a call, and does not count towards `timeout`."""
+
+    @abstractmethod
+    async def call(self, arguments: Arguments, means: Means) -> Any:
+        """One attempt, with checked arguments. Returns JSON's values, or raises `ToolFailure`."""

@@ -1,0 +1,42 @@
+"""`${NAME}` in the tools file: a secret from the environment, or else from `.env`."""
+
+import io
+import os
+import re
+from typing import Annotated
+
+from dotenv import dotenv_values
+from pydantic import AfterValidator, ValidationInfo
+
+from homeiq_executor import textfiles
+from homeiq_executor.settings import ENV_FILE
+
+_REFERENCE = re.compile(r"\$\{(?:([A-Za-z_]\w*)\})?")
+
+
+class Variables:
+    def __init__(self) -> None:
+        text = textfiles.read_text(ENV_FILE) if ENV_FILE.is_file() else ""
+        self._saved = dotenv_values(stream=io.StringIO(text))
+        self.used: dict[str, str] = {}
+
+    def fill(self, template: str) -> str:
+        return _REFERENCE.sub(self._value, template)
+
+    def _value(self, reference: re.Match[str]) -> str:
+        if not (name := reference[1]):
+            raise ValueError("write a variable as ${NAME}, with letters, digits and _ alone")
+        value = (os.environ.get(name) or self._saved.get(name) or "").strip()
+        if not value:
+            raise ValueError(f"${{{name}}} is not set, in the environment or in {ENV_FILE}")
+        self.used[name] = value
+        return value
+
+
+def _fill(template: str, info: ValidationInfo) -> str:
+    assert isinstance(info.context, Variables)
+    return info.context.fill(template)
+
+
+# Only for fields that stay in the controller: never one that is listed or sent to a sandbox.
+Filled = Annotated[str, AfterValidator(_fill)]
