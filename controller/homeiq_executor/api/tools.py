@@ -1,11 +1,62 @@
 """The routes by which a caller finds and uses tools."""
 
+from typing import Any, Literal
+
 from aiohttp import web
+from pydantic import BaseModel, Field
 
+from homeiq_executor.api import mcp
+from homeiq_executor.api.auth import authenticate
+from homeiq_executor.api.keys import EXECUTOR
+from homeiq_executor.api.middleware import reply
 from homeiq_executor.api.openapi import Route
+from homeiq_executor.tools.signatures import signature
 
-ROUTES: tuple[Route, ...] = ()
+
+class ToolView(BaseModel):
+    name: str
+    description: str
+    effect: Literal["read", "write"] = Field(
+        description="A request must list a `write` tool in `tools` by its exact name"
+    )
+    signature: str = Field(description="The call, as Python")
+    input: dict[str, Any] = Field(description="JSON Schema of the arguments")
 
 
-def set_up(_app: web.Application) -> None:
+class ToolList(BaseModel):
+    tools: list[ToolView]
+
+
+async def list_tools(request: web.Request) -> web.Response:
+    granted = request.app[EXECUTOR].broker.granted(authenticate(request))
+    views = [
+        ToolView(
+            name=name,
+            description=tool.description,
+            effect=tool.effect,
+            signature=signature(name, tool),
+            input=tool.input,
+        )
+        for name, tool in granted.items()
+    ]
+    return reply(ToolList(tools=views))
+
+
+ROUTES: tuple[Route, ...] = (
+    Route(
+        "GET", "/tools", list_tools, "The tools that this token may call", ToolList, refusals=(401,)
+    ),
+    Route(
+        "POST",
+        "/mcp",
+        mcp.mcp,
+        "MCP over Streamable HTTP, with the tools execute_python and search_tools",
+        "application/json",
+        refusals=(400, 401, 403, 408, 413, 429, 500, 501, 503),
+    ),
+)
+
+
+def set_up(app: web.Application) -> None:
     """Attach what these routes need to the application."""
+    app[mcp.SDK] = mcp.Sdk()
