@@ -16,8 +16,10 @@ from pydantic import (
     Field,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     field_validator,
 )
+from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from executor_guest.limits import Limits
@@ -30,7 +32,9 @@ MAKE_A_TOKEN = "Make one with: python3 -c 'import secrets; print(secrets.token_u
 
 _MIN_TOKEN_LENGTH = 16
 _WELL_KNOWN = re.compile(r"local.?dev|change.?(me|this)|your.?(\w+.)?token|example|password", re.I)
-_ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^/*\s]+")
+_ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?")
+_USUAL_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")  # Browsers leave it out.
+_COUNT_OR_SIZE = re.compile(r"-?[\d_]+|\d*\.?\d+ *[A-Za-z]+")
 
 
 def _split(value: object) -> object:
@@ -110,6 +114,19 @@ class Settings(BaseSettings):
     boot_timeout: _Seconds = 30
     start_timeout: _Seconds = 10
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_meant(cls, value: object, info: ValidationInfo) -> object:
+        """A sourced CRLF file leaves a CR on each value, and pydantic reads 10.000 as 10."""
+        if not isinstance(value, str):
+            return value
+        if not (text := value.strip()):
+            raise PydanticUseDefault
+        whole = cls.model_fields[str(info.field_name)].annotation in (int, ByteSize)
+        if whole and not _COUNT_OR_SIZE.fullmatch(text):
+            raise ValueError(f"'{text}' is not a whole number in plain digits, such as 10000")
+        return text
+
     @field_validator("log_level", mode="before")
     @classmethod
     def _any_case(cls, level: object) -> object:
@@ -118,10 +135,13 @@ class Settings(BaseSettings):
     @field_validator("allowed_origins")
     @classmethod
     def _named_origins(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
-        origins = tuple(origin.rstrip("/").lower() for origin in origins)
+        origins = tuple(_USUAL_PORT.sub(r"\1\2", o.rstrip("/").lower()) for o in origins)
         for origin in origins:
             if not _ORIGIN.fullmatch(origin):
-                raise ValueError(f"'{origin}' is refused; name each origin, as http://host:port")
+                raise ValueError(
+                    f"'{origin}' is refused; here and in CORS_ORIGINS, name each origin "
+                    "as http://host:port, with commas between"
+                )
         return origins
 
     @field_validator("allowed_imports")
@@ -214,5 +234,10 @@ def load_settings(**overrides: Any) -> Settings:
 def _check_lines(text: str) -> None:
     """A line that dotenv skips could be a limit that someone believes to be in force."""
     for line in parse_stream(io.StringIO(text)):
-        if line.error:
-            raise SetupError(f"{ENV_FILE} line {line.original.line} is not of the form NAME=value")
+        written = line.original.string
+        blank_before = written[: len(written) - len(written.lstrip())].count("\n")
+        where = f"{ENV_FILE} line {line.original.line + blank_before}"
+        if "\0" in written or "\ufeff" in written:  # What PowerShell's >> does to a UTF-8 file
+            raise SetupError(f"{where} shows that the file mixes two encodings: save it as UTF-8")
+        if line.error or (line.key and line.value is None and not line.key.isidentifier()):
+            raise SetupError(f"{where} is not of the form NAME=value")
