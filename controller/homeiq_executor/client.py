@@ -8,6 +8,7 @@ service answered 429 or 503. So code that calls a write tool never runs twice.
 """
 
 import asyncio
+import contextlib
 import json
 import time
 from collections.abc import Mapping, Sequence
@@ -82,8 +83,8 @@ def _was_turned_away(response: httpx.Response) -> bool:
 
 def _read(result: httpx.Response | httpx.HTTPError, model: type[_Model]) -> _Model:
     if isinstance(result, httpx.HTTPError):
-        where = result.request.url.copy_with(path="/")
-        if isinstance(result, (*_NEVER_SENT, httpx.UnsupportedProtocol)):
+        where = result.request.url.copy_with(path="/", userinfo=b"")
+        if isinstance(result, _NEVER_SENT):
             raise NotRun(f"Cannot reach {where}: {result}") from result
         raise OutcomeUnknown(f"No reply from {where}: {result!r}") from result
     status = result.status_code
@@ -98,7 +99,18 @@ def _read(result: httpx.Response | httpx.HTTPError, model: type[_Model]) -> _Mod
     raise (NotRun if refused else OutcomeUnknown)(detail, status)
 
 
+def _check_url(url: str) -> None:
+    with contextlib.suppress(httpx.InvalidURL):
+        parts = httpx.URL(url)
+        if parts.scheme in ("http", "https") and parts.host and 0 <= (parts.port or 0) < 2**16:
+            return
+    raise ValueError(f"'{url}' is not a URL such as {DEFAULT_URL}")
+
+
 def _options(url: str, token: str, timeout: float) -> dict[str, Any]:
+    _check_url(url)
+    if not (token.isascii() and token.isprintable()) or token != token.strip():
+        raise ValueError("The token must be printable ASCII, with no space or line end around it")
     # A proxy from the environment would be handed the token.
     headers = {"X-Executor-Token": token, "Content-Type": "application/json"}
     return {"base_url": url, "headers": headers, "timeout": timeout, "trust_env": False}
@@ -111,7 +123,8 @@ def _body(
         "code": code,
         "context": None if context is None else dict(context),
         "timeout": timeout,
-        "tools": None if tools is None else list(tools),
+        # The letters of "data.*" would include "*", so a string is left for the service to refuse.
+        "tools": tools if tools is None or isinstance(tools, str) else list(tools),
     }
     return json.dumps(fields, separators=(",", ":")).encode()
 

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
@@ -13,6 +13,9 @@ from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.refusal import Refusal
 from homeiq_executor.schemas import ExecuteReply
 from homeiq_executor.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from homeiq_executor.client import Client
 
 EXIT_FAILED, EXIT_REFUSED, EXIT_UNKNOWN = 1, 2, 4
 _REFUSED_INPUT = (400, 413, 422)
@@ -71,10 +74,15 @@ def _read_code(file: Path | None) -> str:
 
 
 def _read_context(file: Path) -> dict[str, Any]:
+    from homeiq_executor.execution.intake import parse_json
+
     try:
-        context = json.loads(textfiles.read_text(file))
-    except (ValueError, RecursionError) as error:
-        raise SetupError(f"{file} is not JSON: {error}") from None
+        context, _ = parse_json(textfiles.read_text(file).encode(), context_at_depth=0)
+    except Refusal as refusal:
+        detail = refusal.detail
+        raise SetupError(
+            f"{file}: {detail[0]['msg'] if isinstance(detail, list) else detail}"
+        ) from None
     if not isinstance(context, dict):
         raise SetupError(f'{file} must hold a JSON object, such as {{"rows": [1, 2]}}')
     return context
@@ -87,11 +95,13 @@ def _run_here(fields: dict[str, Any]) -> ExecuteReply:
 
 
 def _run_remotely(url: str, fields: dict[str, Any]) -> ExecuteReply:
-    from homeiq_executor.client import Client, NotRun, OutcomeUnknown
+    from homeiq_executor.client import NotRun, OutcomeUnknown
 
     settings = load_settings()
+    # A request may wait for a turn, then for a sandbox, and then run.
+    patience = 2 * settings.queue_timeout + settings.execution_timeout + 30
     try:
-        with Client(url, client_token(settings)) as client:
+        with connect(url, settings, patience) as client:
             return client.execute(**fields)
     except NotRun as error:
         if error.status in _REFUSED_INPUT:
@@ -101,10 +111,15 @@ def _run_remotely(url: str, fields: dict[str, Any]) -> ExecuteReply:
         raise Refusal(500, error.detail) from None
 
 
-def client_token(settings: Settings) -> str:
+def connect(url: str, settings: Settings, timeout: float) -> "Client":
+    from homeiq_executor.client import Client
+
     if settings.executor_api_token is None:
         raise SetupError("Set EXECUTOR_API_TOKEN to the service's token.")
-    return settings.executor_api_token.get_secret_value()
+    try:
+        return Client(url, settings.executor_api_token.get_secret_value(), timeout=timeout)
+    except ValueError as error:
+        raise SetupError(str(error)) from None
 
 
 def _show(reply: ExecuteReply) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from homeiq_executor.commands.run import client_token
+from homeiq_executor.commands.run import connect
 from homeiq_executor.errors import SetupError
 from homeiq_executor.schemas import Health, Percentiles, PoolReport
 from homeiq_executor.settings import load_settings
@@ -35,12 +35,12 @@ def status(
     """
     from rich.console import Console
 
-    from homeiq_executor.client import Client, ExecutorError
+    from homeiq_executor.client import ExecutorError
 
     if watch and as_json:
         raise typer.BadParameter("give --watch or --json, not both")
     settings = load_settings()
-    with Client(url or settings.own_url, client_token(settings), timeout=_REPLY_SECONDS) as client:
+    with connect(url or settings.own_url, settings, _REPLY_SECONDS) as client:
         try:
             if watch:
                 with contextlib.suppress(KeyboardInterrupt):
