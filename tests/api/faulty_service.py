@@ -1,0 +1,32 @@
+"""`homeiq-executor serve`, with faults that a test turns on by making a file in its folder."""
+
+from pathlib import Path
+
+from homeiq_executor import cli
+from homeiq_executor.api import execute
+from homeiq_executor.sandbox.base import StartError
+from homeiq_executor.sandbox.local import LocalBackend
+
+CAUSE = "a cause that names /srv/private"
+
+
+def main():
+    real_start, real_read, usual_wait = LocalBackend.start, execute.read_body, execute._BODY_SECONDS
+
+    async def start(backend):
+        if Path("no-sandboxes").exists():
+            raise StartError(f"[bold]{CAUSE}")
+        return await real_start(backend)
+
+    async def read_body(request):
+        if Path("bug").exists():
+            raise RuntimeError(CAUSE)
+        execute._BODY_SECONDS = 0.05 if Path("impatient").exists() else usual_wait
+        return await real_read(request)
+
+    LocalBackend.start, execute.read_body = start, read_body
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()
