@@ -10,7 +10,8 @@ from tests.api.stub import HANG_UP, answering
 def test_files_as_windows_saves_them_run_in_a_sandbox_of_their_own(command, tmp_path):
     (tmp_path / "code.py").write_text("print(room, end='')\r\nwatts * 2\r\n", "utf-8-sig")
     (tmp_path / "context.json").write_text('{"room": "Küche",\r\n"watts": 21}', "utf-16")
-    done = command("run", "code.py", "--context", "context.json", EXECUTOR_API_TOKEN="")
+    settings = {"EXECUTOR_API_TOKEN": "", "PYTHONIOENCODING": "ascii"}
+    done = command("run", "code.py", "--context", "context.json", **settings)
     assert done == (0, "Küche\n42\n", "")
 
 

@@ -1,5 +1,6 @@
 """homeiq-executor run"""
 
+import io
 import json
 import sys
 from pathlib import Path
@@ -58,6 +59,8 @@ def run(
         if refusal.status in _REFUSED_INPUT:
             _stop(refusal.detail, EXIT_REFUSED, as_json=as_json)
         _stop(refusal.detail, EXIT_UNKNOWN, as_json=as_json)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # The code has run: no locale may lose its output.
     if as_json:
         print(reply.model_dump_json(indent=2))
     else:
