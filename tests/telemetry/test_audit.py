@@ -4,12 +4,12 @@ import hashlib
 import json
 import os
 import resource
-import socket
 import subprocess
 from datetime import UTC, datetime
 
 import pytest
 
+from tests.api.raw import begun
 from tests.support.service import COMMAND, PATIENCE, TOKEN, Service, environment, eventually
 
 
@@ -81,6 +81,12 @@ raise ValueError("raised-" + pin)
         assert TOKEN not in text
 
 
+def test_a_token_in_a_malformed_header_stays_out_of_the_log(service):
+    with begun(service, "Content-Length: 0", token=f"{TOKEN}\r") as connection:  # From a CRLF file
+        assert b" 400 " in connection.recv(100)
+    assert TOKEN not in service.log
+
+
 @pytest.mark.parametrize(("body", "status"), [(b'{"code": "import os"}', 400), (b"{", 422)])
 def test_a_refusal_is_audited(service, audited, body, status):
     entry = audited(service.http.post("/execute", content=body).headers["X-Request-ID"])
@@ -89,10 +95,7 @@ def test_a_refusal_is_audited(service, audited, body, status):
 
 def test_a_caller_who_hangs_up_is_audited(service, audited):
     body = b'{"code": "import time; time.sleep(600)"}'
-    head = f"POST /execute HTTP/1.1\r\nHost: x\r\nX-Executor-Token: {TOKEN}\r\n"
-    head += f"X-Request-ID: hung-up\r\nContent-Length: {len(body)}\r\n\r\n"
-    with socket.create_connection(("127.0.0.1", service.port)) as connection:
-        connection.sendall(head.encode() + body)
+    with begun(service, f"X-Request-ID: hung-up\r\nContent-Length: {len(body)}", body):
         service.wait_for_pool(busy=1)
     entry = audited("hung-up")
     assert (entry["status"], entry["outcome"], entry["code_bytes"]) == (None, "abandoned", 28)

@@ -1,6 +1,9 @@
 """Receives the record of each finished request."""
 
+import logging
 from collections import deque
+
+from aiohttp.http import HttpProcessingError
 
 from homeiq_executor.execution.record import Record
 from homeiq_executor.settings import Settings
@@ -11,12 +14,18 @@ from homeiq_executor.telemetry.metrics import Metrics
 RECENT_RUNS = 60
 
 
+def _is_our_fault(entry: logging.LogRecord) -> bool:
+    """aiohttp would log each malformed request and quote its bad header, which may be a token."""
+    return not (entry.exc_info and isinstance(entry.exc_info[1], HttpProcessingError))
+
+
 class Telemetry:
     def __init__(self, settings: Settings) -> None:
         """Opens the audit log, or raises `SetupError`. It starts no thread."""
         self.audit = AuditLog(open_destination(settings.audit_log))
         self.metrics = Metrics()
         self.recent: deque[Record] = deque(maxlen=RECENT_RUNS)  # Oldest first
+        logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
     def observe(self, record: Record) -> None:
         # Probes, scrapes and the status page come every few seconds, and can run nothing.
