@@ -70,7 +70,8 @@ def census(service):
         for link in Path(f"/proc/{pid}/fd").iterdir()
     ]
     tcp = {f"socket:[{line.split()[9]}]" for line in Path("/proc/net/tcp").read_text().splitlines()}
-    files = [path.lstat() for path in sandboxes.footprint(service)[0].rglob("*")]
+    folders = [service.folder, *sandboxes.footprint(service)[:1]]
+    files = [path.lstat() for top in folders for path in top.rglob("*")]
     return {
         "processes": len(processes),
         "descriptors": sum(target not in tcp for target in targets),

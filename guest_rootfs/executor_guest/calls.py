@@ -9,6 +9,7 @@ from typing import Any, cast
 from executor_guest import results, wire
 from executor_guest.channel import Channel
 from executor_guest.limits import Limits
+from executor_guest.refusals import refusing
 
 _Receiver = Callable[[wire.Message], None]
 
@@ -28,6 +29,8 @@ class Calls:
         self._made = 0
         self._backlog: deque[tuple[int, str, bytes, _Receiver]] = deque()
         self._open: dict[int, _Receiver] = {}
+
+    __reduce_ex__ = refusing("Copying a tool is not allowed: use the tool itself")
 
     def call(self, name: str, arguments: dict[str, object]) -> object:
         answers: list[wire.Message] = []

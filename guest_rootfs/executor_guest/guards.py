@@ -1,5 +1,8 @@
 """The run-time guards on attributes. Every route that takes a name ends in one of these."""
 
+# Code can read a guard's annotations. As text, they hold no class, such as the true `type`.
+from __future__ import annotations
+
 import functools
 import string
 import types

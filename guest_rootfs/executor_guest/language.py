@@ -57,7 +57,7 @@ class Language:
         context = run["context"]
         tool_modules = {name: tool_module(calls, name) for name in run["tool_modules"]}
         importer = modules.Importer(self._catalogue, imports, tool_modules)
-        program = compile_program(run["code"], importer.allowed, context)
+        program = compile_program(run["code"], importer.allowed)
         own: set[type] = set()
         # dataclasses, enum and typing look a class's module up by its name.
         variables = vars(main := ModuleType("__main__"))

@@ -98,12 +98,12 @@ class Importer:
         name: str,
         _globals: object = None,
         _locals: object = None,
-        fromlist: tuple[str, ...] | list[str] | None = None,
+        fromlist: tuple[str, ...] | None = None,
         level: int = 0,
     ) -> ModuleType | None:
-        if isinstance(fromlist, list):
-            # No statement passes a list. This is C code, such as strptime, importing its helper,
-            # which it then takes from sys.modules.
+        if fromlist is not None and not fromlist:
+            # No statement asks for no names. This is C code, such as strptime, importing its
+            # helper, which it then takes from sys.modules.
             importlib.import_module(name)
             return None
         if level:
@@ -157,6 +157,11 @@ def _explain_missing(module: str) -> Callable[[str], object]:
 
 
 def _attrgetter(attribute: str, /, *more: str) -> Callable[[Any], Any]:
+    # A bare function would bind to instances of a class that keeps it. The original does not.
+    return staticmethod(_getter(attribute, *more))
+
+
+def _getter(attribute: str, *more: str) -> Callable[[Any], Any]:
     native = operator.attrgetter(attribute, *more)
     paths = [str.split(dotted, ".") for dotted in (attribute, *more)]
     if all(type(dotted) is str for dotted in (attribute, *more)) and all(
@@ -175,7 +180,7 @@ def _attrgetter(attribute: str, /, *more: str) -> Callable[[Any], Any]:
 
 
 def _methodcaller(name: str, /, *args: object, **kwargs: object) -> Callable[[Any], Any]:
-    return lambda owner: guards.guarded_getattr(owner, name)(*args, **kwargs)
+    return staticmethod(lambda owner: guards.guarded_getattr(owner, name)(*args, **kwargs))
 
 
 def _get_origin(hint: object) -> object:

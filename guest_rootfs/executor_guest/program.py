@@ -28,13 +28,13 @@ class Program:
         return variables.get("result") if self.assigns_result else None
 
 
-def compile_program(source: str, imports: Collection[str], given: Collection[str]) -> Program:
-    """`given` names the variables that the context sets. Raises `Rejected` or `SyntaxError`."""
+def compile_program(source: str, imports: Collection[str]) -> Program:
+    """Raises `Rejected` or `SyntaxError`."""
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(limit + 8 * MAX_DEPTH)
     try:
         tree = Policy(imports).visit(ast.parse(source, rules.FILENAME))
-        assigns_result = "result" not in given or _assigns_result(tree, at_module_scope=True)
+        assigns_result = "result" in source and _assigns_result(tree, at_module_scope=True)
         _record_underscore(tree, at_module_scope=True)
         if tree.body and isinstance(last := tree.body[-1], ast.Expr):
             tree.body[-1] = _assignment("_last_", last.value, last)

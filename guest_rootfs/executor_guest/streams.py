@@ -47,7 +47,7 @@ def gathering_print(stdout: Stream) -> Callable[..., None]:
             stdout.flush()
 
     gathered.__name__ = gathered.__qualname__ = "print"
-    return gathered
+    return staticmethod(gathered)  # Like the builtin, it must not bind when a class keeps it.
 
 
 def show_warning(

@@ -115,13 +115,14 @@ DURING_THE_RUN = {
     "inherited-private": "import asyncio\nclass Q(asyncio.Queue): pass\nq = Q()\nq._get_loop",
     "private-by-super": "import asyncio\nclass Q(asyncio.Queue): pass\nsuper(Q, Q())._get_loop",
     "private-by-alias": "import asyncio\nasyncio.Queue[int]._get_loop",
+    "tool-internals-by-copy": "import copy\ncopy.deepcopy(tools, {})",
     "tool-internals": "tools._calls",
 }
 
 # These end in Python's own error, or in nothing of use.
 HARMLESS = {
     "patching-a-library": "import string\nstring.Formatter.get_field = None",
-    "native-attrgetter": "import operator\ntype(operator.attrgetter('x'))('__class__')",
+    "native-attrgetter": "import operator\ntype(operator.attrgetter('x'))('__class__')(1)",
     "renamed-module": "import math\nmath.__name__ = 'os'\nfrom math import path",
     "class-dict-by-wraps": (
         "import functools\nclass A: pass\nfunctools.wraps(object)(A()).__getattribute__('x')"

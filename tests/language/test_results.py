@@ -16,6 +16,7 @@ pytestmark = pytest.mark.both
         ("def f():\n    _ = 1\nf()\nresult = 4\nNone", None, 4),
         ("def f():\n    global _\n    _ = 3\nf()", None, 3),
         ("print(result)", {"result": 1, "_": 2}, None),
+        ("def result(): pass", None, None),
         ("result += 1", {"result": 1}, 2),
         ("result = 8\nexit()", None, 8),
         ("import asyncio\nawait asyncio.sleep(0, 6)", None, 6),

@@ -52,6 +52,8 @@ FORBIDDEN_CALLABLES = [
     *(sys.modules["io"].FileIO, sys.modules["socket"].socket, sys.modules["subprocess"].Popen),
 ]
 ATOMS = (str, bytes, int, float, complex, bool, type(None))
+# Methods and aliases answer to these without listing them.
+FORWARDED = ("__annotations__", "__wrapped__", "format", "mro")
 MAX_STEPS = 7
 
 
@@ -87,7 +89,7 @@ def neighbours(value):
         yield from ((f"[{key!r}]", item) for key, item in list(value.items()))
     elif type(value) in (list, tuple, set, frozenset):
         yield from (("[...]", item) for item in value)
-    for name in {*dir(value), *dir(type(value))}:
+    for name in {*dir(value), *dir(type(value)), *FORWARDED}:
         try:
             yield f".{name}", guards.guarded_getattr(value, name)
         except (PolicyError, Exception):

@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+import shutil
 import signal
-import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -23,8 +24,16 @@ SETTINGS = {
 
 
 @pytest.fixture(scope="module")
-def shared(isolation):
-    with Service(isolation, **SETTINGS) as service:
+def programs(tmp_path_factory):
+    """The service finds bubblewrap here, where a test can take it away."""
+    folder = tmp_path_factory.mktemp("programs")
+    (folder / "bwrap").symlink_to(shutil.which("bwrap") or "absent")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def shared(isolation, programs):
+    with Service(isolation, PATH=programs, **SETTINGS) as service:
         yield service
 
 
@@ -122,13 +131,12 @@ def test_hanging_up_frees_the_place_in_the_queue_and_the_sandbox(victim):
     assert pool["hits"] == hits + 1, "the request that left the queue must not run"
 
 
-def test_health_follows_a_backend_that_cannot_start_sandboxes(victim):
-    (staged,) = sandboxes.footprint(victim)
-    (staged / "agent").rename(staged / "away")
+def test_health_follows_a_backend_that_cannot_start_sandboxes(victim, programs):
+    (programs / "bwrap").rename(programs / "away")
     kill_sandboxes(victim)
     eventually(lambda: health(victim)[0] == 503)
     assert_says_that_nothing_can_run(victim)
-    (staged / "away").rename(staged / "agent")
+    (programs / "away").rename(programs / "bwrap")
 
 
 @pytest.mark.microvm
@@ -180,7 +188,7 @@ def test_killed_controller_leaves_no_orphan_and_spares_another_instance(victim, 
         processes, folders = proctree.descendants(doomed.process.pid), sandboxes.footprint(doomed)
         doomed.stop(signal.SIGKILL)
         eventually(lambda: not any(map(proctree.alive, processes)), "the orphans' end")
-        assert isolation == "local" or not any(folder.exists() for folder in folders)
+        assert not any(folder.exists() for folder in folders)
     assert sandboxes.pids(victim) == neighbours
     assert victim.value("1") == 1
 
@@ -202,6 +210,5 @@ def test_after_fifty_runs_sigterm_lets_the_last_finish_and_leaves_nothing(isolat
         assert read_reply(running)[1]["return_value"] == "finished"
         assert service.process.wait() == 0
         assert [pid for pid in processes if proctree.status(pid)] == []
-        assert folders
         assert [folder for folder in folders if folder.exists()] == []
-        assert str(folders[0]) not in subprocess.check_output("mount", text=True)
+        assert not any(f"{folder}/" in Path("/proc/mounts").read_text() for folder in folders)

@@ -46,7 +46,7 @@ def instance_number(service):
 def footprint(service):
     """The folders that are this service's alone, and must go when it does."""
     if service.isolation == "local":
-        return list(service.folder.glob("homeiq-executor-*"))
+        return []
     number = instance_number(service)
     return [STATE / str(number), Path(f"/sys/fs/cgroup/homeiq-executor-{number}")]
 

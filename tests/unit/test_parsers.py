@@ -118,7 +118,7 @@ def test_validator_refuses_clearly_or_passes_what_the_guest_can_compile(code):
     except validator.Rejected as rejection:
         detail = rejection.detail
     else:
-        assert compile_program(source, rules.ALLOWED_IMPORTS, ()).code
+        assert compile_program(source, rules.ALLOWED_IMPORTS).code
         return
     assert detail.encode().startswith(
         (b"Code ", b"Use of ", b"Attribute ", b"Import of ", b"Relative ")
@@ -143,7 +143,7 @@ def test_wrapping_changes_neither_the_program_nor_its_lines(seed, margin, newlin
 @pytest.mark.parametrize("name", sorted(set(test_policy.BEFORE_THE_RUN) - {"three-argument-type"}))
 def test_policy_refuses_with_the_validator_gone(name):
     with pytest.raises(validator.Rejected):
-        compile_program(test_policy.BEFORE_THE_RUN[name], rules.ALLOWED_IMPORTS, ())
+        compile_program(test_policy.BEFORE_THE_RUN[name], rules.ALLOWED_IMPORTS)
 
 
 @given(

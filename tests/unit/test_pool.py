@@ -61,7 +61,6 @@ class World:
             target=target,
             capacity=self.capacity,
             parallel_starts=PARALLEL,
-            give_way=0.01,
         )
         self.loop.call_soon(self.pool.fill)
 

@@ -23,8 +23,6 @@ from homeiq_executor.settings import Settings
 from homeiq_executor.tools.broker import Broker
 from homeiq_executor.tools.callers import OPERATOR, Caller
 
-_GIVE_WAY_SECONDS = 0.01
-
 
 class Executor:
     def __init__(self, settings: Settings, backend: Backend, broker: Broker) -> None:
@@ -46,7 +44,6 @@ class Executor:
             target=settings.pool_size,
             capacity=settings.max_sandboxes,
             parallel_starts=min(2, len(os.sched_getaffinity(0))),
-            give_way=_GIVE_WAY_SECONDS,
         )
 
     @contextlib.asynccontextmanager

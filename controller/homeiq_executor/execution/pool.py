@@ -27,10 +27,18 @@ _BACKOFF_SECONDS = (0.1, 10.0)
 # A waiting sandbox is replaced after this long, which bounds the drift of its clock.
 _MAX_IDLE_SECONDS = 600.0
 _MAX_CLOCK_STEP_SECONDS = 0.5
+# Unless someone waits, a refill gives way to a short run, and a teardown to its reply. Each holds
+# back for a share of the time that a start takes, which is the measure of this host's speed.
+_REFILL_GIVES_WAY, _TEARDOWN_GIVES_WAY = 0.5, 0.03
+_LONGEST_START_SECONDS = 2.0
 
 
 class Unavailable(Exception):
     """No sandbox can be made."""
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()
 
 
 def _clock_offset() -> float:
@@ -41,7 +49,7 @@ def _clock_offset() -> float:
 class Slot:
     id: int
     state: SandboxState = "starting"
-    born: float = field(default_factory=time.monotonic)
+    born: float = field(default_factory=_now)
     clock_offset: float = field(default_factory=_clock_offset)
     spent: asyncio.Event = field(default_factory=asyncio.Event)
     sandbox: Sandbox = field(init=False)
@@ -56,15 +64,13 @@ class Pool:
         target: int,
         capacity: int,
         parallel_starts: int,
-        give_way: float,
     ) -> None:
-        """For `give_way` seconds, teardown and refill hold back so that a reply can leave."""
         self._start = start
         self._rehearse = rehearse
         self.target = target
         self._capacity = capacity
         self._parallel_starts = parallel_starts
-        self._give_way = give_way
+        self._last_start_seconds = 0.0
         self._ids = itertools.count(1)
         self._slots: dict[Slot, asyncio.Task[None]] = {}
         self._waiters: deque[asyncio.Future[Slot | None]] = deque()
@@ -84,7 +90,7 @@ class Pool:
         return sum(slot.state == state for slot in self._slots)
 
     def views(self) -> list[SandboxView]:
-        now = time.monotonic()
+        now = _now()
         return [
             SandboxView(id=slot.id, state=slot.state, age_seconds=round(now - slot.born, 3))
             for slot in self._slots
@@ -99,7 +105,7 @@ class Pool:
             if slot.state == "ready" and self._is_fit(slot):
                 slot.state = "busy"
                 self.hits += 1
-                self._hold_back(10 * self._give_way)
+                self._hold_back(_REFILL_GIVES_WAY * self._last_start_seconds)
                 return slot, True
         if not self.can_serve:
             raise Unavailable
@@ -113,9 +119,8 @@ class Pool:
             yield slot.sandbox
         finally:
             slot.state = "stopping"
-            asyncio.get_running_loop().call_later(
-                0 if self._waiters else self._give_way, slot.spent.set
-            )
+            delay = 0 if self._waiters else _TEARDOWN_GIVES_WAY * self._last_start_seconds
+            asyncio.get_running_loop().call_later(delay, slot.spent.set)
 
     async def close(self) -> None:
         self._closed = True
@@ -195,7 +200,9 @@ class Pool:
     def _offer(self, slot: Slot) -> None:
         if not slot.sandbox.link.alive:
             raise StartError("A sandbox died as it became ready")
-        self.restore_times.add(time.monotonic() - slot.born)
+        seconds = _now() - slot.born
+        self.restore_times.add(seconds)
+        self._last_start_seconds = min(seconds, _LONGEST_START_SECONDS)
         self.failures_in_a_row, self.was_ready = 0, True
         slot.state = "ready"
         slot.sandbox.link.on_end(lambda: self._lost(slot))
@@ -203,7 +210,7 @@ class Pool:
             if not (waiter := self._waiters.popleft()).done():
                 slot.state = "busy"
                 waiter.set_result(slot)
-                self._hold_back(10 * self._give_way)
+                self._hold_back(_REFILL_GIVES_WAY * self._last_start_seconds)
         self._balance()
 
     async def _until_spent(self, slot: Slot) -> None:

@@ -1,7 +1,9 @@
 """The files that make up the guest agent, wherever this release is installed."""
 
 import importlib.util
+import marshal
 import shutil
+import zipfile
 from pathlib import Path
 
 ENTRY = "from executor_guest.init import main; main()"
@@ -10,6 +12,17 @@ ENTRY = "from executor_guest.init import main; main()"
 def packages() -> list[Path]:
     specs = [importlib.util.find_spec(name) for name in ("executor_guest", "RestrictedPython")]
     return [Path(spec.origin).parent for spec in specs if spec and spec.origin]
+
+
+def write_archive(file: str) -> None:
+    """Write the agent as a zip file of bytecode, for this very Python to import."""
+    header = importlib.util.MAGIC_NUMBER + bytes(12)  # No flags, and no source to compare with
+    with zipfile.ZipFile(file, "w") as archive:
+        for package in packages():
+            for source in package.rglob("*.py"):
+                name = str(source.relative_to(package.parent))
+                code = compile(source.read_bytes(), name, "exec", dont_inherit=True)
+                archive.writestr(f"{name}c", header + marshal.dumps(code))
 
 
 def copy_to(folder: Path, sources: list[Path]) -> None:

@@ -1,7 +1,6 @@
 """The `local` backend: the same agent in bubblewrap's namespaces, sharing the host's kernel."""
 
 import asyncio
-import compileall
 import contextlib
 import json
 import os
@@ -12,7 +11,6 @@ import socket
 import subprocess
 import sys
 import sysconfig
-import tempfile
 from pathlib import Path
 
 from executor_guest.wire import ProtocolError
@@ -24,7 +22,7 @@ from homeiq_executor.sandbox.link import Link, max_frame_bytes
 from homeiq_executor.schemas import Isolation
 from homeiq_executor.settings import Settings
 
-_AGENT = "/agent"
+_AGENT = "/agent.zip"
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/share/zoneinfo", "/etc/ld.so.cache")
 _NO_NAMESPACES = (
     "If bubblewrap may not make namespaces here, allow unprivileged user namespaces, or run as root"
@@ -35,11 +33,11 @@ class LocalBackend:
     isolation: Isolation = "process"
     snapshot_age = None
 
-    def __init__(self, settings: Settings, agent_packages: list[Path] | None = None) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._agent_packages = agent_packages or agent.packages()
         self._resources = contextlib.ExitStack()
         self._command: list[str] = []
+        self._archive = ""
         self.versions = {"python": platform.python_version()}
 
     async def open(self) -> None:
@@ -48,19 +46,20 @@ class LocalBackend:
             raise SetupError(
                 "ISOLATION=local needs bubblewrap. Run: sudo apt-get install bubblewrap"
             )
-        # A compiled copy: the checkout may be unreadable to the worker, and has no bytecode.
-        temporary = tempfile.TemporaryDirectory(prefix="homeiq-executor-")
-        staged = Path(self._resources.enter_context(temporary)) / "agent"
-        agent.copy_to(staged, self._agent_packages)
-        staged.chmod(0o755)
-        compileall.compile_dir(staged, ddir=_AGENT, quiet=1)
-        self._command = [bwrap, *_isolation_options(), *_view_of_host(staged)]
+        # A compiled copy in memory: the checkout may be closed to the worker, and has no bytecode.
+        descriptor = os.memfd_create("agent")
+        self._resources.callback(os.close, descriptor)
+        self._archive = f"/proc/self/fd/{descriptor}"
+        agent.write_archive(self._archive)
+        self._command = [bwrap, *_isolation_options(), *_view_of_host()]
 
     async def start(self) -> "LocalSandbox":
         sandbox = LocalSandbox()
         try:
             async with asyncio.timeout(self._settings.start_timeout):
-                await sandbox.start(self._command, max_frame_bytes(self._settings.guest_limits))
+                await sandbox.start(
+                    self._command, self._archive, max_frame_bytes(self._settings.guest_limits)
+                )
         except BaseException as error:
             cause = sandbox.explain(error)
             await sandbox.destroy()
@@ -80,11 +79,11 @@ class LocalSandbox:
         self._resources = contextlib.AsyncExitStack()
         self._console: Console | None = None
 
-    async def start(self, command: list[str], max_frame: int) -> None:
+    async def start(self, command: list[str], archive: str, max_frame: int) -> None:
         ours, theirs = socket.socketpair()
         self._resources.enter_context(ours)
-        with theirs:
-            self._spawn(command, theirs.fileno())
+        with theirs, open(archive, "rb") as code:
+            self._spawn(command, theirs.fileno(), code.fileno())
         self.link = await Link.over(ours, max_frame)
         self._resources.callback(self.link.close)
         await self.link.greet()
@@ -97,7 +96,7 @@ class LocalSandbox:
     async def destroy(self) -> None:
         await self._resources.aclose()
 
-    def _spawn(self, command: list[str], channel: int) -> None:
+    def _spawn(self, command: list[str], channel: int, code: int) -> None:
         report, reporter = socket.socketpair()
         self._resources.enter_context(report)
         console, console_end = os.pipe()
@@ -105,14 +104,15 @@ class LocalSandbox:
         self._resources.callback(self._console.close)
         entry = f"import sys; sys.path.append({_AGENT!r}); {agent.ENTRY}"
         python = [_interpreter(), "-ISB", "-X", "utf8", "-c", entry, str(channel)]
+        contents = ["--perms", "0444", "--file", str(code), _AGENT, "--remount-ro", "/"]
         with reporter, open(console_end, "wb") as output:
             process = subprocess.Popen(
-                [*command, "--info-fd", str(reporter.fileno()), *python],
+                [*command, *contents, "--info-fd", str(reporter.fileno()), *python],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 env={},
-                pass_fds=(channel, reporter.fileno()),
+                pass_fds=(channel, code, reporter.fileno()),
                 start_new_session=True,
             )
         self._resources.push_async_callback(_end, process, report)
@@ -154,8 +154,8 @@ def _isolation_options() -> list[str]:
     return options.split()
 
 
-def _view_of_host(staged: Path) -> list[str]:
-    """Shared libraries, this Python, time zones and the agent, all read-only."""
+def _view_of_host() -> list[str]:
+    """Shared libraries, this Python and time zones, all read-only."""
     python = [_interpreter(), sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib"]
     options = []
     for path in dict.fromkeys([*_SYSTEM, *python]):
@@ -163,4 +163,4 @@ def _view_of_host(staged: Path) -> list[str]:
             for parent in reversed(Path(path).parents[:-1]):  # Not as closed as a home folder is.
                 options += ["--dir", str(parent)]
             options += ["--ro-bind", path, path]
-    return [*options, "--ro-bind", str(staged), _AGENT, "--proc", "/proc", "--remount-ro", "/"]
+    return [*options, "--proc", "/proc"]

@@ -92,7 +92,9 @@ class FirecrackerBackend:
         except BaseException as error:
             late = isinstance(error, TimeoutError)
             cause = (
-                f"did not answer in {seconds:g} s" if late else f"failed: {error or repr(error)}"
+                f"did not answer in {seconds:g} s"
+                if late
+                else f"failed: {str(error) or repr(error)}"
             )
             explanation = vm.explain(f"{subject} {cause}")
             await vm.destroy()
