@@ -1,0 +1,17 @@
+"""homeiq-executor doctor"""
+
+from typing import Annotated
+
+import typer
+
+from homeiq_executor.settings import load_settings
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object for each check.")]
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Check this host, down to booting a guest, which needs root. Exits with 1 if a check fails."""
+    from homeiq_executor.operations.doctor import examine
+    from homeiq_executor.operations.findings import report
+
+    raise typer.Exit(0 if report(examine(load_settings()), as_json=as_json) else 1)

@@ -1,0 +1,45 @@
+"""homeiq-executor verify"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from homeiq_executor.commands.doctor import AsJson
+from homeiq_executor.settings import load_settings
+
+
+def verify(
+    host: Annotated[
+        str | None, typer.Argument(help="As for ssh, with an optional :PORT. None: this host.")
+    ] = None,
+    ssh_config: Annotated[
+        Path | None, typer.Option("--ssh-config", "-F", help="In place of ~/.ssh/config.")
+    ] = None,
+    ask_password: Annotated[
+        bool, typer.Option("--ask-sudo-password", "-K", help="If sudo on the host wants one.")
+    ] = False,
+    self_test: Annotated[
+        bool, typer.Option("--self-test", help="Only run one snippet on this host's service.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check a deployed host as `doctor` does, then try auth, a run and the limits on its service.
+
+    Exit status: 0 all passed, 1 a check failed, 3 the host could not be reached.
+    """
+    from homeiq_executor.operations.findings import report
+    from homeiq_executor.operations.probes import Probes
+    from homeiq_executor.operations.verify import verify_here, verify_remotely
+
+    if host is None:
+        settings = load_settings()
+        findings = Probes(settings).self_test() if self_test else verify_here(settings)
+    elif self_test:
+        raise typer.BadParameter("--self-test is for this host alone")
+    else:
+        password = (
+            typer.prompt("sudo password", hide_input=True, err=True) if ask_password else None
+        )
+        findings = verify_remotely(host, ssh_config, password)
+    raise typer.Exit(0 if report(findings, as_json=as_json) else 1)
