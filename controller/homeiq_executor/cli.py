@@ -5,7 +5,7 @@ import sys
 import typer
 
 from homeiq_executor import __version__
-from homeiq_executor.commands import build, bundle, doctor, run, serve, verify
+from homeiq_executor.commands import build, bundle, doctor, run, serve, status, tools, verify
 from homeiq_executor.errors import SetupError
 
 EXIT_SETUP = 3
@@ -32,10 +32,12 @@ def main() -> None:
     )
     app.command()(serve.serve)
     app.command()(run.run)
+    app.command()(status.status)
     app.command()(build.build)
     app.command()(bundle.bundle)
     app.command()(doctor.doctor)
     app.command()(verify.verify)
+    app.add_typer(tools.app, name="tools")
     try:
         app(prog_name="homeiq-executor")
     except SetupError as error:

@@ -11,15 +11,10 @@ _SEE_THE_LOG = "See `journalctl -u 'homeiq-executor*'`."
 _RESTART = "The service may be running with other settings: deploy again, or restart it."
 
 
-def service_url(settings: Settings) -> str:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.service_host, settings.service_host)
-    return f"http://{f'[{host}]' if ':' in host else host}:{settings.service_port}"
-
-
 class Probes:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._url = service_url(settings)
+        self._url = settings.own_url
         self._token = settings.operator_token()
 
     def self_test(self) -> Iterator[Finding]:
