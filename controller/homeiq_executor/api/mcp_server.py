@@ -35,8 +35,11 @@ async def answer(request: web.Request, exchange: Exchange) -> web.Response:
         server, stateless=True, json_response=True, max_request_body_size=len(exchange.message)
     )
     asgi = _Asgi(request, exchange.message)
-    async with manager.run():
-        await manager.handle_request(asgi.scope, asgi.receive, asgi.send)
+    try:
+        async with manager.run():
+            await manager.handle_request(asgi.scope, asgi.receive, asgi.send)
+    finally:
+        await handlers.end_run()
     if handlers.failure:
         raise handlers.failure
     return web.Response(status=asgi.status, headers=asgi.headers, body=bytes(asgi.body))
@@ -76,7 +79,12 @@ class _Asgi:
 class _Handlers:
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
+        self._run: asyncio.Task[ExecuteReply] | None = None
         self.failure: Exception | None = None
+
+    async def end_run(self) -> None:
+        if self._run and self._run.cancel():
+            await asyncio.wait([self._run])
 
     async def list_tools(self, _context: object, _params: object) -> types.ListToolsResult:
         execute = types.Tool(
@@ -107,7 +115,10 @@ class _Handlers:
         try:
             if params.name == SEARCH:
                 return _result(self._exchange.search((params.arguments or {}).get("query")))
-            return _run_result(await self._exchange.execute())
+            # The SDK cancels a handler again at every await, which would cut the run's clean-up
+            # short and leave its tool calls open. So `end_run` cancels it instead, once.
+            self._run = asyncio.create_task(self._exchange.execute())
+            return _run_result(await asyncio.shield(self._run))
         except BadInput as problem:
             return _result(str(problem), failed=True)
         except Exception as error:

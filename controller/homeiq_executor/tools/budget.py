@@ -2,7 +2,7 @@
 
 from homeiq_executor.tools.failures import Refused
 
-_STEPS_PER_RUN = 200_000
+_STEPS_PER_RUN = 100_000
 
 
 class Budget:

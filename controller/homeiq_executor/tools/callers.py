@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+_MAX_GLOB_LENGTH = 256
+
 
 @dataclass(frozen=True)
 class Caller:
@@ -21,7 +23,7 @@ def covers(patterns: Iterable[str], name: str) -> bool:
 
 def _matches(pattern: str, name: str) -> bool:
     # Requests bring their own globs, and fnmatch would compile and cache each one.
-    if len(pattern) > 2 * len(name) + 1 or "*" not in pattern:
+    if len(pattern) > _MAX_GLOB_LENGTH or "*" not in pattern:
         return pattern == name
     first, *middle, last = pattern.split("*")
     position, end = len(first), len(name) - len(last)

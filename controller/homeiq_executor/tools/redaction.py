@@ -18,6 +18,7 @@ def _spellings(secret: str) -> set[str]:
     return {
         secret,
         escaped,
+        json.dumps(escaped)[1:-1],  # JSON quoted inside JSON, in an error's text
         escaped.replace("/", "\\/"),
         json.dumps(secret, ensure_ascii=False)[1:-1],
         repr(secret)[1:-1],

@@ -15,7 +15,7 @@ import yaml
 _UNQUOTED = "unquoted"
 _TAGS = (_UNQUOTED, *(f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map")))
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_MAX_VALUES = 200_000  # Aliases of aliases multiply.
+_MAX_VALUES = 50_000  # Aliases of aliases multiply.
 
 
 class YamlError(ValueError):
@@ -31,12 +31,21 @@ class _Composer(yaml.BaseLoader):
             return _UNQUOTED
         return super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
 
+    def scan_flow_scalar(self, style: Any) -> Any:
+        try:
+            token = super().scan_flow_scalar(style)
+            # JSON writes an emoji as two escapes, which PyYAML leaves apart.
+            token.value = token.value.encode("utf-16", "surrogatepass").decode("utf-16")
+        except (ValueError, OverflowError):
+            raise YamlError(self.line, "not YAML: an escape names no character") from None
+        return token
+
 
 class Document:
     def __init__(self, text: str) -> None:
         self._values = 0
         try:
-            self._root: yaml.Node | None = yaml.compose(text, _Composer)
+            self._root = _Composer(text).get_single_node()
             self.value = self._convert(self._root) if self._root else None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0

@@ -1,0 +1,65 @@
+"""Tools from inside a real sandbox, on one service that has a single turn and a single spare."""
+
+import pytest
+
+from tests.support.service import PATIENCE, Service
+from tests.tools import catalogue
+from tests.tools.files import documented, write
+from tests.tools.helpers import mcp_client, outcomes
+from tests.tools.house import ROWS
+
+pytestmark = pytest.mark.both
+
+SUMMARY = """
+import data
+rows = await data.query_device_history(entity_id=entity, start_time="a", end_time="b")
+{"rows": len(rows), "mean": sum(row["state"] for row in rows) / len(rows)}
+"""
+
+
+@pytest.fixture(scope="module")
+def narrow(isolation, house, tmp_path_factory):
+    content = {"tools": catalogue.everywhere(house)}
+    with Service(
+        isolation,
+        TOOLS_FILE=write(tmp_path_factory.mktemp("tools") / "tools.yaml", content),
+        ENABLE_MCP_NETWORK_TOOLS=True,
+        EXECUTION_TIMEOUT=PATIENCE,
+        MAX_CONCURRENT_EXECUTIONS=1,
+        POOL_SIZE=1,
+        **catalogue.SECRETS,
+    ) as service:
+        yield service
+
+
+async def test_ten_thousand_rows_become_a_short_summary_through_the_sdk_client(narrow, isolation):
+    async with mcp_client(f"{narrow.url}/mcp") as client:
+        arguments = {"code": SUMMARY, "context": {"entity": "sensor.power"}}
+        result = await client.call_tool("execute_python", arguments)
+    reply = result.structured_content
+    assert reply["return_value"] == {"rows": ROWS, "mean": 49.5}, reply
+    assert reply["isolation"] == {"firecracker": "microvm", "local": "process"}[isolation]
+    assert outcomes(reply) == ["ok"]
+    assert len(result.content[0].text) < 300
+
+
+def test_gather_runs_calls_together(narrow):
+    # The stand-in answers none of them until eight are waiting.
+    code = """
+import asyncio, house
+await asyncio.gather(*(house.do(action="together", tag=str(n)) for n in range(16)))
+"""
+    assert narrow.value(code) == [str(n) for n in range(16)]
+
+
+def test_python_tools_do_not_deadlock_a_full_pool(narrow):
+    code = f"""
+import asyncio, stats
+first = {documented("python", "python")}
+[first, *await asyncio.gather(stats.spread(values=[1]), stats.spread(values=[1, 3]))]
+"""
+    assert narrow.value(code) == [
+        {"mean": 5, "deviation": 2},
+        {"mean": 1, "deviation": 0},
+        {"mean": 2, "deviation": 1},
+    ]
