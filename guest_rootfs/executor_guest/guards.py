@@ -108,7 +108,7 @@ def _vetted(name: str, value: Any) -> Any:
     if name == "obj":  # An AttributeError keeps whatever object a library failed on.
         if kind in _NEVER_GIVEN or (kind is types.ModuleType and value.__spec__):
             refuse(rules.attribute_refusal(name))
-    elif kind in _NATIVE_METHODS and value.__name__ == name:
+    elif issubclass(kind, _NATIVE_METHODS) and value.__name__ == name:
         if name not in ("format", "format_map"):
             refuse(rules.attribute_refusal(name))
         guarded = guarded_format if name == "format" else guarded_format_map

@@ -6,7 +6,7 @@ import operator
 import sys
 import typing
 from collections.abc import Callable, Collection, Iterator, Mapping
-from types import MappingProxyType, ModuleType
+from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 from executor_guest import guards, rules
@@ -69,6 +69,9 @@ def load_catalogue() -> Catalogue:
     catalogue["contextlib"].update(
         redirect_stdout=_redirector("stdout"), redirect_stderr=_redirector("stderr")
     )
+    for function in catalogue["typing"].values():  # A few of these are annotated with `type`.
+        hints = function.__annotations__ if isinstance(function, FunctionType) else {}
+        hints.update({name: guards.guarded_type for name in hints if hints[name] is type})
     return catalogue
 
 

@@ -147,7 +147,7 @@ def test_guards_refuse(service, name):
 
 
 @pytest.mark.microvm
-@pytest.mark.parametrize("name", list(DURING_THE_RUN)[::5])
+@pytest.mark.parametrize("name", [*list(DURING_THE_RUN)[::5], "task-stack"])
 def test_guards_refuse_in_a_microvm(service, name):
     assert service.run(DURING_THE_RUN[name])["error_kind"] == "policy"
 

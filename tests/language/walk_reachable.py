@@ -77,6 +77,8 @@ def forbidden(value):
         return True
     if isinstance(value, types.FrameType | types.CodeType | types.CellType):
         return True
+    if isinstance(value, types.BuiltinMethodType) and value.__name__ in ("mro", "get_stack"):
+        return True
     module = getattr(value, "__module__", None) if callable(value) else None
     return module in ("posix", "os", "sys", "_socket", "_ctypes", "_thread", "importlib") or any(
         value is other for other in FORBIDDEN_CALLABLES

@@ -38,7 +38,7 @@ def launcher_socket(settings: Settings) -> Iterator[Path]:
         report = json.loads(line or '{"error": "The launcher ended before it listened."}')
         if "error" in report:
             raise SetupError(report["error"])
-        _become(report["uid"])
+        become(report["uid"])
         yield Path(report["socket"])
 
 
@@ -53,7 +53,7 @@ def _launcher_command(settings: Settings) -> list[str]:
     ]
 
 
-def _become(uid: int) -> None:
+def become(uid: int) -> None:
     _keep_importable()
     os.setgroups([])
     os.setresgid(uid, uid, uid)
