@@ -6,17 +6,12 @@ from tests.support.service import COMMAND, PATIENCE, TOKEN, environment
 
 
 @pytest.fixture
-def program():
-    return COMMAND
-
-
-@pytest.fixture
-def command(program, tmp_path):
+def command(tmp_path):
     """Runs `homeiq-executor` in `tmp_path`, and gives its exit status, output and errors."""
 
     def run(*arguments, stdin=b"", **settings):
         done = subprocess.run(
-            [*program, *arguments],
+            [*COMMAND, *arguments],
             input=stdin,
             cwd=tmp_path,
             env=environment("local", **{"EXECUTOR_API_TOKEN": TOKEN, "COLUMNS": 200, **settings}),

@@ -3,18 +3,9 @@
 import json
 import signal
 import subprocess
-import sys
-
-import pytest
 
 from tests.api.stub import HANG_UP, answering, nobody_listening
-from tests.cli import status_launcher
-from tests.support.service import PATIENCE, TOKEN, environment, eventually
-
-
-@pytest.fixture
-def program():
-    return [sys.executable, status_launcher.__file__]
+from tests.support.service import COMMAND, PATIENCE, TOKEN, environment, eventually
 
 
 def altered(service, path, code=200, **changes):
@@ -59,11 +50,11 @@ def test_a_refused_token_ends_a_watch(command, service):
     assert (status, errors) == (3, "homeiq-executor: Invalid or missing executor token\n")
 
 
-def test_a_watch_outlasts_an_outage_and_ends_quietly_on_ctrl_c(program, service, tmp_path):
+def test_a_watch_outlasts_an_outage_and_ends_quietly_on_ctrl_c(service, tmp_path):
     answers = (HANG_UP, altered(service, "/health"), altered(service, "/pool"), HANG_UP)
     with answering(*answers) as (url, _), (screen := tmp_path / "screen").open("w") as output:
         watch = subprocess.Popen(
-            [*program, "status", "--watch", "--url", url],
+            [*COMMAND, "status", "--watch", "--url", url],
             env=environment("local", EXECUTOR_API_TOKEN=TOKEN),
             cwd=tmp_path,
             stdout=output,
