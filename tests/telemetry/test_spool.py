@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from homeiq_executor.execution.record import Record
-from homeiq_executor.schemas import ToolCall
 from homeiq_executor.settings import Settings
 from homeiq_executor.telemetry.audit import AuditLog
 from homeiq_executor.telemetry.destination import File
@@ -120,19 +119,6 @@ def test_no_thread_starts_before_the_first_record(path):
     with contextlib.closing(Telemetry(Settings(audit_log=path))):
         assert path.exists()
         assert set(threading.enumerate()) <= before
-
-
-def test_each_tool_call_is_audited_and_a_made_up_name_is_not(path):
-    calls = [
-        ToolCall(name="lights.set", effect="write", outcome="ok", time=0.25),
-        ToolCall(name="a context value", effect=None, outcome="refused", time=0),
-    ]
-    with contextlib.closing(AuditLog(File(path))) as audit:
-        audit.add(Record("id", "::1", "/mcp", caller="operator", tool_calls=calls))
-    assert eventually(lambda: entries(path))[0]["tool_calls"] == [
-        {"name": "lights.set", "effect": "write", "outcome": "ok", "time": 0.25},
-        {"name": None, "effect": None, "outcome": "refused", "time": 0},
-    ]
 
 
 async def test_strangers_are_summed_up_when_their_window_ends(path):

@@ -53,8 +53,9 @@ async def envelope(request: web.Request, handler: Handler) -> web.StreamResponse
         raise
     finally:
         record.seconds = time.perf_counter() - began
+        observe, tools = request.app[TELEMETRY].observe, request.app[EXECUTOR].broker.tools
         # aiohttp writes the reply before it next yields to the loop, so this comes after.
-        asyncio.get_running_loop().call_soon(request.app[TELEMETRY].observe, record)
+        asyncio.get_running_loop().call_soon(observe, record, tools)
     record.status = response.status
     response.headers["X-Request-ID"] = record.request_id
     response.headers["Vary"] = "Origin"

@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from collections import Counter
+from collections.abc import Container
 from datetime import UTC, datetime
 
 from homeiq_executor.execution.record import Record
@@ -23,10 +24,10 @@ class AuditLog:
         self._strangers = 0
         self._unwritten: Counter[str] = Counter()
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record, declared_tools: Container[str] = ()) -> None:
         if record.caller is None and not self._has_room_for_stranger(record.source):
             return
-        self.spool.put(_request_line(record))
+        self.spool.put(_request_line(record, declared_tools))
 
     def close(self) -> None:
         self._end_window()
@@ -50,7 +51,7 @@ class AuditLog:
         self._strangers, self._unwritten = 0, Counter()
 
 
-def _request_line(record: Record) -> bytes:
+def _request_line(record: Record, declared_tools: Container[str]) -> bytes:
     return _line(
         "request",
         record.received,
@@ -68,13 +69,13 @@ def _request_line(record: Record) -> bytes:
             phase: round(seconds, 6)
             for phase, seconds in {"total": record.seconds, **record.phases}.items()
         },
-        tool_calls=[_tool_call(call) for call in record.tool_calls],
+        tool_calls=[_tool_call(call, declared_tools) for call in record.tool_calls],
     )
 
 
-def _tool_call(call: ToolCall) -> dict[str, object]:
+def _tool_call(call: ToolCall, declared_tools: Container[str]) -> dict[str, object]:
     # The name of a tool that does not exist is the code's own text, and could be a context value.
-    name = call.name if call.effect else None
+    name = call.name if call.name in declared_tools else None
     return {"name": name, "effect": call.effect, "outcome": call.outcome, "time": call.time}
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections import deque
+from collections.abc import Container
 
 from aiohttp.http import HttpProcessingError
 
@@ -27,10 +28,10 @@ class Telemetry:
         self.recent: deque[Record] = deque(maxlen=RECENT_RUNS)  # Oldest first
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
-    def observe(self, record: Record) -> None:
+    def observe(self, record: Record, declared_tools: Container[str]) -> None:
         # Probes, scrapes and the status page come every few seconds, and can run nothing.
         if (record.method == "POST" and record.route != "unmatched") or record.status == 401:
-            self.audit.add(record)
+            self.audit.add(record, declared_tools)
             if record.caller and record.verdict:
                 self.recent.append(record)
         self.metrics.add(record)
