@@ -24,6 +24,7 @@ _STRICT = {
         "count": {"type": "integer", "maximum": 9, "default": 3},
         "set": {"type": "array", "uniqueItems": True},
         "tree": {"$ref": "#/$defs/tree"},
+        "from": {"type": ["object", "null"], "properties": {"unit": {"const": "W"}}},
     },
 }
 

@@ -69,6 +69,15 @@ def test_get_tools_lists_a_tokens_grants_and_no_address_or_secret(tooled, house)
     assert tooled.http.get("/tools", headers={"X-Executor-Token": "other"}).status_code == 401
 
 
+def test_a_signature_follows_the_schema(tooled):
+    listed = {tool["name"]: tool["signature"] for tool in tooled.http.get("/tools").json()["tools"]}
+    assert listed["data.get_devices"] == "data.get_devices()"
+    assert listed["house.strict"] == (
+        "house.strict(*, name: str, count: int = 3, set: list[Any] = ..., tree: list[Any] = ..., "
+        "**more: {'from': {'unit': Literal['W']} | None})"
+    )
+
+
 def test_arguments_are_checked_before_anything_is_sent(tooled, house):
     bad = {
         "'name' is a required property": {},

@@ -107,6 +107,7 @@ def test_other_ways_to_save_the_file_read_the_same(check, saved):
         ("tools: [a]", "line 1: tools: it must be a mapping"),
         ("tools:\n\ta: 1", "line 2: not YAML"),
         ("tools: {}\n---\ntools: {}", "line 2: not YAML"),
+        ("tools:\xa0&a\n  a.b: {}", "no-break spaces"),
         ("tools: &a {a.b: *a}", "an alias holds itself"),
         ("tools:\n  a.b: {}\n  a.b: {}", "line 3: the key 'a.b' is already on line 2"),
         ("callers:\n  x: {token: !secret x}", "line 2: the tag !secret is not read"),

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.service import PATIENCE, TOKEN
+from tests.support.service import PATIENCE, TOKEN, Service
 from tests.tools.catalogue import ASSISTANT, DOORMAN, READER, WIDE
 from tests.tools.files import documented
 from tests.tools.helpers import audit_line, hanging_up, mcp_client, outcomes
@@ -131,6 +131,17 @@ def test_an_allowed_origin_passes_and_there_is_no_stream(tooled):
     origin = {"Origin": "http://localhost:8030"}
     assert tooled.http.post("/mcp", json=message("search_tools"), headers=origin).is_success
     assert tooled.http.get("/mcp").status_code == 405
+
+
+def test_a_run_that_waits_too_long_gets_the_429_of_execute():
+    settings = {"MAX_CONCURRENT_EXECUTIONS": 1, "POOL_SIZE": 1, "EXECUTION_TIMEOUT": PATIENCE}
+    with Service("local", QUEUE_TIMEOUT=0.05, **settings) as service:
+        service.wait_for_pool()
+        with hanging_up(service, "/execute", {"code": f"import time; time.sleep({PATIENCE})"}):
+            service.wait_for_pool(busy=1)
+            response = service.http.post("/mcp", json=message("execute_python", code="1"))
+    assert (response.status_code, response.headers["Retry-After"]) == (429, "1")
+    assert "QUEUE_TIMEOUT" in response.json()["error"]["message"]
 
 
 @pytest.mark.parametrize("version", ["2025-06-18", NEWER])

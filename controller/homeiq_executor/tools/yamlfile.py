@@ -50,6 +50,8 @@ class Document:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
             problem = ", ".join(filter(None, [error.context, error.problem]))
+            if "\N{NO-BREAK SPACE}" in text:
+                problem += "; the file holds no-break spaces, which YAML does not take for spaces"
             raise YamlError(line, f"not YAML: {problem}") from None
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position)
