@@ -22,7 +22,11 @@ from homeiq_executor.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_BOOT_ARGUMENTS = "console=ttyS0 quiet reboot=k panic=1 pci=off rootfstype=erofs init=/init"
+# Unless it trusts the CPU's generator, the template spins for entropy before Python can start.
+# Clones do not rely on that seed: each gets its own from the host.
+_BOOT_ARGUMENTS = (
+    "console=ttyS0 quiet reboot=k panic=1 pci=off random.trust_cpu=on rootfstype=erofs init=/init"
+)
 _FAILURES = (OSError, OrderError, ApiError, ProtocolError, httpx.HTTPError)
 # A snapshot has no checksum. This many failed restores in a row are taken to mean it is damaged.
 _SUSPECT_AFTER = 2
