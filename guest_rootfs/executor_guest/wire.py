@@ -164,5 +164,5 @@ def _checked(message: object, table: Mapping[str, _Fields]) -> Message:
     if len(message) != len(fields) + 1 or not all(
         name in message and type(message[name]) in types for name, types in fields.items()
     ):
-        raise ProtocolError(f"a '{message['type']}' frame has the wrong fields")
+        raise ProtocolError(f"its '{message['type']}' frame has the wrong fields")
     return message

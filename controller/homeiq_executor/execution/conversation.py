@@ -15,7 +15,7 @@ from executor_guest.wire import ProtocolError
 from homeiq_executor.execution.intake import Job
 from homeiq_executor.sandbox.link import Link
 from homeiq_executor.schemas import ErrorKind
-from homeiq_executor.tools.broker import ToolFailure
+from homeiq_executor.tools.failures import ToolFailure
 
 log = logging.getLogger(__name__)
 
@@ -150,10 +150,8 @@ class Conversation:
             await self._link.drain()  # Answers that the guest does not read count as open calls.
 
     async def _cancel_calls(self) -> None:
-        if self._calls:
-            await asyncio.sleep(0)  # Let a call that has only just come be recorded.
-        for task in self._calls:
-            task.cancel()
+        for task in self._calls:  # After its first step, in which a call is recorded
+            asyncio.get_running_loop().call_soon(task.cancel)
         if self._calls:
             await asyncio.wait(self._calls, timeout=1)
 

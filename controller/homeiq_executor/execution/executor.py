@@ -22,6 +22,7 @@ from homeiq_executor.schemas import ExecuteReply, ExecuteRequest, PoolReport
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools.broker import Broker
 from homeiq_executor.tools.callers import OPERATOR, Caller
+from homeiq_executor.tools.failures import Refused
 
 
 class Executor:
@@ -99,9 +100,14 @@ class Executor:
         for the runs that wait for them.
         """
         record = Record("snippet", source="tool", route="tool")
-        job = self.prepare(ExecuteRequest(code=code, context=context, tools=[]), OPERATOR, record)
-        async with self._snippet_turns:
-            return await self._run_in_sandbox(job, record)
+        try:
+            job = self.prepare(
+                ExecuteRequest(code=code, context=context, tools=[]), OPERATOR, record
+            )
+            async with self._snippet_turns:
+                return await self._run_in_sandbox(job, record)
+        except Refusal as refusal:
+            raise Refused(str(refusal.detail)) from None
 
     async def _run_in_sandbox(self, job: Job, record: Record) -> ExecuteReply:
         try:

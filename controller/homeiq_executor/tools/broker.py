@@ -28,8 +28,6 @@ from homeiq_executor.tools.redaction import Redactor
 if TYPE_CHECKING:
     from homeiq_executor.tools.tool import Tool
 
-__all__ = ["Broker", "Session", "ToolFailure"]
-
 log = logging.getLogger(__name__)
 
 

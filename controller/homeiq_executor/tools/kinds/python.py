@@ -1,20 +1,12 @@
 """`kind: python`: the operator's snippet, in a fresh sandbox, with the arguments as its context."""
 
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal
 
 from executor_guest import validator
 from homeiq_executor.settings import Settings
-from homeiq_executor.tools.failures import Refused, ToolFailure
+from homeiq_executor.tools.failures import ToolFailure
 from homeiq_executor.tools.means import Arguments, Means
 from homeiq_executor.tools.tool import Tool
-
-
-@runtime_checkable
-class _Refusal(Protocol):
-    """The executor's answer to code that did not run. It imports us, so we cannot import it."""
-
-    status: int
-    detail: object
 
 
 class PythonTool(Tool):
@@ -37,12 +29,7 @@ class PythonTool(Tool):
         return None
 
     async def call(self, arguments: Arguments, means: Means) -> Any:
-        try:
-            reply = await means.run_snippet(self.code, dict.fromkeys(self.parameters) | arguments)
-        except Exception as error:
-            if isinstance(error, _Refusal):
-                raise Refused(str(error.detail)) from None
-            raise
+        reply = await means.run_snippet(self.code, dict.fromkeys(self.parameters) | arguments)
         if not reply.success:
             raise ToolFailure(reply.error)
         return reply.return_value
