@@ -5,7 +5,7 @@ A test's marker names its tier; one without a marker is in `quick`. A test marke
 """
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests.support.service import Service
 
@@ -16,7 +16,13 @@ TIERS = {
     "appliance": "provisions a virtual NUC",
 }
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 

@@ -32,7 +32,16 @@ ENVIRONMENT: Mapping[str, str] = MappingProxyType(
         "START_TIMEOUT": "60",
     }
 )
-_SOURCES = ("controller", "guest_rootfs", "scripts", "tests", "docs", "kernel")
+_SOURCES = (
+    "controller",
+    "guest_rootfs",
+    "scripts",
+    "tests",
+    "docs",
+    "examples",
+    "kernel",
+    "ansible",
+)
 
 
 @contextlib.contextmanager

@@ -186,6 +186,8 @@ def test_killed_controller_leaves_no_orphan_and_spares_another_instance(victim, 
     with Service(isolation, **SETTINGS) as doomed, send_request(doomed, SLEEP):
         doomed.wait_for_pool(busy=1, ready=1)
         processes, folders = proctree.descendants(doomed.process.pid), sandboxes.footprint(doomed)
+        if isolation == "firecracker":  # The launcher outlives the loss of its first process too.
+            os.kill(processes[0], signal.SIGKILL)
         doomed.stop(signal.SIGKILL)
         eventually(lambda: not any(map(proctree.alive, processes)), "the orphans' end")
         assert not any(folder.exists() for folder in folders)
