@@ -40,7 +40,6 @@ _SOURCES = (
     "docs",
     "examples",
     "kernel",
-    "ansible",
 )
 
 
