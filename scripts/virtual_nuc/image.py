@@ -8,12 +8,10 @@ from homeiq_executor.operations.programs import require, run
 
 _INSTALLED = """
     linux-image-cloud-amd64 systemd-sysv udev dbus openssh-server python3 tzdata iproute2 procps
-    kmod
+    kmod ca-certificates python3-apt
 """
 # Not installed, but there for the playbook to install.
-_AVAILABLE = """
-    python3-venv python3-apt logrotate sudo acl curl nftables intel-microcode amd64-microcode
-"""
+_AVAILABLE = "logrotate sudo curl"
 
 _CUSTOMISE = r"""
 set -eu
