@@ -1,0 +1,296 @@
+"""Ansible module: changes the service's files as one, and puts them back if it then fails.
+
+The units name their release, so the files are the whole state of a deployment: going back restores
+the old code, settings, token and tools together. The whole switch runs on the host, so a laptop
+that sleeps or loses its connection cannot leave it half done.
+"""
+
+import contextlib
+import grp
+import os
+import re
+import shlex
+import shutil
+import signal
+import stat
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ansible.module_utils.basic import AnsibleModule
+
+DOCUMENTATION = """
+module: homeiq_executor_switch
+short_description: Switch homeiq-executor to a set of files, or leave it as it was
+description: Does nothing if the files are as given and the service is enabled and running.
+options:
+  units: {description: The units. The first is enabled and started., type: list, required: true}
+  release: {description: The release that the files name. Without one the units stop., type: path}
+  keep_releases: {description: How many of the latest releases to keep., type: int}
+  self_test: {description: A command that succeeds if the service works., type: list}
+  check_environment: {description: The environment of a file's check., type: dict}
+  check_secrets: {description: More of it that is never logged., type: dict}
+  secrets: {description: Named sets of variables that are never logged., type: dict}
+  files:
+    description: A file with no content, variables or secret set is removed.
+    type: list
+    required: true
+    suboptions:
+      path: {description: Where it goes., type: path, required: true}
+      content: {description: Its text., type: str}
+      variables: {description: Its text as an environment file., type: dict}
+      secret_set: {description: The same from one of the named sets., type: str}
+      mode: {description: In octal., type: str}
+      group: {description: Its group. Root owns it., type: str}
+      force: {description: If false an existing file keeps its text., type: bool}
+      check: {description: A command that is given a copy and must succeed., type: list}
+"""
+
+
+class SwitchError(Exception):
+    pass
+
+
+class File(NamedTuple):
+    content: bytes
+    mode: int
+    uid: int
+    gid: int
+
+
+# None stands for a file that does not exist.
+Files = Mapping[Path, File | None]
+
+
+def read(path: Path) -> File | None:
+    if not path.exists():
+        return None
+    status = path.stat()
+    return File(path.read_bytes(), stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid)
+
+
+def write(files: Files) -> None:
+    for path, file in files.items():
+        if file is None:
+            path.unlink(missing_ok=True)
+            continue
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+            draft = Path(scratch) / path.name
+            with draft.open("wb") as stream:
+                stream.write(file.content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            os.chown(draft, file.uid, file.gid)
+            draft.chmod(file.mode)
+            draft.replace(path)
+
+
+def as_text(variables: Mapping[str, object]) -> dict[str, str]:
+    def text(value: object) -> str:
+        if isinstance(value, list):
+            return ",".join(map(str, value))
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    for name, value in variables.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise SwitchError(f"'{name}' cannot be the name of an environment variable.")
+        if value is None:
+            raise SwitchError(f"{name} has no value.")
+    return {name: text(value) for name, value in sorted(variables.items())}
+
+
+def wanted(entry: Mapping[str, Any], secrets: Mapping[str, Mapping[str, object]]) -> File | None:
+    text = entry["content"]
+    for variables in (entry["variables"], secrets.get(entry["secret_set"])):
+        if variables is not None:  # In the quoting that systemd and sh read alike
+            text = "".join(f"{k}={shlex.quote(v)}\n" for k, v in as_text(variables).items())
+    if text is None:
+        return None
+    present = read(Path(entry["path"]))
+    content = present.content if present and not entry["force"] else text.encode()
+    gid = os.getegid()
+    if entry["group"]:
+        with contextlib.suppress(KeyError):  # In check mode, the group may be yet to come.
+            gid = grp.getgrnam(entry["group"]).gr_gid
+    return File(content, int(entry["mode"], 8), os.geteuid(), gid)
+
+
+def run(*command: str, environment: Mapping[str, str] | None = None) -> str:
+    try:
+        done = subprocess.run(
+            command,
+            env={**os.environ, **(environment or {})},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+    except OSError as error:
+        raise SwitchError(f"Cannot run {command[0]}: {error.strerror}") from None
+    if done.returncode:
+        raise SwitchError(done.stdout.strip() or f"{command[0]} exited with {done.returncode}")
+    return done.stdout
+
+
+class Service:
+    def __init__(self, units: Sequence[str], self_test: Sequence[str]) -> None:
+        self._units = units
+        self._self_test = self_test
+
+    def _shows(self, unit: str, name: str) -> str:
+        return run("systemctl", "show", "--value", "--property", name, unit).strip()
+
+    def is_enabled(self) -> bool:
+        return self._shows(self._units[0], "UnitFileState") == "enabled"
+
+    def is_running(self) -> bool:
+        return all(self._shows(unit, "ActiveState") == "active" for unit in self._units)
+
+    def stop(self) -> None:
+        """Returns once the runs in flight have finished."""
+        if units := [unit for unit in self._units if self._shows(unit, "LoadState") == "loaded"]:
+            run("systemctl", "stop", *units)
+
+    def retire(self, files: Files) -> None:
+        self.stop()
+        if self.is_enabled():
+            run("systemctl", "disable", "--no-reload", self._units[0])
+        write(files)
+        run("systemctl", "daemon-reload")
+        with contextlib.suppress(SwitchError):  # Refused for units that had not failed
+            run("systemctl", "reset-failed", *self._units)
+
+    def start_with(self, files: Files) -> None:
+        """Raises `SwitchError`, with the service's own words, unless it then runs a snippet."""
+        self.stop()
+        write(files)
+        run("systemctl", "enable", "--no-reload", self._units[0])
+        run("systemctl", "daemon-reload")
+        began = time.time()
+        try:
+            run("systemctl", "start", self._units[0])
+            run(*self._self_test)
+        except SwitchError as error:
+            raise SwitchError(f"{error}\n{self._journal(began)}") from None
+
+    def _journal(self, since: float) -> str:
+        units = [f"--unit={unit}" for unit in self._units]
+        with contextlib.suppress(SwitchError):
+            run("journalctl", "--sync")
+            return run("journalctl", "--output=cat", "--lines=60", f"--since=@{since:.3f}", *units)
+        return ""
+
+
+def switch(service: Service, before: Files, after: Files) -> None:
+    was_installed = service.is_enabled() or service.is_running()
+    try:
+        service.start_with(after)
+    except (SwitchError, OSError) as error:
+        try:
+            if was_installed:
+                service.start_with(before)
+                outcome = "The previous release and settings are back, and ran a snippet."
+            else:
+                service.retire(before)
+                outcome = "Nothing ran here before, and nothing runs now."
+        except (SwitchError, OSError) as second:
+            outcome = f"Going back to the previous release failed too:\n{second}\n"
+        raise SwitchError(f"The new deployment failed. {outcome} The cause:\n{error}") from None
+
+
+def check(entry: Mapping[str, Any], file: File, environment: Mapping[str, str]) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch) / Path(entry["path"]).name
+        copy.write_bytes(file.content)
+        copy.chmod(file.mode)
+        try:
+            return run(*entry["check"], str(copy), environment=environment)
+        except SwitchError as error:
+            raise SwitchError(
+                f"{copy.name} was refused, and the service is untouched:\n{error}"
+            ) from None
+
+
+def prune(release: Path, keep: int) -> None:
+    """Keep the releases that last ran. One that never did still has its bundle's old date."""
+    os.utime(release)
+    others = sorted(set(release.parent.iterdir()) - {release}, key=os.path.getmtime, reverse=True)
+    for old in others[max(keep - 1, 0) :]:
+        # Moved first, so that a half-deleted tree never passes for a release
+        with tempfile.TemporaryDirectory(dir=release.parent.parent) as scratch:
+            shutil.move(old, scratch)
+
+
+def apply(params: Mapping[str, Any], *, check_mode: bool = False) -> dict[str, Any]:
+    entries = {Path(entry["path"]): entry for entry in params["files"]}
+    files = {path: wanted(entry, params["secrets"]) for path, entry in entries.items()}
+    after = {path: file for path, file in files.items() if file != read(path)}
+    before = {path: read(path) for path in after}
+    service = Service(params["units"], params["self_test"])
+    down = bool(params["release"]) and not (service.is_enabled() and service.is_running())
+    result = {"changed": bool(after) or down, "files": list(map(str, after))}
+    if check_mode or not result["changed"]:
+        return result
+    if not params["release"]:
+        service.retire(after)
+        return result
+    environment = as_text({**params["check_secrets"], **params["check_environment"]})
+    result["checks"] = [
+        check(entry, file, environment)
+        for path, entry in entries.items()
+        if entry["check"] and (file := files[path])
+    ]
+    switch(service, before, after)
+    prune(Path(params["release"]), params["keep_releases"])
+    return result
+
+
+def main() -> None:
+    file_options = {
+        "path": {"type": "path", "required": True},
+        "content": {"type": "str"},
+        "variables": {"type": "dict"},
+        "secret_set": {"type": "str"},
+        "mode": {"type": "str", "default": "0644"},
+        "group": {"type": "str"},
+        "force": {"type": "bool", "default": True},
+        "check": {"type": "list", "elements": "str"},
+    }
+    module = AnsibleModule(
+        argument_spec={
+            "units": {"type": "list", "elements": "str", "required": True},
+            "release": {"type": "path"},
+            "keep_releases": {"type": "int", "default": 3},
+            "self_test": {"type": "list", "elements": "str"},
+            "check_environment": {"type": "dict", "default": {}},
+            # Not inside `files`: Ansible's masking of nested values misses any with a quote in it.
+            "secrets": {"type": "dict", "default": {}, "no_log": True},
+            "check_secrets": {"type": "dict", "default": {}, "no_log": True},
+            "files": {
+                "type": "list",
+                "elements": "dict",
+                "required": True,
+                "options": file_options,
+            },
+        },
+        required_by={"release": "self_test"},
+        supports_check_mode=True,
+    )
+    for interruption in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(interruption, signal.SIG_IGN)
+    os.umask(0o022)
+    try:
+        module.exit_json(**apply(module.params, check_mode=module.check_mode))
+    except (SwitchError, OSError) as error:
+        module.fail_json(msg=str(error))
+
+
+if __name__ == "__main__":
+    main()
