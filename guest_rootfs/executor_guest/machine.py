@@ -1,4 +1,4 @@
-"""What only PID 1 of a microVM does: mount, listen on vsock, and refresh a restored clone."""
+"""What is done only in a microVM: mounting, vsock, and readying a snapshot and its clones."""
 
 import ctypes
 import fcntl
@@ -9,6 +9,7 @@ import time
 
 from executor_guest import wire
 
+_MCL_CURRENT = 1
 _RNDADDENTROPY = 0x40085203
 _RNDRESEEDCRNG = 0x5207
 _READ_ONLY_NOSUID_NODEV_NOEXEC = 0xF
@@ -20,6 +21,13 @@ def mount_proc() -> None:
     options = b"hidepid=invisible,subset=pid"
     if libc.mount(b"proc", b"/proc", b"proc", _READ_ONLY_NOSUID_NODEV_NOEXEC, options):
         raise OSError(ctypes.get_errno(), "cannot mount /proc")
+
+
+def map_every_page() -> None:
+    """Read in and map all of this process now, or each clone would wait for its disk later."""
+    libc = ctypes.CDLL(None)
+    libc.mlockall(_MCL_CURRENT)
+    libc.munlockall()
 
 
 def listen() -> socket.socket:

@@ -11,7 +11,16 @@ from executor_guest.source import normalise
 MAX_DEPTH = 400
 # The compiler copies a `finally` block for each way out of its `try`, so nested ones multiply.
 _MAX_GROWTH = 8
+_TRIES = (ast.Try, ast.TryStar)
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
+# The kinds of node that hold a name of any sort, whatever this Python's grammar has.
+_NAMING_NODES = frozenset(
+    kind
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST)
+    if issubclass(kind, ast.pattern)
+    or {"id", "attr", "name", "names", "arg"}.intersection(kind._fields)
+)
 _SIMPLIFY = "split it into smaller statements, and pass data in `context`"
 
 
@@ -72,6 +81,8 @@ def is_class_name(node: ast.AST) -> bool:
 
 def node_refusal(node: ast.AST, imports: Collection[str]) -> str | None:
     """Why this one node is not allowed, if it is not. The guest's policy asks too."""
+    if type(node) not in _NAMING_NODES:
+        return None
     match node:
         case ast.Name(id=name):
             return rules.name_refusal(name)
@@ -153,8 +164,10 @@ def _bounded_nodes(tree: ast.Module, max_nodes: int) -> list[ast.AST]:
         if depth > MAX_DEPTH or compiled > _MAX_GROWTH * max_nodes:
             reason = f"Code is too complex: it is nested too deeply; {_SIMPLIFY}"
             raise Rejected(reason, getattr(node, "lineno", None))
+        if not node._fields or type(node) is ast.Constant:
+            continue
         children = [(child, depth + 1, copies) for child in ast.iter_child_nodes(node)]
-        if isinstance(node, ast.Try | ast.TryStar) and node.finalbody:
+        if isinstance(node, _TRIES) and node.finalbody:
             exits = 2 + sum(isinstance(inner, _JUMPS) for inner in ast.walk(node))
             children[-len(node.finalbody) :] = [
                 (child, depth + 1, copies * exits) for child in node.finalbody
@@ -167,6 +180,7 @@ def _check_rules(
     nodes: list[ast.AST], imports: Collection[str], context_keys: Collection[str]
 ) -> None:
     excused: set[ast.AST] = set()
+    nodes = [node for node in nodes if type(node) in _NAMING_NODES or type(node) is ast.Call]
     for node in nodes:
         if isinstance(node, ast.Attribute) and is_class_name(node):
             excused.add(node.value)

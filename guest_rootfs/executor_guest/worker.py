@@ -9,14 +9,24 @@ import sys
 import time
 import warnings
 
-from executor_guest import confinement, eventloop, frozen, limits, rehearsal, rules, streams, wire
+from executor_guest import (
+    confinement,
+    eventloop,
+    frozen,
+    limits,
+    machine,
+    rehearsal,
+    rules,
+    streams,
+    wire,
+)
 from executor_guest.channel import Channel
 from executor_guest.language import Language
 from executor_guest.limits import Limits
 from executor_guest.runner import Runner, out_of_memory
 
 _RECURSION_LIMIT = 1020  # CPython's 1000, above the agent's own frames.
-_WARM_UP_RUNS = 12  # Enough for the interpreter to specialise the agent's bytecode.
+_WARM_UP_RUNS = 8  # Enough for the interpreter to specialise the agent's bytecode.
 
 
 class Worker:
@@ -36,7 +46,8 @@ class Worker:
     def warm_up(self) -> None:
         """Do once, before the snapshot, what each clone would otherwise do on its first run."""
         budget = Limits(0, 0, 1024, 1024, 0, list(rules.ALLOWED_IMPORTS), "UTC")
-        fields = {"code": rehearsal.CODE, "rehearsal": True, "tools": [], "tool_modules": []}
+        code = rehearsal.CODE + rehearsal.BEFORE_SNAPSHOT
+        fields = {"code": code, "rehearsal": True, "tools": [], "tool_modules": []}
         frame = wire.encode("run", context=rehearsal.CONTEXT, **fields)[4:]
         with open(os.devnull, "wb") as sink:
             for _ in range(_WARM_UP_RUNS):
@@ -72,6 +83,7 @@ def main(supervisor: socket.socket, *, for_snapshot: bool) -> None:
     if for_snapshot:
         worker.warm_up()
         gc.collect()
+        machine.map_every_page()
     gc.freeze()  # The collector would touch, and so copy, every page that clones share.
     gc.enable()
     confinement.drop_privileges()

@@ -1,9 +1,11 @@
 """Each run has a machine of its own, with fresh entropy and the right time."""
 
+import json
 import time
 
 import pytest
 
+from executor_guest import rehearsal
 from tests.support.service import eventually
 
 pytestmark = pytest.mark.both
@@ -55,3 +57,8 @@ def test_clock_is_right_in_a_sandbox_that_waited(service):
 def test_allocating_a_gigabyte_ends_in_memory_and_keeps_the_output(service):
     reply = service.run("print('before')\nx = bytearray(2**30)")
     assert (reply["error_kind"], reply["stdout"]) == ("memory", "before\n")
+
+
+def test_rehearsals_run_to_their_end(service):
+    code = rehearsal.CODE + rehearsal.BEFORE_SNAPSHOT
+    assert service.value(code, context=json.loads(rehearsal.CONTEXT))[0] == {"name": "a"}
