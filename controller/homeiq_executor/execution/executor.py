@@ -110,9 +110,10 @@ class Executor:
             raise Refused(str(refusal.detail)) from None
 
     async def _run_in_sandbox(self, job: Job, record: Record) -> ExecuteReply:
+        patience = self.settings.queue_timeout + self.settings.start_timeout
         try:
             with timed(record, "sandbox"):
-                async with asyncio.timeout(self.settings.queue_timeout):
+                async with asyncio.timeout(patience):
                     slot, record.pool_hit = await self.pool.take()
         except (Unavailable, TimeoutError):
             raise Refusal(503, "No sandbox can be made at present", retry_after=5) from None
