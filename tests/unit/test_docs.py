@@ -1,0 +1,29 @@
+"""What the pages point at is there."""
+
+import re
+
+import pytest
+
+from tests.support import docs
+from tests.support.service import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_each_promise_names_tests_that_exist():
+    promises = docs.rows("docs/security.md", "#")
+    assert [int(number) for number, _, _ in promises] == list(range(1, len(promises) + 1))
+    for number, _, cell in promises:
+        named = re.findall(r"`([\w/.]*)::(\w+)`", cell)
+        assert named, f"promise {number} names no test"
+        source = ""
+        for file, test in named:
+            source = (ROOT / "tests" / file).read_text() if file else source
+            assert re.search(rf"\b{test}\b", source), f"promise {number}: there is no {test}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
