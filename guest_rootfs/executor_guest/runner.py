@@ -1,6 +1,7 @@
 """Runs one piece of code to its end, and says what became of it."""
 
 import asyncio
+import gc
 import inspect
 import sys
 from types import CodeType
@@ -65,6 +66,7 @@ class Runner:
         return program.result(self._variables)
 
     def _execute(self, code: CodeType) -> None:
+        gc.enable()  # For the code alone: parsing a context and converting a result make no cycles.
         try:
             started = eval(code, self._variables)
             if code.co_flags & inspect.CO_COROUTINE:
@@ -72,6 +74,8 @@ class Runner:
         except SystemExit as stop:
             if stop.code not in (None, 0):
                 raise
+        finally:
+            gc.disable()
 
     def _result(self, value: object) -> Ending:
         try:

@@ -85,7 +85,6 @@ def main(supervisor: socket.socket, *, for_snapshot: bool) -> None:
         gc.collect()
         machine.map_every_page()
     gc.freeze()  # The collector would touch, and so copy, every page that clones share.
-    gc.enable()
     confinement.drop_privileges()
     confinement.filter_system_calls()
     os.closerange(0, 3)
