@@ -16,7 +16,7 @@ pytestmark = pytest.mark.microvm
 
 @pytest.fixture
 def vms(service):
-    service.wait_for_pool()
+    service.wait_for_young_pool()
     return sandboxes.pids(service)
 
 

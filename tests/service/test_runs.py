@@ -12,7 +12,7 @@ pytestmark = pytest.mark.both
 
 
 def test_run_comes_from_the_warm_pool_and_names_its_isolation(service):
-    before = service.wait_for_pool()
+    before = service.wait_for_young_pool()
     reply = service.run("result = [n*n for n in range(5)]\n_ = result")
     assert reply["return_value"] == [0, 1, 4, 9, 16]
     assert reply["isolation"] == {"local": "process", "firecracker": "microvm"}[service.isolation]

@@ -134,6 +134,14 @@ class Service:
 
         return eventually(shows, f"a pool with {wanted or 'every sandbox ready'}")
 
+    def wait_for_young_pool(self):
+        """A full pool in which no sandbox is near the age at which the pool replaces it."""
+        pool = self.wait_for_pool()
+        while max(vm["age_seconds"] for vm in pool["vms"]) > 200:
+            self.run("0")
+            pool = self.wait_for_pool()
+        return pool
+
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)
         return self.process.wait(PATIENCE)
