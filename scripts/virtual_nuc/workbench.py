@@ -65,7 +65,8 @@ def workbench(
         run("chmod", "-R", "a+rX", tree)
         run("mke2fs", "-q", "-t", "ext4", "-d", tree, disk, "2G")
         with booted(cache, disk) as nuc:
-            nuc.run(["mount", "/dev/vdb", MOUNT])
+            # favordynmods is what the playbook sets on an appliance.
+            nuc.run(f"mount /dev/vdb {MOUNT} && mount -o remount,favordynmods /sys/fs/cgroup")
             yield nuc
 
 
