@@ -133,6 +133,12 @@ def test_an_allowed_origin_passes_and_there_is_no_stream(tooled):
     assert tooled.http.get("/mcp").status_code == 405
 
 
+def test_a_browser_may_send_the_protocols_own_headers(tooled):
+    asked = {"Origin": "http://localhost:8030", "Access-Control-Request-Method": "POST"}
+    allowed = tooled.http.options("/mcp", headers=asked).headers["Access-Control-Allow-Headers"]
+    assert {"mcp-protocol-version", "mcp-method", "mcp-name"} <= set(allowed.lower().split(", "))
+
+
 def test_a_run_that_waits_too_long_gets_the_429_of_execute():
     settings = {"MAX_CONCURRENT_EXECUTIONS": 1, "POOL_SIZE": 1, "EXECUTION_TIMEOUT": PATIENCE}
     with Service("local", QUEUE_TIMEOUT=0.05, **settings) as service:

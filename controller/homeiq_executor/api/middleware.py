@@ -18,9 +18,11 @@ from homeiq_executor.execution.refusal import Refusal
 log = logging.getLogger(__name__)
 
 _REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
+_OUR_HEADERS = "Authorization, Content-Type, X-Executor-Token, X-Request-ID"
+_MCP_HEADERS = "MCP-Protocol-Version, Mcp-Method, Mcp-Name"
 _PREFLIGHT = (
     ("Access-Control-Allow-Methods", "GET, POST"),
-    ("Access-Control-Allow-Headers", "Authorization, Content-Type, X-Executor-Token, X-Request-ID"),
+    ("Access-Control-Allow-Headers", f"{_OUR_HEADERS}, {_MCP_HEADERS}"),
     ("Access-Control-Max-Age", "600"),
 )
 
