@@ -39,6 +39,7 @@ def main() -> None:
     if not idle_kb:
         sys.exit("The worker failed to start")
     if inherited is None:
+        machine.map_every_page()
         connection, setup = _greet_over_vsock()
         machine.refresh(setup["now"], bytes.fromhex(setup["entropy"]))
     else:

@@ -126,11 +126,13 @@ class FirecrackerBackend:
         return memory_mib
 
     async def _boot(self, vm: Vm, memory_mib: int) -> None:
+        # The kernel passes TZ on to the agent, so that no clone has to read the zone from its disk.
+        arguments = f"{_BOOT_ARGUMENTS} TZ={self._settings.execution_timezone}"
         began = time.monotonic()
         await vm.launch(Order.TEMPLATE)
         async with vm.api() as api:
             await api.machine_config.put(vcpu_count=1, mem_size_mib=memory_mib)
-            await api.boot.put(kernel_image_path=orders.KERNEL, boot_args=_BOOT_ARGUMENTS)
+            await api.boot.put(kernel_image_path=orders.KERNEL, boot_args=arguments)
             await api.drive.put(
                 drive_id="root",
                 path_on_host=orders.ROOT_DISK,
