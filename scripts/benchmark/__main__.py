@@ -38,7 +38,7 @@ def _measure(isolation: str, rounds: int) -> Run:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description="The benchmark.")
     parser.add_argument("--local", action="store_true", help="leave Firecracker out")
-    parser.add_argument("--rounds", type=int, default=80, help="samples of each latency")
+    parser.add_argument("--rounds", type=int, default=40, help="samples of each latency")
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")
     options = parser.parse_args()
     backends = ["local"] if options.local else ["firecracker", "local"]

@@ -59,15 +59,15 @@ class Bench:
             [restores["p99"]],
         )
 
-    def compute(self) -> None:
-        for _ in range(5):
+    def compute(self, rounds: int) -> None:
+        for _ in range(rounds):
             for name, code in snippets.COMPUTE.items():
                 self._samples[f"compute.{name}"].append(self.hit("computing", code))
                 self.rest()
                 self._samples[f"compute.{name}.baseline"].append(baselines.plain_cpython(code))
 
-    def scaling(self) -> None:
-        for _ in range(3):
+    def scaling(self, rounds: int) -> None:
+        for _ in range(rounds):
             for kind in ("context", "output", "result"):
                 for scale in (1, 10):
                     self.hit(f"{kind}.x{scale}", *snippets.scaled(kind, scale))
@@ -121,23 +121,31 @@ def _measure_monty(samples: Samples, rounds: int) -> None:
         samples[f"{name}.monty"] = [seconds for seconds in baselines.monty(jobs) if seconds]
 
 
+def _measure_boot(samples: Samples) -> None:
+    """One cold boot and the restores right after it, so that both meet the host in one state."""
+    with serving("firecracker", POOL_SIZE="4") as target, target.connection() as connection:
+        samples["boot.restore"].append(wait_for_rest(connection, 1)["restore_seconds"]["p50"])
+        samples["boot"] += map(float, re.findall(r"booted in ([\d.]+) s", target.log.read_text()))
+
+
 def measure(isolation: str, rounds: int) -> Samples:
     samples: Samples = defaultdict(list)
+    few = max(rounds // 5, 3)  # For what takes seconds
     with serving(isolation, POOL_SIZE="4") as target, target.connection() as connection:
         bench = Bench(target, connection, samples)
         bench.latency(rounds)
         bench.idle()
-        bench.scaling()
+        bench.scaling(few)
         if isolation == "local":
-            bench.compute()
+            bench.compute(few)
         bench.load(max(rounds, 8))
-        log = target.log.read_text()
     with serving(isolation, POOL_SIZE="0") as target, target.connection() as connection:
-        Bench(target, connection, samples).cycle(max(rounds // 4, 3))
-        log += target.log.read_text()
+        Bench(target, connection, samples).cycle(few)
     if isolation == "local":
         _measure_monty(samples, rounds)
-    samples["boot"] = [float(seconds) for seconds in re.findall(r"booted in ([\d.]+) s", log)]
+    else:
+        for _ in range(few):
+            _measure_boot(samples)
     return samples
 
 

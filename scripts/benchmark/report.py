@@ -63,7 +63,7 @@ def _targets(run: Run) -> Iterator[Row]:
             title = f"Compute against plain CPython: {name}"
             yield at_most(title, f"compute.{name}", f"compute.{name}.baseline", 1.5)
         return
-    yield faster("Restore to ready, against our cold boot", "restore.p50", "boot", 8)
+    yield faster("Restore to ready, against our cold boot", "boot.restore", "boot", 8)
     yield at_most("Whole cycle with an empty pool", "cycle", "cycle.baseline", 3)
     memory, idle = run.p50("anonymous_mib"), run.p50("idle_share")
     yield row("Anonymous memory of an idle VM", "at most 12 MiB", f"{memory:.1f} MiB", memory <= 12)
@@ -94,7 +94,7 @@ def _latencies(runs: Sequence[Run]) -> list[Row]:
     return [
         *rows,
         (
-            "Start to ready",
+            "Start to ready, for a refill",
             *(f"{ms(r.p50('restore.p50'))} / {ms(r.p50('restore.p99'))}" for r in runs),
         ),
         ("Sustained runs a second", *(f"{run.p50('runs_per_second'):.2f}" for run in runs)),
