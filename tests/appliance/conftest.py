@@ -10,7 +10,7 @@ from tests.appliance.home import Home
 from virtual_nuc.machine import booted
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def home():
     """A bare virtual NUC, once `scripts/deploy` has provisioned it."""
     cache = Cache(load_settings().cache_dir, lambda text: "\t" in text or print(text))

@@ -1,7 +1,4 @@
-"""Longer scenarios, on a NUC of their own. They are too slow for every run, so name this file:
-
-scripts/test --appliance tests/appliance/upgrades.py
-"""
+"""Changes to a running appliance, bad and good. Each test leaves it serving."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -44,6 +41,30 @@ def test_a_bad_tools_file_is_never_installed(home):
     assert done.returncode != 0
     assert re.search("tools.yaml was refused.*DASHBOARD_TOKEN", words(done)), done.stdout
     assert home.nuc.run(identity) == before
+
+
+def test_a_broken_upgrade_rolls_back_and_keeps_the_token_and_audit_log(home):
+    release, token = home.running_release(), home.token()
+    with home.http() as http:
+        earlier = run_snippet(http)
+        done = home.deploy("--rotate-token", bundle=home.broken_bundle.result())
+        assert done.returncode != 0
+        assert "The previous release and settings are back" in words(done), done.stdout
+        assert "The template VM failed" in words(done), done.stdout
+        run_snippet(http)
+    assert (home.running_release(), home.token()) == (release, token)
+    assert audited(home, earlier)
+
+
+def test_the_service_comes_back_after_a_reboot(home):
+    boot_id = "cat /proc/sys/kernel/random/boot_id"
+    before, token = home.nuc.run(boot_id), home.token()
+    home.reboot()
+    assert home.nuc.run(boot_id) != before
+    with home.http() as http:
+        wait_for(http, "/ready", lambda reply: reply["ready"])
+        run_snippet(http)
+    assert home.token() == token
 
 
 @pytest.fixture(scope="module")

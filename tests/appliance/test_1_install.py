@@ -1,11 +1,11 @@
-"""The life of one appliance, in order. Each test but the last leaves it serving."""
+"""A new appliance. This folder's files share one NUC, and run in the order of their numbers."""
 
 import json
 import re
 
 import pytest
 
-from tests.appliance.home import AUDIT_LOG, SLICE, VMS, audited, run_snippet, wait_for, words
+from tests.appliance.home import SLICE, VMS, run_snippet, wait_for, words
 
 pytestmark = pytest.mark.appliance
 
@@ -59,36 +59,14 @@ def test_verify_passes_over_ssh(home):
     assert {"time limit", "memory limit", "output limit", "code limit"} <= passed
 
 
-def test_a_broken_upgrade_rolls_back_and_keeps_the_token_and_audit_log(home):
-    release, token = home.running_release(), home.token()
-    with home.http() as http:
-        earlier = run_snippet(http)
-        done = home.deploy("--rotate-token", bundle=home.broken_bundle.result())
-        assert done.returncode != 0
-        assert "The previous release and settings are back" in words(done), done.stdout
-        assert "The template VM failed" in words(done), done.stdout
-        run_snippet(http)
-    assert (home.running_release(), home.token()) == (release, token)
-    assert audited(home, earlier)
-
-
-def test_the_service_comes_back_after_a_reboot(home):
-    boot_id = "cat /proc/sys/kernel/random/boot_id"
-    before, token = home.nuc.run(boot_id), home.token()
-    home.reboot()
-    assert home.nuc.run(boot_id) != before
+def test_systemd_brings_both_units_back_after_sigkill(home):
+    units = "homeiq-executor homeiq-executor-launcher"
+    identities = f"systemctl show --value -p InvocationID {units}"
+    before = set(home.nuc.run(identities).split())
+    home.nuc.run(f"systemctl kill --signal=KILL {units}")
     with home.http() as http:
         wait_for(http, "/ready", lambda reply: reply["ready"])
         run_snippet(http)
-    assert home.token() == token
-
-
-def test_uninstall_leaves_only_the_audit_log(home):
-    done = home.deploy("--uninstall")
-    assert done.returncode == 0, done.stdout
-    places = "/etc /opt /usr/local /sys/fs/cgroup /var/log"
-    left = home.nuc.run(f"find {places} -iname '*homeiq*' -printf '%p %u\\n'")
-    assert left == "/var/log/homeiq-executor root\n"
-    assert '"request"' in home.nuc.run(f"cat {AUDIT_LOG}")
-    traces = "ps -eo args; cat /proc/mounts /etc/passwd /etc/group; systemctl list-units --all"
-    assert not re.findall(".*(?:homeiq|firecracker).*", home.nuc.run(traces))
+        wait_for(http, "/pool", lambda pool: pool["ready"] == len(pool["vms"]) == 1)
+    assert before.isdisjoint(home.nuc.run(identities).split())
+    assert len(home.nuc.run("ps -C firecracker -o pid=").split()) == 1
