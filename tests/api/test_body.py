@@ -39,7 +39,13 @@ def containers(value):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        (b"", "Expecting value"),
+        (b"", "empty or cut short"),
+        (b'{"code": "1"\n', "empty or cut short"),
+        (b'```json\n{"code": "1"}\n```', "Markdown fence"),
+        (b'{"code": "1" // one\n}', "no comments"),
+        (b"{'code': '1'}", "take double quotes"),
+        (b'{"code": "1", "context": None}', "true, false and null"),
+        (b'{"code": "1", "tools": ["a",]}', "comma"),
         (b"print(1)", "Expecting value: line 1 column 1"),
         (b'{"code": "1",}', "line 1 column"),
         (b'{"code": "a\nb"}', "Invalid control character"),

@@ -21,6 +21,14 @@ MAX_CONTEXT_CONTAINERS = 200_000
 _BODY_ALLOWANCE = 2**20  # For the code and the other fields, beside the context
 _ENVELOPE_CONTAINERS = 16
 _KEYS_RECORDED = 32
+# What the text at the place of a JSON error says about its cause
+_JSON_SLIPS = (
+    (("```",), "remove the Markdown fence"),
+    (("//", "/*", "#"), "JSON has no comments"),
+    (("'",), "JSON strings take double quotes"),
+    (("True", "False", "None"), "JSON spells these true, false and null"),
+    (("}", "]"), "look for a comma or a missing value before it"),
+)
 
 
 @dataclass(frozen=True)
@@ -53,11 +61,18 @@ def parse_json(body: bytes, *, context_at_depth: int) -> tuple[Any, int]:
         if isinstance(error, UnicodeError):
             cause = "the body is not UTF-8"
         elif isinstance(error, json.JSONDecodeError):
-            cause = str(error)
+            cause = _explain(error)
         else:
             cause = "a number has over 4300 digits"
         problem = {"type": "json_invalid", "loc": ["body"], "msg": f"JSON decode error: {cause}"}
         raise Refusal(422, [problem]) from None
+
+
+def _explain(error: json.JSONDecodeError) -> str:
+    if error.pos >= len(error.doc):
+        return f"{error}; the text is empty or cut short"
+    slips = (slip for starts, slip in _JSON_SLIPS if error.doc.startswith(starts, error.pos))
+    return "; ".join([str(error), *slips])
 
 
 def parse_request(body: bytes) -> ExecuteRequest:
