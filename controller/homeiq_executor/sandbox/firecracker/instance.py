@@ -15,7 +15,6 @@ from homeiq_executor.sandbox.firecracker import cgroups, images, linux
 from homeiq_executor.sandbox.firecracker.host import CGROUP_ROOT
 
 _STATE = Path("/run/homeiq-executor")
-_HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage")
 _MAX_INSTANCES = 16
 # Above the ranges that Debian and systemd give to users, subordinate ids and containers.
 _FIRST_UID = 2_100_000_000
@@ -88,10 +87,9 @@ class Instance:
         files = [source / name for name in images.FILES if (source / name).is_file()]
         images_mib = sum(file.stat().st_size for file in files) // 2**20 + 1
         size = images_mib + 2 * memory_mib + _JAIL_MIB * (slots + 1)
-        options = f"size={size}m,mode=700"
-        if _HUGE_PAGES.exists():  # The jailer copies faster, and a clone takes fewer page faults.
-            options += ",huge=within_size"
-        linux.mount("homeiq-executor", self.store, "tmpfs", linux.MS_NOSUID, options)
+        linux.mount(
+            "homeiq-executor", self.store, "tmpfs", linux.MS_NOSUID, f"size={size}m,mode=700"
+        )
         self.images.mkdir()
         for file in files:
             shutil.copyfile(file, self.images / file.name)
