@@ -143,18 +143,24 @@ class Importer:
             if name == "collections" and "collections.abc" in self.allowed:
                 vars(view)["abc"] = self._view("collections.abc")
             if name not in ("math", "cmath", "itertools"):  # They hide nothing, and stay quick.
-                vars(view)["__getattr__"] = _explain_missing(name)
+                vars(view)["__getattr__"] = _explain_missing(name, offered)
         return self._views[name]
 
 
-def _explain_missing(module: str) -> Callable[[str], object]:
+def _explain_missing(module: str, offered: Mapping[str, object]) -> Callable[[str], object]:
     def missing(name: str) -> object:
-        if name in vars(sys.modules[module]) and not rules.is_dunder(name):
-            refuse(
-                f"Attribute '{name}' of module '{module}' is not allowed: it is internal, another "
-                f"module, or reaches outside the sandbox; use the public names of '{module}' itself"
-            )
-        raise AttributeError(f"module '{module}' has no attribute '{name}'")
+        if name not in vars(sys.modules[module]) or rules.is_dunder(name):
+            raise AttributeError(f"module '{module}' has no attribute '{name}'")
+        from_there = ", ".join(
+            f"{module}.{key}"
+            for key, value in sorted(offered.items())
+            if getattr(value, "__module__", None) == f"{module}.{name}"
+        )
+        refuse(
+            f"Attribute '{name}' of module '{module}' is not allowed: it is internal, another "
+            f"module, or reaches outside the sandbox; use the public names of '{module}' itself"
+            + (f", such as {from_there}" if from_there else "")
+        )
 
     return missing
 

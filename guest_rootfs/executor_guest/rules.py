@@ -137,7 +137,12 @@ def attribute_refusal(name: str) -> str:
 
 def import_refusal(name: str, allowed: Collection[str]) -> str:
     choices = ", ".join(sorted(allowed)) or "none"
-    return f"Import of '{name}' is not permitted: the modules that can be imported are {choices}"
+    package = name.partition(".")[0]
+    instead = f"take its names from '{package}' itself; " if package in allowed else ""
+    return (
+        f"Import of '{name}' is not permitted: {instead}"
+        f"the modules that can be imported are {choices}"
+    )
 
 
 RELATIVE_IMPORT_REFUSAL = "Relative imports are not permitted: import a module by its full name"

@@ -40,6 +40,25 @@ def test_traceback_suggests_the_fix(service, code, hint):
 
 
 @pytest.mark.parametrize(
+    ("code", "spelling"),
+    [
+        ("import json\njson.decoder.JSONDecodeError", "json.JSONDecodeError"),
+        ("import asyncio\nasyncio.exceptions.CancelledError", "asyncio.CancelledError"),
+    ],
+)
+def test_refusal_of_a_submodule_gives_the_spelling_that_works(service, code, spelling):
+    reply = service.run(code)
+    assert reply["error_kind"] == "policy"
+    assert spelling in reply["error"]
+
+
+def test_import_of_a_submodule_points_to_its_package(service):
+    reply = service.post("from json.decoder import JSONDecodeError")
+    assert reply.status_code == 400
+    assert "take its names from 'json' itself" in reply.json()["detail"]
+
+
+@pytest.mark.parametrize(
     ("code", "error"),
     [
         ("raise SystemExit(2)", "SystemExit: 2"),
