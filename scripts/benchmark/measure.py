@@ -123,7 +123,8 @@ def _measure_monty(samples: Samples, rounds: int) -> None:
 
 def _measure_boot(samples: Samples) -> None:
     """One cold boot and the restores right after it, so that both meet the host in one state."""
-    with serving("firecracker", POOL_SIZE="4") as target, target.connection() as connection:
+    # Of an odd number of restores, the p50 that /pool gives is the middle one.
+    with serving("firecracker", POOL_SIZE="5") as target, target.connection() as connection:
         samples["boot.restore"].append(wait_for_rest(connection, 1)["restore_seconds"]["p50"])
         samples["boot"] += map(float, re.findall(r"booted in ([\d.]+) s", target.log.read_text()))
 
