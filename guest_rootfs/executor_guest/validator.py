@@ -11,7 +11,6 @@ from executor_guest.source import normalise
 MAX_DEPTH = 400
 # The compiler copies a `finally` block for each way out of its `try`, so nested ones multiply.
 _MAX_GROWTH = 8
-_TRIES = (ast.Try, ast.TryStar)
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 # The kinds of node that hold a name of any sort, whatever this Python's grammar has.
 _NAMING_NODES = frozenset(
@@ -164,16 +163,18 @@ def _bounded_nodes(tree: ast.Module, max_nodes: int) -> list[ast.AST]:
         if depth > MAX_DEPTH or compiled > _MAX_GROWTH * max_nodes:
             reason = f"Code is too complex: it is nested too deeply; {_SIMPLIFY}"
             raise Rejected(reason, getattr(node, "lineno", None))
-        if not node._fields or type(node) is ast.Constant:
-            continue
-        children = [(child, depth + 1, copies) for child in ast.iter_child_nodes(node)]
-        if isinstance(node, _TRIES) and node.finalbody:
-            exits = 2 + sum(isinstance(inner, _JUMPS) for inner in ast.walk(node))
-            children[-len(node.finalbody) :] = [
-                (child, depth + 1, copies * exits) for child in node.finalbody
-            ]
-        stack += reversed(children)
+        for field in node._fields[::-1]:  # Much quicker than ast.iter_child_nodes
+            value = getattr(node, field, None)
+            if isinstance(value, ast.AST):
+                stack.append((value, depth + 1, copies))
+            elif value and isinstance(value, list):
+                each = copies * _exits(node) if field == "finalbody" else copies
+                stack += [(v, depth + 1, each) for v in value[::-1] if isinstance(v, ast.AST)]
     return nodes
+
+
+def _exits(statement: ast.AST) -> int:
+    return 2 + sum(isinstance(inner, _JUMPS) for inner in ast.walk(statement))
 
 
 def _check_rules(
