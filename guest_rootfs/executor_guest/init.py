@@ -14,7 +14,7 @@ import sys
 import traceback
 from typing import NoReturn
 
-from executor_guest import machine, wire
+from executor_guest import heap, machine, wire
 from executor_guest.channel import Channel
 
 _PR_SET_DUMPABLE = 4
@@ -39,6 +39,7 @@ def main() -> None:
     if not idle_kb:
         sys.exit("The worker failed to start")
     if inherited is None:
+        heap.settle()
         machine.map_every_page()
         connection, setup = _greet_over_vsock()
         machine.refresh(setup["now"], bytes.fromhex(setup["entropy"]))

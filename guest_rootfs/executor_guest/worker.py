@@ -13,6 +13,7 @@ from executor_guest import (
     confinement,
     eventloop,
     frozen,
+    heap,
     limits,
     machine,
     rehearsal,
@@ -82,9 +83,9 @@ def main(supervisor: socket.socket, *, for_snapshot: bool) -> None:
     worker = Worker()
     if for_snapshot:
         worker.warm_up()
-        gc.collect()
+        heap.settle()
         machine.map_every_page()
-    gc.freeze()  # The collector would touch, and so copy, every page that clones share.
+    gc.freeze()  # The code's collections need not walk the agent's objects.
     confinement.drop_privileges()
     confinement.filter_system_calls()
     os.closerange(0, 3)

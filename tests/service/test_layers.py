@@ -191,6 +191,10 @@ def rooted():
 class TestWithRootInTheGuest:
     """No policy, no filter, no RLIMIT and no change of user: only the VM is left."""
 
+    def test_only_the_snapshots_objects_go_uncounted(self, rooted):
+        code = "import sys\nmine = []\n_ = sys.getrefcount(os.getenv), sys.getrefcount(mine)"
+        assert raw_value(rooted, code) == [2**32 - 1, 2]
+
     def test_there_is_no_network_to_find(self, rooted):
         uid, families, host, devices = raw_value(
             rooted,
