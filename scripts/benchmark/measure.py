@@ -138,7 +138,7 @@ def measure(isolation: str, rounds: int) -> Samples:
         bench.idle()
         bench.scaling(few)
         if isolation == "local":
-            bench.compute(few)
+            bench.compute(rounds)
         bench.load(max(rounds, 8))
     with serving(isolation, POOL_SIZE="0") as target, target.connection() as connection:
         Bench(target, connection, samples).cycle(few)
