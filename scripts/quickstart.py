@@ -16,12 +16,12 @@ from typing import NoReturn
 
 from pydantic import ByteSize
 
+from homeiq_executor.build.cache import Cache
+from homeiq_executor.build.images import build_images, make_current
 from homeiq_executor.commands.build import cache_with_progress
 from homeiq_executor.errors import SetupError
-from homeiq_executor.operations.cache import Cache
-from homeiq_executor.operations.images import build_images, make_current
-from homeiq_executor.sandbox.firecracker import host
 from homeiq_executor.settings import Settings, load_settings
+from homeiq_launcher import host
 from virtual_nuc import workbench
 
 _COMMAND = (sys.executable, "-m", "homeiq_executor")

@@ -7,6 +7,7 @@ A test's marker names its tier; one without a marker is in `quick`. A test marke
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.images import make_images  # noqa: F401 - a fixture
 from tests.support.service import Service
 
 TIERS = {

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import proctree
-from homeiq_executor.operations.cache import Cache
-from homeiq_executor.operations.images import build_images
+from homeiq_executor.build.cache import Cache
+from homeiq_executor.build.images import build_images
 from homeiq_executor.settings import load_settings
 from tests.support import sandboxes
 from tests.support.service import ROOT, Service

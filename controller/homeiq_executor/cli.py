@@ -5,8 +5,9 @@ import sys
 import typer
 
 from homeiq_executor import __version__
-from homeiq_executor.commands import build, bundle, doctor, run, serve, status, tools, verify
+from homeiq_executor.commands import build, bundle, doctor, run, status, tools, verify
 from homeiq_executor.errors import SetupError
+from homeiq_executor.settings import load_settings
 
 EXIT_SETUP = 3
 
@@ -23,6 +24,13 @@ def _options(
     """Run model-written Python in throw-away Firecracker microVMs."""
 
 
+def serve() -> None:
+    """Serve the HTTP API until SIGTERM, with settings from the environment or .env."""
+    from homeiq_executor import service
+
+    service.serve(load_settings())
+
+
 def main() -> None:
     app = typer.Typer(
         callback=_options,
@@ -30,7 +38,7 @@ def main() -> None:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    app.command()(serve.serve)
+    app.command()(serve)
     app.command()(run.run)
     app.command()(status.status)
     app.command()(build.build)

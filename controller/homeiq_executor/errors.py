@@ -1,5 +1,5 @@
-"""The error that an operator, rather than a caller, has to act on."""
+"""The error that an operator, rather than a caller, has to act on. The launcher raises it too."""
 
+from homeiq_launcher import SetupError
 
-class SetupError(Exception):
-    """Something on this host is missing or wrong. The message gives the cause and the remedy."""
+__all__ = ["SetupError"]

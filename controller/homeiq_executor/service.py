@@ -8,16 +8,16 @@ import resource
 import signal
 from collections.abc import Iterator
 
-from homeiq_executor import systemd
 from homeiq_executor.api.app import make_app
 from homeiq_executor.api.auth import Tokens
 from homeiq_executor.api.server import listening
-from homeiq_executor.backends import backend_for
 from homeiq_executor.execution.executor import Executor
+from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.settings import Settings
 from homeiq_executor.telemetry.observer import Telemetry
 from homeiq_executor.tools.callers import OPERATOR
-from homeiq_executor.tools.loading import load_broker
+from homeiq_executor.tools.config.loading import load_broker
+from homeiq_launcher import systemd
 
 log = logging.getLogger(__name__)
 

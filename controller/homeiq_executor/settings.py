@@ -22,8 +22,8 @@ from pydantic import (
 from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from executor_guest.limits import Limits
-from executor_guest.rules import ALLOWED_IMPORTS
+from executor_guest.policy.rules import ALLOWED_IMPORTS
+from executor_protocol.limits import Limits
 from homeiq_executor import textfiles
 from homeiq_executor.errors import SetupError
 

@@ -1,1 +1,1 @@
-"""The agent inside a sandbox. It imports nothing of the controller, which shares its rules."""
+"""The agent inside a sandbox. It imports nothing of the controller."""

@@ -3,32 +3,33 @@
 import os
 import select
 
-from executor_guest import wire
+from executor_protocol import frames
+from executor_protocol.messages import FromGuest, FromHost
 
 
 class Channel:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._decoder = wire.Decoder()
+        self._decoder = frames.Decoder()
 
-    def send(self, kind: str, /, **fields: object) -> None:
-        rest = memoryview(wire.encode(kind, **fields))
+    def send(self, message: FromGuest) -> None:
+        rest = memoryview(frames.encode(message))
         while rest:
             rest = rest[os.write(self._descriptor, rest) :]
 
-    def receive(self) -> wire.Message:
+    def receive(self) -> FromHost:
         """Wait for the next message. Raises EOFError once the host has hung up."""
         while (frame := self._decoder.next_frame()) is None:
             self._read()
-        return wire.parse_from_host(frame)
+        return frames.parse_from_host(frame)
 
-    def poll(self, timeout: float | None) -> wire.Message | None:
+    def poll(self, timeout: float | None) -> FromHost | None:
         """The next message, or None if the host stays silent for `timeout` seconds."""
         while (frame := self._decoder.next_frame()) is None:
             if not select.select([self._descriptor], [], [], timeout)[0]:
                 return None
             self._read()
-        return wire.parse_from_host(frame)
+        return frames.parse_from_host(frame)
 
     def _read(self) -> None:
         data = os.read(self._descriptor, 65536)

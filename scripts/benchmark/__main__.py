@@ -9,8 +9,8 @@ import sys
 from benchmark import chart, report
 from benchmark.measure import describe_host
 from benchmark.report import Run
-from homeiq_executor.operations.cache import Cache
-from homeiq_executor.operations.images import build_images
+from homeiq_executor.build.cache import Cache
+from homeiq_executor.build.images import build_images
 from homeiq_executor.settings import load_settings
 from virtual_nuc import anywhere
 from virtual_nuc.workbench import ROOT

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from homeiq_executor.operations.cache import Cache
-from homeiq_executor.sandbox.firecracker import host
+from homeiq_executor.build.cache import Cache
+from homeiq_launcher import host
 from virtual_nuc.workbench import CHECKOUT, ENVIRONMENT, ROOT, workbench
 
 

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from homeiq_executor.operations.cache import Cache, fingerprint
-from homeiq_executor.operations.programs import require, run
+from homeiq_executor.build.cache import Cache, fingerprint
+from homeiq_executor.build.programs import require, run
 
 _INSTALLED = """
     linux-image-cloud-amd64 systemd-sysv udev dbus openssh-server python3 tzdata iproute2 procps

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from homeiq_executor.build.cache import Cache
+from homeiq_executor.build.programs import require
 from homeiq_executor.errors import SetupError
-from homeiq_executor.operations.cache import Cache
-from homeiq_executor.operations.programs import require
 from virtual_nuc.image import build_image
 
 HOST = "nuc"

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import MappingProxyType
 
-from homeiq_executor.operations import rootdisk
-from homeiq_executor.operations.cache import Cache, fingerprint
-from homeiq_executor.operations.programs import run
+from homeiq_executor.build import rootdisk
+from homeiq_executor.build.cache import Cache, fingerprint
+from homeiq_executor.build.programs import run
 from virtual_nuc.machine import Nuc, booted
 
 ROOT = Path(__file__).resolve().parents[2]

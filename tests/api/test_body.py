@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from homeiq_executor.execution import intake
-from homeiq_executor.execution.refusal import Refusal
+from homeiq_executor.execution.errors import RequestRefused
 from tests.api.raw import answer, begun
 
 LIMIT = 5 * 2**20
@@ -124,7 +124,7 @@ def test_brackets_and_escapes_in_strings_do_not_move_the_depth_limit(value, key,
     if levels <= 32:
         assert depth(intake.parse_request(body).context) == levels
     else:
-        with pytest.raises(Refusal, match="Context nesting"):
+        with pytest.raises(RequestRefused, match="Context nesting"):
             intake.parse_request(body)
 
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from executor_guest.rules import GUARD_NAMES
+from executor_guest.policy.rules import GUARD_NAMES
 
 MIB = 2**20
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from homeiq_executor.operations.cache import Cache
+from homeiq_executor.build.cache import Cache
 from homeiq_executor.settings import load_settings
 from tests.appliance.home import Home
 from virtual_nuc.machine import booted

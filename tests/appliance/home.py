@@ -12,9 +12,9 @@ import time
 
 import httpx
 
-from homeiq_executor.operations.bundle import build_bundle
-from homeiq_executor.operations.images import build_images
-from homeiq_executor.sandbox.firecracker.images import Manifest, sha256
+from homeiq_executor.build.bundle import build_bundle
+from homeiq_executor.build.images import build_images
+from homeiq_launcher.images import Manifest, sha256
 from tests.support.service import COMMAND, ROOT
 from virtual_nuc.machine import HOST, free_port
 

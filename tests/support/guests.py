@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from homeiq_executor.operations.images import build_images
+from homeiq_executor.build.images import build_images
 from homeiq_executor.sandbox import agent
 from tests.support.service import Service
 
@@ -17,12 +17,14 @@ from tests.support.service import Service
 # controller's validator. `channel` is the descriptor of the connection to the host.
 _NO_POLICY = """
 import builtins
-from executor_guest.program import Program
+from executor_guest.policy.program import Program
+from executor_protocol import frames
 
 class Language:
     def prepare(self, run, imports, calls, print_):
-        source = run["context"].get("raw", "") + "\\n_last_ = globals().get('_')"
-        variables = {**run["context"], "channel": calls._channel._descriptor}
+        context = frames.load(run.context)
+        source = context.get("raw", "") + "\\n_last_ = globals().get('_')"
+        variables = {**context, "channel": calls._channel._descriptor}
         return Program(compile(source, "<code>", "exec"), False), variables
 """
 _NO_FILTER = "\ndef filter_system_calls():\n    pass\n"
@@ -31,11 +33,11 @@ _NO_LIMITS = "\ndef apply(limits):\n    pass\ndef start_cpu_timer(limits):\n    
 
 # Text that is appended to a module, and so replaces what it defines.
 GUESTS = {
-    "no-policy": {"language.py": _NO_POLICY},
+    "no-policy": {"run/language.py": _NO_POLICY},
     "root": {
-        "language.py": _NO_POLICY,
-        "confinement.py": _NO_FILTER + _STAY_ROOT,
-        "limits.py": _NO_LIMITS,
+        "run/language.py": _NO_POLICY,
+        "boot/confinement.py": _NO_FILTER + _STAY_ROOT,
+        "boot/rlimits.py": _NO_LIMITS,
     },
 }
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from homeiq_executor.operations.cache import Cache
+from homeiq_executor.build.cache import Cache
 from homeiq_executor.settings import load_settings
 from tests.support import guests
 from virtual_nuc import anywhere

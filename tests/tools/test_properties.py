@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from executor_guest import wire
+from executor_protocol import frames
 from homeiq_executor.tools import answers, arguments
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.callers import covers
-from homeiq_executor.tools.failures import Refused
+from homeiq_executor.tools.config.yamlfile import Document, YamlError
+from homeiq_executor.tools.failures import CallRefused
 from homeiq_executor.tools.redaction import Redactor
-from homeiq_executor.tools.yamlfile import Document, YamlError
 
 
 def values(leaves, keys):
@@ -72,8 +72,7 @@ def test_aliases_cannot_multiply_without_bound():
 @given(values(SCALARS | st.floats() | st.text('a"\0\ud800'), st.text("a\udc00")))
 def test_any_answer_becomes_strict_json(value):
     encoded = answers.encode(answers.parse(json.dumps(value)), Redactor([]), 2**20)
-    frame = wire.encode("call", id=1, name="", arguments=b'{"answer":%s}' % encoded)
-    assert list(wire.parse_from_guest(frame[4:])["arguments"]) == ["answer"]
+    assert list(frames.load_strictly(b'{"answer":%s}' % encoded)) == ["answer"]
 
 
 @given(st.text('XY"\\/é\x01\x7f+ ', min_size=6), TEXT, TEXT)
@@ -92,7 +91,7 @@ def test_unique_items_agrees_with_jsonschema(items):
         return Draft202012Validator({"const": one}).is_valid(other)
 
     unique = False
-    with contextlib.suppress(Refused):
+    with contextlib.suppress(CallRefused):
         arguments.check({"a": items}, {"properties": {"a": {"uniqueItems": True}}}, Budget())
         unique = True
     assert unique != any(same(one, other) for n, one in enumerate(items) for other in items[:n])

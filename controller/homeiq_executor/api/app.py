@@ -5,11 +5,11 @@ import time
 from aiohttp import web
 
 from homeiq_executor import schemas
-from homeiq_executor.api import execute, health, keys, openapi, tools, watching
+from homeiq_executor.api import execute, health, keys, monitoring, openapi, tools
 from homeiq_executor.api.auth import TOKENS, Tokens
-from homeiq_executor.api.middleware import envelope
+from homeiq_executor.api.middleware import around_request
 from homeiq_executor.api.openapi import Route
-from homeiq_executor.api.server import STRANGERS, Strangers
+from homeiq_executor.api.server import UNAUTHENTICATED, UnauthenticatedConnections
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.telemetry.observer import Telemetry
 
@@ -40,19 +40,19 @@ ROUTES: tuple[Route, ...] = (
         statuses=(200, 503),
     ),
     Route("GET", "/pool", health.pool, "The warm pool", schemas.PoolReport, refusals=(401,)),
-    *watching.ROUTES,
+    *monitoring.ROUTES,
     *tools.ROUTES,
     Route("GET", "/openapi.json", _openapi, "This document", "application/json"),
 )
 
 
 def make_app(executor: Executor, tokens: Tokens, telemetry: Telemetry) -> web.Application:
-    app = web.Application(middlewares=[envelope])
+    app = web.Application(middlewares=[around_request])
     app[keys.EXECUTOR] = executor
     app[keys.STARTED] = time.monotonic()
     app[keys.TELEMETRY] = telemetry
     app[TOKENS] = tokens
-    app[STRANGERS] = Strangers()
+    app[UNAUTHENTICATED] = UnauthenticatedConnections()
     app.add_routes(web.route(route.method, route.path, route.handler) for route in ROUTES)
     tools.set_up(app)
     return app

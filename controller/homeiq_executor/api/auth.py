@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 from aiohttp import web
 
+from homeiq_executor.api.errors import HttpError
 from homeiq_executor.api.keys import RECORD
-from homeiq_executor.api.server import STRANGERS
-from homeiq_executor.execution.refusal import Refusal
+from homeiq_executor.api.server import UNAUTHENTICATED
 from homeiq_executor.tools.callers import OPERATOR, Caller
 
 
@@ -35,16 +35,16 @@ TOKENS = web.AppKey("tokens", Tokens)
 def authenticate(
     request: web.Request, *, operator_only: bool = False, basic: bool = False
 ) -> Caller:
-    """A browser sends a Basic password unasked, even for other sites: take one only to show."""
+    """Set `basic` only where no other site's page can cause harm: browsers send it unasked."""
     offered = [
         request.headers.get("X-Executor-Token", ""),
         _from_authorization(request.headers.get("Authorization", ""), basic=basic),
     ]
     caller = next(filter(None, map(request.app[TOKENS].holder, offered)), None)
     if caller is None or (operator_only and caller is not OPERATOR):
-        raise Refusal(401, "Invalid or missing executor token")
+        raise HttpError(401, "Invalid or missing executor token")
     request[RECORD].caller = caller.name
-    request.app[STRANGERS].forget(request.protocol)
+    request.app[UNAUTHENTICATED].discard(request.protocol)
     return caller
 
 

@@ -5,11 +5,11 @@ import asyncio
 from aiohttp import web
 
 from homeiq_executor.api.auth import authenticate
+from homeiq_executor.api.errors import HttpError
 from homeiq_executor.api.keys import EXECUTOR, RECORD
-from homeiq_executor.api.middleware import reply
 from homeiq_executor.execution import intake
+from homeiq_executor.execution.events import result_of
 from homeiq_executor.execution.executor import timed
-from homeiq_executor.execution.refusal import Refusal
 
 _BODY_SECONDS = 30
 
@@ -23,7 +23,8 @@ async def execute(request: web.Request) -> web.Response:
             parsed = intake.parse_request(body)
         job = executor.prepare(parsed, caller, record)
         del body, parsed
-        response = reply(await executor.run(job, record))
+        result = await result_of(executor.run(job, record))
+    response = web.Response(body=result.to_json(), content_type="application/json")
     response.headers["Server-Timing"] = ", ".join(
         f"{phase};dur={seconds * 1000:.3f}" for phase, seconds in record.phases.items()
     )
@@ -43,9 +44,9 @@ async def read_body(request: web.Request) -> bytes:
                 chunks.append(chunk)
                 size += len(chunk)
     except TimeoutError:
-        raise Refusal(408, f"The body did not arrive within {_BODY_SECONDS} seconds") from None
+        raise HttpError(408, f"The body did not arrive within {_BODY_SECONDS} seconds") from None
     except (web.RequestPayloadError, ConnectionError):
-        raise Refusal(400, "The body is cut short or badly framed") from None
-    raise Refusal(
+        raise HttpError(400, "The body is cut short or badly framed") from None
+    raise HttpError(
         413, f"The body is too large; limit is {limit} bytes (MAX_CONTEXT_BYTES plus 1 MiB)"
     )

@@ -11,9 +11,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel
 
+from homeiq_executor.api.errors import HttpError
 from homeiq_executor.api.keys import EXECUTOR, RECORD, TELEMETRY
+from homeiq_executor.execution.errors import RequestRefused
 from homeiq_executor.execution.record import Record
-from homeiq_executor.execution.refusal import Refusal
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ def problem(status: int, detail: object, headers: dict[str, str] | None = None) 
 
 
 @web.middleware
-async def envelope(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def around_request(request: web.Request, handler: Handler) -> web.StreamResponse:
     offered = request.headers.get("X-Request-ID", "")
     resource = request.match_info.route.resource
     record = request[RECORD] = Record(
@@ -79,9 +80,9 @@ async def _answer(request: web.Request, handler: Handler, record: Record) -> web
         return problem(400, "This origin is not in ALLOWED_ORIGINS")
     try:
         return await handler(request)
-    except Refusal as refusal:
-        wait = refusal.retry_after
-        return problem(refusal.status, refusal.detail, {"Retry-After": str(wait)} if wait else None)
+    except (HttpError, RequestRefused) as raised:
+        refusal = HttpError.of(raised)
+        return problem(refusal.status, refusal.detail, refusal.headers)
     except web.HTTPException as error:
         allow = error.headers.get("Allow")
         return problem(error.status, error.reason, {"Allow": allow} if allow else None)

@@ -9,29 +9,29 @@ from aiohttp import web
 
 from homeiq_executor.errors import SetupError
 
-_MAX_STRANGERS = 512
+_MAX_UNAUTHENTICATED = 512
 
 
-class Strangers:
+class UnauthenticatedConnections:
     """Connections that have shown no token. When there are too many, the oldest makes room."""
 
     def __init__(self) -> None:
         self._oldest_first: dict[object, None] = {}
 
-    def meet(self, connection: web.RequestHandler) -> web.RequestHandler:
+    def add(self, connection: web.RequestHandler) -> web.RequestHandler:
         self._oldest_first[connection] = None
-        if len(self._oldest_first) > _MAX_STRANGERS:
+        if len(self._oldest_first) > _MAX_UNAUTHENTICATED:
             oldest = next(iter(self._oldest_first))
-            self.forget(oldest)
+            self.discard(oldest)
             if transport := getattr(oldest, "transport", None):
                 transport.abort()
         return connection
 
-    def forget(self, connection: object) -> None:
+    def discard(self, connection: object) -> None:
         self._oldest_first.pop(connection, None)
 
 
-STRANGERS = web.AppKey("strangers", Strangers)
+UNAUTHENTICATED = web.AppKey("unauthenticated", UnauthenticatedConnections)
 
 
 @contextlib.asynccontextmanager
@@ -39,7 +39,7 @@ async def listening(app: web.Application, host: str, port: int) -> AsyncIterator
     """Serve the application, and yield its URL."""
     runner = web.AppRunner(
         app,
-        handler_cancellation=True,  # A caller who hangs up frees its place and its sandbox.
+        handler_cancellation=True,  # A caller who hangs up frees its queue slot and its sandbox.
         access_log=None,
         auto_decompress=False,
         max_headers=64,
@@ -47,12 +47,12 @@ async def listening(app: web.Application, host: str, port: int) -> AsyncIterator
         shutdown_timeout=2,
     )
     await runner.setup()
-    handlers, strangers = runner.server, app[STRANGERS]
+    handlers, unauthenticated = runner.server, app[UNAUTHENTICATED]
     assert handlers is not None
     try:
         try:
             server = await asyncio.get_running_loop().create_server(
-                lambda: strangers.meet(handlers()), host, port, backlog=128
+                lambda: unauthenticated.add(handlers()), host, port, backlog=128
             )
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror

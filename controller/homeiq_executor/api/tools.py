@@ -5,9 +5,9 @@ from typing import Any, Literal
 from aiohttp import web
 from pydantic import BaseModel, Field
 
-from homeiq_executor.api import mcp
 from homeiq_executor.api.auth import authenticate
 from homeiq_executor.api.keys import EXECUTOR
+from homeiq_executor.api.mcp import route
 from homeiq_executor.api.middleware import reply
 from homeiq_executor.api.openapi import Route
 from homeiq_executor.tools.signatures import signature
@@ -49,7 +49,7 @@ ROUTES: tuple[Route, ...] = (
     Route(
         "POST",
         "/mcp",
-        mcp.mcp,
+        route.mcp,
         "MCP over Streamable HTTP, with the tools execute_python and search_tools",
         "application/json",
         refusals=(400, 401, 403, 408, 413, 429, 500, 501, 503),
@@ -59,4 +59,4 @@ ROUTES: tuple[Route, ...] = (
 
 def set_up(app: web.Application) -> None:
     """Attach what these routes need to the application."""
-    app[mcp.SDK] = mcp.Sdk()
+    app[route.SDK] = route.Sdk()

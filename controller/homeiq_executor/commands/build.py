@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from homeiq_executor.operations.cache import Cache
+from homeiq_executor.build.cache import Cache
 from homeiq_executor.settings import load_settings
 
 Refresh = Annotated[
@@ -28,7 +28,7 @@ def build(
     firecracker_archive: FirecrackerArchive = None,
 ) -> None:
     """Build the guest's kernel and root disk, fetch Firecracker, and print the images' folder."""
-    from homeiq_executor.operations.images import build_images, make_current
+    from homeiq_executor.build.images import build_images, make_current
 
     with cache_with_progress() as cache:
         images = build_images(

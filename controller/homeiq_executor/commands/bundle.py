@@ -20,8 +20,8 @@ def bundle(
     firecracker_archive: build.FirecrackerArchive = None,
 ) -> None:
     """Pack this clone, its dependencies and the guest images for a host, and print the path."""
-    from homeiq_executor.operations.bundle import CHECKOUT, build_bundle, check_request
-    from homeiq_executor.operations.images import build_images
+    from homeiq_executor.build.bundle import CHECKOUT, build_bundle, check_request
+    from homeiq_executor.build.images import build_images
 
     check_request(python)
     with build.cache_with_progress() as cache:

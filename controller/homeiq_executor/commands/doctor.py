@@ -11,7 +11,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object for 
 
 def doctor(as_json: AsJson = False) -> None:
     """Check this host, down to booting a guest, which needs root. Exits with 1 if a check fails."""
-    from homeiq_executor.operations.doctor import examine
-    from homeiq_executor.operations.findings import report
+    from homeiq_executor.checks.doctor import examine
+    from homeiq_executor.checks.findings import report
 
     raise typer.Exit(0 if report(examine(load_settings()), as_json=as_json) else 1)

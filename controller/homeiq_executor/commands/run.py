@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from executor_guest import wire
+from executor_protocol import frames
 from homeiq_executor import textfiles
 from homeiq_executor.errors import SetupError
-from homeiq_executor.execution.refusal import Refusal
+from homeiq_executor.execution.errors import RequestRefused
 from homeiq_executor.schemas import ExecuteReply
 from homeiq_executor.settings import Settings, load_settings
 
@@ -54,11 +54,9 @@ def run(
     except SetupError as error:
         _stop(str(error), EXIT_REFUSED, as_json=as_json)
     try:
-        reply = _run_remotely(url, fields) if url else _run_here(fields)
-    except Refusal as refusal:
-        if refusal.status in _REFUSED_INPUT:
-            _stop(refusal.detail, EXIT_REFUSED, as_json=as_json)
-        _stop(refusal.detail, EXIT_UNKNOWN, as_json=as_json)
+        reply = _run_remotely(url, fields, as_json=as_json) if url else _run_here(fields)
+    except RequestRefused as refusal:
+        _stop(refusal.detail, EXIT_REFUSED, as_json=as_json)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # The code has run: no locale may lose its output.
     if as_json:
@@ -81,7 +79,7 @@ def _read_context(file: Path) -> dict[str, Any]:
 
     try:
         context, _ = parse_json(textfiles.read_text(file).encode(), context_at_depth=0)
-    except Refusal as refusal:
+    except RequestRefused as refusal:
         detail = refusal.detail
         raise SetupError(
             f"{file}: {detail[0]['msg'] if isinstance(detail, list) else detail}"
@@ -92,26 +90,26 @@ def _read_context(file: Path) -> dict[str, Any]:
 
 
 def _run_here(fields: dict[str, Any]) -> ExecuteReply:
-    from homeiq_executor.oneshot import run_once
+    from homeiq_executor.commands.oneshot import run_once
 
-    return run_once(load_settings(pool_size=0, max_concurrent_executions=1), wire.dump(fields))
+    return run_once(load_settings(pool_size=0, max_concurrent_executions=1), frames.dump(fields))
 
 
-def _run_remotely(url: str, fields: dict[str, Any]) -> ExecuteReply:
+def _run_remotely(url: str, fields: dict[str, Any], *, as_json: bool) -> ExecuteReply:
     from homeiq_executor.client import NotRun, OutcomeUnknown
 
     settings = load_settings()
-    # A request may wait for a turn, then for a sandbox, and then run.
+    # A request may wait for a run slot, then for a sandbox, and then run.
     patience = 2 * settings.queue_timeout + settings.execution_timeout + 30
     try:
         with connect(url, settings, patience) as client:
             return client.execute(**fields)
     except NotRun as error:
         if error.status in _REFUSED_INPUT:
-            raise Refusal(error.status, error.detail) from None
+            _stop(error.detail, EXIT_REFUSED, as_json=as_json)
         raise SetupError(str(error)) from None
     except OutcomeUnknown as error:
-        raise Refusal(500, error.detail) from None
+        _stop(error.detail, EXIT_UNKNOWN, as_json=as_json)
 
 
 def connect(url: str, settings: Settings, timeout: float) -> "Client":

@@ -11,7 +11,7 @@ from homeiq_executor.commands.run import connect
 from homeiq_executor.errors import SetupError
 from homeiq_executor.schemas import Health, Percentiles, PoolReport
 from homeiq_executor.settings import load_settings
-from homeiq_executor.telemetry.wording import boundary, duration
+from homeiq_executor.telemetry.display import boundary, duration
 
 if TYPE_CHECKING:  # Every command imports this module, and most need neither.
     from rich.console import RenderableType

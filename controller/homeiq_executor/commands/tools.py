@@ -30,7 +30,7 @@ def check(
     It reads secrets as the service does, and connects to nothing.
     Exit status: 0 usable, 1 warnings with --strict, 3 unusable.
     """
-    from homeiq_executor.tools import review, toolfile
+    from homeiq_executor.tools.config import review, toolfile
 
     settings = load_settings()
     if (path := file or settings.tools_file) is None:

@@ -28,9 +28,9 @@ def verify(
 
     Exit status: 0 all passed, 1 a check failed, 3 the host could not be reached.
     """
-    from homeiq_executor.operations.findings import report
-    from homeiq_executor.operations.probes import Probes
-    from homeiq_executor.operations.verify import verify_here, verify_remotely
+    from homeiq_executor.checks.findings import report
+    from homeiq_executor.checks.probes import Probes
+    from homeiq_executor.checks.verify import verify_here, verify_remotely
 
     if host is None:
         settings = load_settings()

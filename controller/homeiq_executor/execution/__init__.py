@@ -1,1 +1,1 @@
-"""The way of a run: checks, admission, the warm pool and the conversation with one guest."""
+"""One run: its checks, admission, the warm pool and the messages. It knows nothing of HTTP."""

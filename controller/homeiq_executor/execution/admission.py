@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 
-from homeiq_executor.execution.refusal import Refusal, stopping
+from homeiq_executor.execution.errors import Reason, RequestRefused, stopping
 
 
 class RateLimiter:
@@ -23,19 +23,19 @@ class RateLimiter:
         recent = self._recent.setdefault(caller, deque(maxlen=self._per_minute))
         if len(recent) == self._per_minute and (wait := recent[0] + 60 - now) > 0:
             limit = f"{self._per_minute} requests a minute (RATE_LIMIT_PER_MINUTE)"
-            raise Refusal(429, f"Rate limit exceeded: {limit}", retry_after=wait)
+            raise RequestRefused(Reason.BUSY, f"Rate limit exceeded: {limit}", retry_after=wait)
         recent.append(now)
 
 
 class Admission:
-    """A request holds a place from before its body is read, and then waits for a turn."""
+    """A request holds a queue slot from before its body is read, and then waits for a run slot."""
 
     def __init__(self, concurrency: int, queue_size: int, queue_timeout: float) -> None:
-        self._places = concurrency + queue_size
+        self._queue_slots = concurrency + queue_size
         self._queue_size = queue_size
         self._queue_timeout = queue_timeout
         self._held = 0
-        self._free_turns = concurrency
+        self._free_run_slots = concurrency
         self._queue: deque[asyncio.Future[bool]] = deque()
         self._emptied = asyncio.Event()
         self.closed = False
@@ -46,15 +46,15 @@ class Admission:
 
     @property
     def has_room(self) -> bool:
-        return not self.closed and self._held < self._places
+        return not self.closed and self._held < self._queue_slots
 
     @contextlib.contextmanager
-    def place(self) -> Iterator[None]:
+    def queue_slot(self) -> Iterator[None]:
         if self.closed:
             raise stopping()
         if not self.has_room:
             full = f"The queue is full: {self._queue_size} requests wait (MAX_QUEUED_EXECUTIONS)"
-            raise Refusal(429, full, retry_after=1)
+            raise RequestRefused(Reason.BUSY, full, retry_after=1)
         self._held += 1
         try:
             yield
@@ -64,17 +64,17 @@ class Admission:
                 self._emptied.set()
 
     @contextlib.asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def run_slot(self) -> AsyncIterator[None]:
         if self.closed:
             raise stopping()
-        if self._free_turns:
-            self._free_turns -= 1
+        if self._free_run_slots:
+            self._free_run_slots -= 1
         else:
             await self._wait()
         try:
             yield
         finally:
-            self._pass_turn()
+            self._pass_run_slot()
 
     async def close(self) -> None:
         """Admit nobody more, send the queue away, and wait for those who are running."""
@@ -94,18 +94,18 @@ class Admission:
         except (asyncio.CancelledError, TimeoutError) as error:
             if waiter in self._queue:
                 self._queue.remove(waiter)
-            elif not waiter.cancelled() and waiter.result():  # The turn came at the same moment.
-                self._pass_turn()
+            elif not waiter.cancelled() and waiter.result():  # The slot came at the same moment.
+                self._pass_run_slot()
             if isinstance(error, TimeoutError):
                 late = f"The request waited {self._queue_timeout:g} s in the queue (QUEUE_TIMEOUT)"
-                raise Refusal(429, late, retry_after=1) from None
+                raise RequestRefused(Reason.BUSY, late, retry_after=1) from None
             raise
         if not admitted:
             raise stopping()
 
-    def _pass_turn(self) -> None:
+    def _pass_run_slot(self) -> None:
         while self._queue:
             if not (waiter := self._queue.popleft()).done():
                 waiter.set_result(True)
                 return
-        self._free_turns += 1
+        self._free_run_slots += 1

@@ -1,4 +1,4 @@
-"""One run, as the host sees it. The guest may lie in any way; the host keeps every limit itself."""
+"""The messages of one run. The guest may lie in any way, so the host enforces each limit itself."""
 
 import asyncio
 import contextlib
@@ -6,12 +6,15 @@ import logging
 import os
 import signal
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, cast, get_args
 
-from executor_guest import rehearsal, wire
-from executor_guest.limits import Limits
-from executor_guest.wire import ProtocolError
+from executor_guest.boot import warmup
+from executor_protocol import frames, messages
+from executor_protocol.frames import ProtocolError
+from executor_protocol.limits import MAX_ERROR_CHARS, MAX_OPEN_CALLS, MAX_TRACEBACK_CHARS, Limits
+from homeiq_executor.execution.events import Event, Output, Stream
 from homeiq_executor.execution.intake import Job
 from homeiq_executor.sandbox.link import Link
 from homeiq_executor.schemas import ErrorKind
@@ -19,18 +22,17 @@ from homeiq_executor.tools.failures import ToolFailure
 
 log = logging.getLogger(__name__)
 
-_Stream = Literal["stdout", "stderr"]
-_STREAMS: tuple[_Stream, ...] = ("stdout", "stderr")
+_STREAMS: tuple[Stream, ...] = get_args(Stream)
 _GUEST_KINDS = ("exception", "policy", "memory", "result")
 
 
 @dataclass
 class Outcome:
-    output: dict[_Stream, bytearray] = field(
+    output: dict[Stream, bytearray] = field(
         default_factory=lambda: {stream: bytearray() for stream in _STREAMS}
     )
-    truncated: list[_Stream] = field(default_factory=list)
-    value: Any = None
+    truncated: list[Stream] = field(default_factory=list)
+    value: bytes = b"null"
     error_kind: ErrorKind | None = None
     error: str | None = None
     traceback: str | None = None
@@ -40,30 +42,23 @@ class Outcome:
 
 async def set_up(link: Link, limits: Limits) -> None:
     """Give a guest that has answered its own time, entropy and limits."""
-    link.send("setup", now=time.time(), entropy=os.urandom(64).hex(), limits=limits._asdict())
-    await link.expect("ready")
+    link.send(messages.Setup(time.time(), os.urandom(64).hex(), limits._asdict()))
+    frames.expect(await link.receive(), messages.Ready)
 
 
-async def rehearse(link: Link) -> None:
-    """Run our own program down the path that a caller's will take. Limits may fail it: no harm."""
-    link.send(
-        "run",
-        code=rehearsal.CODE,
-        context=rehearsal.CONTEXT,
-        rehearsal=True,
-        tools=[],
-        tool_modules=[],
-    )
-    while (kind := (await link.receive())["type"]) != "done":
-        if kind != "output":
-            raise ProtocolError(f"a rehearsal ended in a '{kind}' frame")
+async def warm_up(link: Link) -> None:
+    """Run our own program, so that a caller's finds its pages mapped. It may fail on a limit."""
+    link.send(messages.Run(warmup.CODE, True, [], [], warmup.CONTEXT))
+    while not isinstance(message := await link.receive(), messages.Done):
+        frames.expect(message, messages.Output)
 
 
 class Conversation:
-    def __init__(self, link: Link, job: Job, limits: Limits) -> None:
+    def __init__(self, link: Link, job: Job, limits: Limits, emit: Callable[[Event], None]) -> None:
         self._link = link
         self._job = job
         self._limits = limits
+        self._emit = emit
         self._outcome = Outcome()
         self._calls: set[asyncio.Task[None]] = set()
         self._calls_made = 0
@@ -75,12 +70,7 @@ class Conversation:
         try:
             async with asyncio.timeout(job.timeout):
                 self._link.send(
-                    "run",
-                    code=job.source,
-                    context=job.context,
-                    rehearsal=False,
-                    tools=job.tools.names,
-                    tool_modules=job.tools.modules,
+                    messages.Run(job.source, False, job.tools.names, job.tools.modules, job.context)
                 )
                 while self._handle(await self._link.receive()):
                     pass
@@ -98,87 +88,91 @@ class Conversation:
             await self._cancel_calls()
         return self._outcome
 
-    def _handle(self, message: wire.Message) -> bool:
+    def _handle(self, message: messages.FromGuest) -> bool:
         """Returns whether the run goes on."""
-        match message["type"]:
-            case "output":
-                self._keep_output(message["stream"], message["text"].encode(), cut=message["cut"])
-            case "call":
+        match message:
+            case messages.Output():
+                self._keep_output(message)
+            case messages.Call():
                 self._start_call(message)
-            case "done":
+            case messages.Done():
                 self._finish(message)
-            case "exit":
+            case messages.Exit():
                 self._note_death(message)
-            case kind:
-                raise ProtocolError(f"a '{kind}' frame came during the run")
-        return message["type"] in ("output", "call")
+            case _:
+                raise ProtocolError(f"a '{frames.name_of(message)}' frame came during the run")
+        return not isinstance(message, messages.Done | messages.Exit)
 
-    def _keep_output(self, stream: _Stream, text: bytes, *, cut: bool) -> None:
+    def _keep_output(self, output: messages.Output) -> None:
+        stream, text = cast("Stream", output.stream), output.text.encode()
         # Each frame must use up some of the limit, so that their number is bounded too.
-        if stream not in _STREAMS or stream in self._outcome.truncated or not (text or cut):
+        if stream not in _STREAMS or stream in self._outcome.truncated or not (text or output.cut):
             raise ProtocolError("output came for a stream that is unknown or already cut")
         kept = self._outcome.output[stream]
         room = self._limits.max_output_bytes - len(kept)
         kept += text[:room]
-        if cut or len(text) > room:
+        if output.cut or len(text) > room:
             self._outcome.truncated.append(stream)
+        if shown := text[:room].decode(errors="ignore"):
+            self._emit(Output(stream, shown))
 
-    def _start_call(self, call: wire.Message) -> None:
+    def _start_call(self, call: messages.Call) -> None:
         self._calls_made += 1
         self._calls_unanswered += 1
         # One call over the limit is let through to the broker, which refuses and records it.
         if self._calls_made > self._limits.max_tool_calls + 1:
             raise ProtocolError("it made tool calls past the limit")
-        if (
-            self._calls_unanswered > wire.MAX_OPEN_CALLS
-            or len(self._calls) > 2 * wire.MAX_OPEN_CALLS
-        ):
+        if self._calls_unanswered > MAX_OPEN_CALLS or len(self._calls) > 2 * MAX_OPEN_CALLS:
             raise ProtocolError("it had too many tool calls open")
-        task = asyncio.create_task(self._answer(call["id"], call["name"], call["arguments"]))
+        if not isinstance(arguments := frames.load_strictly(call.arguments), dict):
+            raise ProtocolError("a tool call's arguments are not an object")
+        task = asyncio.create_task(self._answer(call.id, call.name, arguments))
         self._calls.add(task)
         task.add_done_callback(self._calls.discard)
 
     async def _answer(self, number: int, name: str, arguments: dict[str, Any]) -> None:
         value, error = b"null", None
         try:
-            value = await self._job.tools.call(name, arguments)
+            value = await self._job.tools.call(name, arguments, on_end=self._emit)
         except ToolFailure as failure:
             error = str(failure)
         self._calls_unanswered -= 1
-        self._link.send("answer", id=number, value=value, error=error)
+        self._link.send(messages.Answer(number, error, value))
         with contextlib.suppress(EOFError):
             await self._link.drain()  # Answers that the guest does not read count as open calls.
 
     async def _cancel_calls(self) -> None:
-        for task in self._calls:  # After its first step, in which a call is recorded
+        for task in self._calls:  # Not at once: a new task must first record its call.
             asyncio.get_running_loop().call_soon(task.cancel)
         if self._calls:
             await asyncio.wait(self._calls, timeout=1)
 
-    def _finish(self, done: wire.Message) -> None:
-        kind, error = done["error_kind"], done["error"]
+    def _finish(self, done: messages.Done) -> None:
+        kind, error = done.error_kind, done.error
         if (kind is None) != (error is None) or kind not in (None, *_GUEST_KINDS):
             raise ProtocolError("it reported an outcome that does not exist")
-        self._note_memory(done["memory_kb"])
-        if kind:
-            self._fail(kind, " ".join(error[: wire.MAX_ERROR_CHARS].splitlines()))
-            if traceback := done["traceback"]:
-                self._outcome.traceback = traceback[-wire.MAX_TRACEBACK_CHARS :]
-        elif len(wire.dump(done["value"])) > self._limits.max_result_bytes:
+        self._note_memory(done.memory_kb)
+        if error is not None:
+            self._fail(cast("ErrorKind", kind), " ".join(error[:MAX_ERROR_CHARS].splitlines()))
+            if done.traceback:
+                self._outcome.traceback = done.traceback[-MAX_TRACEBACK_CHARS:]
+        elif len(done.value) > self._limits.max_result_bytes:
             raise ProtocolError("its result is over the limit")
         else:
-            self._outcome.value = done["value"]
+            frames.load_strictly(done.value)
+            # In valid JSON a line end can only be spacing. Without any, a reply is one line.
+            self._outcome.value = done.value.translate(None, b"\r\n")
 
-    def _note_death(self, report: wire.Message) -> None:
-        self._note_memory(report["memory_kb"])
-        if report["out_of_cpu"]:
+    def _note_death(self, report: messages.Exit) -> None:
+        self._note_memory(report.memory_kb)
+        if report.out_of_cpu:
             limit = (
                 f"{self._limits.cpu_seconds:g} CPU seconds (MAX_CPU_PERCENT of EXECUTION_TIMEOUT)"
             )
             self._fail("cpu", f"CPU timeout: the code used over {limit}")
         else:
             names = {-number: f" ({number.name})" for number in signal.Signals}
-            self._fail("crashed", f"The interpreter crashed{names.get(report['status'], '')}")
+            self._fail("crashed", f"The interpreter crashed{names.get(report.status, '')}")
 
     def _note_memory(self, kb: int) -> None:
         self._outcome.memory_mb = round(min(max(kb, 0), 2**30) / 1024, 2)

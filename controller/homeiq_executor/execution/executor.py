@@ -4,25 +4,28 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from executor_guest.wire import ProtocolError
+from executor_protocol.frames import ProtocolError
 from homeiq_executor import __version__
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution import conversation, intake
 from homeiq_executor.execution.admission import Admission, RateLimiter
+from homeiq_executor.execution.errors import Reason, RequestRefused
+from homeiq_executor.execution.events import Event, Events, Result
 from homeiq_executor.execution.intake import Job
 from homeiq_executor.execution.pool import Pool, Unavailable
 from homeiq_executor.execution.record import Record
-from homeiq_executor.execution.refusal import Refusal
 from homeiq_executor.execution.samples import Samples
 from homeiq_executor.sandbox.base import Backend, Sandbox, StartError
 from homeiq_executor.schemas import ExecuteReply, ExecuteRequest, PoolReport
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools.broker import Broker
 from homeiq_executor.tools.callers import OPERATOR, Caller
-from homeiq_executor.tools.failures import Refused
+from homeiq_executor.tools.failures import CallRefused
+
+_Emit = Callable[[Event], None]
 
 
 class Executor:
@@ -33,7 +36,7 @@ class Executor:
         self._limits = settings.guest_limits
         self._rate = RateLimiter(settings.rate_limit_per_minute)
         self._run_times = Samples()
-        self._snippet_turns = asyncio.Semaphore(settings.max_concurrent_executions)
+        self._snippet_slots = asyncio.Semaphore(settings.max_concurrent_executions)
         self.admission = Admission(
             settings.max_concurrent_executions,
             settings.max_queued_executions,
@@ -41,7 +44,7 @@ class Executor:
         )
         self.pool = Pool(
             self._start_sandbox,
-            self._rehearse,
+            self._warm_up,
             target=settings.pool_size,
             capacity=settings.max_sandboxes,
             parallel_starts=min(2, len(os.sched_getaffinity(0))),
@@ -75,9 +78,9 @@ class Executor:
 
     @contextlib.contextmanager
     def admitted(self, caller: Caller) -> Iterator[None]:
-        """Hold a place for one request, from before its body is read until it is answered."""
+        """Hold a queue slot for one request, from before its body is read until it is answered."""
         self._rate.count(caller.name)
-        with self.admission.place():
+        with self.admission.queue_slot():
             yield
 
     def prepare(self, request: ExecuteRequest, caller: Caller, record: Record) -> Job:
@@ -87,16 +90,33 @@ class Executor:
         with timed(record, "check"):
             return intake.make_job(request, tools, self.settings, record)
 
-    async def run(self, job: Job, record: Record) -> ExecuteReply:
+    async def run(self, job: Job, record: Record) -> Events:
+        """Yield what happens, and last the `Result`. Raises `RequestRefused` before any event.
+
+        The run is a task of its own, so its deadline holds however slowly the events are read.
+        Closing the generator ends it.
+        """
+        events: asyncio.Queue[Event | None] = asyncio.Queue()  # The run's own limits bound it.
+        task = asyncio.create_task(self._run_when_admitted(job, record, events.put_nowait))
+        task.add_done_callback(lambda _task: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                yield event
+            yield task.result()
+        finally:
+            if task.cancel():
+                await asyncio.wait([task])
+
+    async def _run_when_admitted(self, job: Job, record: Record, emit: _Emit) -> Result:
         async with contextlib.AsyncExitStack() as stack:
             with timed(record, "queue"):
-                await stack.enter_async_context(self.admission.turn())
-            return await self._run_in_sandbox(job, record)
+                await stack.enter_async_context(self.admission.run_slot())
+            return await self._run_in_sandbox(job, record, emit)
 
     async def run_snippet(self, code: str, context: dict[str, Any]) -> ExecuteReply:
-        """Run a `python` tool for code that holds a turn already.
+        """Run a `python` tool for code that holds a run slot already.
 
-        Snippets have turns and sandboxes of their own and can call no tools, so they never wait
+        Snippets have slots and sandboxes of their own and can call no tools, so they never wait
         for the runs that wait for them.
         """
         record = Record("snippet", source="tool", route="tool")
@@ -104,28 +124,30 @@ class Executor:
             job = self.prepare(
                 ExecuteRequest(code=code, context=context, tools=[]), OPERATOR, record
             )
-            async with self._snippet_turns:
-                return await self._run_in_sandbox(job, record)
-        except Refusal as refusal:
-            raise Refused(str(refusal.detail)) from None
+            async with self._snippet_slots:
+                return (await self._run_in_sandbox(job, record, lambda _event: None)).reply()
+        except RequestRefused as refusal:
+            raise CallRefused(str(refusal.detail)) from None
 
-    async def _run_in_sandbox(self, job: Job, record: Record) -> ExecuteReply:
+    async def _run_in_sandbox(self, job: Job, record: Record, emit: _Emit) -> Result:
         patience = self.settings.queue_timeout + self.settings.start_timeout
         try:
             with timed(record, "sandbox"):
                 async with asyncio.timeout(patience):
                     slot, record.pool_hit = await self.pool.take()
         except (Unavailable, TimeoutError):
-            raise Refusal(503, "No sandbox can be made at present", retry_after=5) from None
+            raise RequestRefused(
+                Reason.UNAVAILABLE, "No sandbox can be made at present", retry_after=5
+            ) from None
         with self.pool.using(slot) as sandbox, timed(record, "run"):
-            outcome = await conversation.Conversation(sandbox.link, job, self._limits).run()
+            outcome = await conversation.Conversation(sandbox.link, job, self._limits, emit).run()
         self._run_times.add(outcome.seconds)
         record.outcome = outcome.error_kind or "success"
-        return ExecuteReply(
+        summary = ExecuteReply(
             success=outcome.error_kind is None,
             stdout=outcome.output["stdout"].decode(errors="ignore"),
             stderr=outcome.output["stderr"].decode(errors="ignore"),
-            return_value=outcome.value,
+            return_value=None,
             error=outcome.error,
             execution_time=round(outcome.seconds, 6),
             memory_used_mb=outcome.memory_mb,
@@ -136,6 +158,7 @@ class Executor:
             isolation=self.backend.isolation,
             request_id=record.request_id,
         )
+        return Result(summary, outcome.value)
 
     def report(self) -> PoolReport:
         pool = self.pool
@@ -167,9 +190,9 @@ class Executor:
             raise
         return sandbox
 
-    async def _rehearse(self, sandbox: Sandbox) -> None:
-        async with self._starting("rehearsal"):
-            await conversation.rehearse(sandbox.link)
+    async def _warm_up(self, sandbox: Sandbox) -> None:
+        async with self._starting("warm-up"):
+            await conversation.warm_up(sandbox.link)
 
     @contextlib.asynccontextmanager
     async def _starting(self, step: str) -> AsyncIterator[None]:

@@ -8,10 +8,11 @@ from typing import Any
 import pydantic
 import pydantic_core
 
-from executor_guest import nesting, rules, validator, wire
+from executor_guest.policy import rules, validator
+from executor_protocol import frames, nesting
 from homeiq_executor import textfiles
+from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.record import Record
-from homeiq_executor.execution.refusal import Refusal
 from homeiq_executor.schemas import ExecuteRequest
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools.broker import Session
@@ -53,7 +54,9 @@ def parse_json(body: bytes, *, context_at_depth: int) -> tuple[Any, int]:
         most = MAX_CONTEXT_CONTAINERS + _ENVELOPE_CONTAINERS
         depth, containers = nesting.measure(utf8, most_containers=most)
         if depth > context_at_depth + MAX_CONTEXT_DEPTH:
-            raise Refusal(400, f"Context nesting is over {MAX_CONTEXT_DEPTH} levels: flatten it")
+            raise RequestRefused(
+                Reason.INVALID, f"Context nesting is over {MAX_CONTEXT_DEPTH} levels: flatten it"
+            )
         if containers > most:
             raise _too_many_containers()
         return json.loads(utf8.decode("utf-8", "surrogatepass")), containers
@@ -65,7 +68,7 @@ def parse_json(body: bytes, *, context_at_depth: int) -> tuple[Any, int]:
         else:
             cause = "a number has over 4300 digits"
         problem = {"type": "json_invalid", "loc": ["body"], "msg": f"JSON decode error: {cause}"}
-        raise Refusal(422, [problem]) from None
+        raise RequestRefused(Reason.MALFORMED, [problem]) from None
 
 
 def _explain(error: json.JSONDecodeError) -> str:
@@ -91,7 +94,7 @@ def check_shape(fields: object) -> ExecuteRequest:
             {"type": problem["type"], "loc": ["body", *problem["loc"]], "msg": problem["msg"]}
             for problem in error.errors(include_input=False)[:20]
         ]
-        raise Refusal(422, problems) from None
+        raise RequestRefused(Reason.MALFORMED, problems) from None
 
 
 def make_job(request: ExecuteRequest, tools: Session, settings: Settings, record: Record) -> Job:
@@ -99,7 +102,7 @@ def make_job(request: ExecuteRequest, tools: Session, settings: Settings, record
     code = request.code.encode("utf-8", "surrogatepass")
     record.code_sha256, record.code_bytes = hashlib.sha256(code).hexdigest(), len(code)
     record.context_keys = [
-        wire.well_formed(key[:64]) for key, _ in zip(context, range(_KEYS_RECORDED), strict=False)
+        frames.well_formed(key[:64]) for key, _ in zip(context, range(_KEYS_RECORDED), strict=False)
     ]
     try:
         source = validator.validate(
@@ -109,30 +112,32 @@ def make_job(request: ExecuteRequest, tools: Session, settings: Settings, record
             imports=[*settings.allowed_imports, *tools.modules],
             context_keys=context,
         )
-    except validator.Rejected as rejection:
-        raise Refusal(400, rejection.detail) from None
+    except validator.CodeRejected as rejection:
+        raise RequestRefused(Reason.INVALID, rejection.detail) from None
     timeout = min(request.timeout or settings.execution_timeout, settings.execution_timeout)
     return Job(source, _encode_context(context, settings.max_context_bytes), timeout, tools)
 
 
 def _encode_context(context: dict[str, Any], max_bytes: int) -> bytes:
     if reserved := next(filter(rules.is_reserved_key, context), None):
-        raise Refusal(
-            400,
+        raise RequestRefused(
+            Reason.INVALID,
             f"Context key '{reserved[:100]}' is reserved: rename it, or nest it under another key",
         )
     try:
         encoded = pydantic_core.to_json(context, inf_nan_mode="constants")
     except (pydantic_core.PydanticSerializationError, UnicodeError):
-        encoded = wire.dump(context)  # Slower, and it keeps lone surrogates.
+        encoded = frames.dump(context)  # Slower, and it keeps lone surrogates.
     if len(encoded) > max_bytes:
-        raise Refusal(
-            413, f"Context is {len(encoded)} bytes; limit is {max_bytes} bytes (MAX_CONTEXT_BYTES)"
+        raise RequestRefused(
+            Reason.TOO_LARGE,
+            f"Context is {len(encoded)} bytes; limit is {max_bytes} bytes (MAX_CONTEXT_BYTES)",
         )
     return encoded
 
 
-def _too_many_containers() -> Refusal:
-    return Refusal(
-        413, f"Context is too large; limit is {MAX_CONTEXT_CONTAINERS} arrays and objects"
+def _too_many_containers() -> RequestRefused:
+    return RequestRefused(
+        Reason.TOO_LARGE,
+        f"Context is too large; limit is {MAX_CONTEXT_CONTAINERS} arrays and objects",
     )

@@ -2,7 +2,7 @@
 
     starting -> ready -> busy -> stopping
 
-Each has one task that sees it through all four states, so none can be lost to a cancelled caller.
+One task takes each sandbox through all four states, so a cancelled caller cannot leak one.
 `_balance` alone decides to start one, and never waits.
 """
 
@@ -27,9 +27,9 @@ _BACKOFF_SECONDS = (0.1, 10.0)
 # A waiting sandbox is replaced after this long, which bounds the drift of its clock.
 _MAX_IDLE_SECONDS = 600.0
 _MAX_CLOCK_STEP_SECONDS = 0.5
-# Unless someone waits, a refill gives way to a short run, and a teardown to its reply. Each holds
-# back for a share of the time that a start takes, which is the measure of this host's speed.
-_REFILL_GIVES_WAY, _TEARDOWN_GIVES_WAY = 0.5, 0.03
+# Delay refills and teardowns briefly, so that they do not take CPU from a running request. Each
+# delay is a share of the time that the last start took, so it scales with the host's speed.
+_REFILL_DELAY, _TEARDOWN_DELAY = 0.5, 0.03
 _LONGEST_START_SECONDS = 2.0
 
 
@@ -59,14 +59,14 @@ class Pool:
     def __init__(
         self,
         start: Callable[[], Awaitable[Sandbox]],
-        rehearse: Callable[[Sandbox], Awaitable[None]],
+        warm_up: Callable[[Sandbox], Awaitable[None]],
         *,
         target: int,
         capacity: int,
         parallel_starts: int,
     ) -> None:
         self._start = start
-        self._rehearse = rehearse
+        self._warm_up = warm_up
         self.target = target
         self._capacity = capacity
         self._parallel_starts = parallel_starts
@@ -105,7 +105,7 @@ class Pool:
             if slot.state == "ready" and self._is_fit(slot):
                 slot.state = "busy"
                 self.hits += 1
-                self._hold_back(_REFILL_GIVES_WAY * self._last_start_seconds)
+                self._delay_starts(_REFILL_DELAY * self._last_start_seconds)
                 return slot, True
         if not self.can_serve:
             raise Unavailable
@@ -119,12 +119,12 @@ class Pool:
             yield slot.sandbox
         finally:
             slot.state = "stopping"
-            delay = 0 if self._waiters else _TEARDOWN_GIVES_WAY * self._last_start_seconds
+            delay = 0 if self._waiters else _TEARDOWN_DELAY * self._last_start_seconds
             asyncio.get_running_loop().call_later(delay, slot.spent.set)
 
     async def close(self) -> None:
         self._closed = True
-        self._send_waiters_away()
+        self._fail_waiters()
         if self._pause:
             self._pause.cancel()
         for slot, task in self._slots.items():
@@ -161,7 +161,7 @@ class Pool:
         )
         for _ in range(min(wanted, room)):
             slot = Slot(next(self._ids))
-            task = self._slots[slot] = asyncio.create_task(self._live(slot))
+            task = self._slots[slot] = asyncio.create_task(self._run_lifecycle(slot))
             task.add_done_callback(lambda _task, slot=slot: self._forget(slot))  # type: ignore[misc]
 
     def _forget(self, slot: Slot) -> None:
@@ -170,7 +170,7 @@ class Pool:
             self._resume()
         self._balance()
 
-    def _hold_back(self, seconds: float) -> None:
+    def _delay_starts(self, seconds: float) -> None:
         if not self._pause:
             self._pause = asyncio.get_running_loop().call_later(seconds, self._resume)
 
@@ -180,15 +180,15 @@ class Pool:
         self._pause = None
         self._balance()
 
-    async def _live(self, slot: Slot) -> None:
+    async def _run_lifecycle(self, slot: Slot) -> None:
         try:
             slot.sandbox = await self._start()
         except Exception as error:
             self._start_failed(slot, error)
             return
         try:
-            if not self._waiters:  # Someone who is waiting gains nothing from a rehearsal.
-                await self._rehearse(slot.sandbox)
+            if not self._waiters:  # Someone who is waiting gains nothing from a warm-up.
+                await self._warm_up(slot.sandbox)
             self._offer(slot)
             await self._until_spent(slot)
         except Exception as error:
@@ -210,7 +210,7 @@ class Pool:
             if not (waiter := self._waiters.popleft()).done():
                 slot.state = "busy"
                 waiter.set_result(slot)
-                self._hold_back(_REFILL_GIVES_WAY * self._last_start_seconds)
+                self._delay_starts(_REFILL_DELAY * self._last_start_seconds)
         self._balance()
 
     async def _until_spent(self, slot: Slot) -> None:
@@ -247,16 +247,16 @@ class Pool:
             self._pause.cancel()
             self._pause = None
         shortest, longest = _BACKOFF_SECONDS
-        self._hold_back(min(shortest * 2 ** min(self.failures_in_a_row - 1, 10), longest))
+        self._delay_starts(min(shortest * 2 ** min(self.failures_in_a_row - 1, 10), longest))
         if self.failures_in_a_row >= _GIVE_UP_AFTER:
-            self._send_waiters_away()
+            self._fail_waiters()
 
     def _note_failure(self, cause: str) -> None:
         log.warning("%s", cause)
         self.failures += 1
         self.last_failure = Failure(time=datetime.now(UTC).isoformat(), cause=cause)
 
-    def _send_waiters_away(self) -> None:
+    def _fail_waiters(self) -> None:
         while self._waiters:
             if not (waiter := self._waiters.popleft()).done():
                 waiter.set_result(None)

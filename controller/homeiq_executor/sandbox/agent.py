@@ -6,11 +6,13 @@ import shutil
 import zipfile
 from pathlib import Path
 
-ENTRY = "from executor_guest.init import main; main()"
+ENTRY = "from executor_guest.boot.init import main; main()"
 
 
 def packages() -> list[Path]:
-    specs = [importlib.util.find_spec(name) for name in ("executor_guest", "RestrictedPython")]
+    specs = map(
+        importlib.util.find_spec, ("executor_guest", "executor_protocol", "RestrictedPython")
+    )
     return [Path(spec.origin).parent for spec in specs if spec and spec.origin]
 
 

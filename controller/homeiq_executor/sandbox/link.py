@@ -4,8 +4,9 @@ import asyncio
 import socket
 from collections.abc import Callable
 
-from executor_guest import wire
-from executor_guest.limits import Limits
+from executor_protocol import frames
+from executor_protocol.limits import MAX_ERROR_CHARS, MAX_TRACEBACK_CHARS, Limits
+from executor_protocol.messages import VSOCK_PORT, FromGuest, FromHost, Hello
 
 _CHUNK = 65536
 _WORST_ESCAPE = 6  # Bytes of JSON for one control character
@@ -13,7 +14,7 @@ _WORST_ESCAPE = 6  # Bytes of JSON for one control character
 
 def max_frame_bytes(limits: Limits) -> int:
     """The largest frame that an honest guest can send."""
-    texts = _WORST_ESCAPE * (wire.MAX_ERROR_CHARS + wire.MAX_TRACEBACK_CHARS)
+    texts = _WORST_ESCAPE * (MAX_ERROR_CHARS + MAX_TRACEBACK_CHARS)
     return max(limits.max_result_bytes, _WORST_ESCAPE * limits.max_output_bytes) + texts + 1024
 
 
@@ -39,7 +40,7 @@ class Link:
     def __init__(self, reader: _Reader, writer: asyncio.StreamWriter, max_frame: int) -> None:
         self._reader = reader
         self._writer = writer
-        self._decoder = wire.Decoder(max_frame)
+        self._decoder = frames.Decoder(max_frame)
 
     @classmethod
     async def over(cls, connection: socket.socket, max_frame: int) -> "Link":
@@ -60,19 +61,19 @@ class Link:
 
     async def open_vsock_port(self) -> None:
         """Ask Firecracker to connect us to the agent."""
-        self._writer.write(b"CONNECT %d\n" % wire.VSOCK_PORT)
+        self._writer.write(b"CONNECT %d\n" % VSOCK_PORT)
         if not (await self._reader.readline()).startswith(b"OK "):
             raise EOFError
 
     async def greet(self) -> None:
-        self.send("hello", version=wire.VERSION)
-        if (await self.expect("hello"))["version"] != wire.VERSION:
-            raise wire.ProtocolError("the guest image is of another release; build it again")
+        self.send(Hello())
+        if frames.expect(await self.receive(), Hello) != Hello():
+            raise frames.ProtocolError("the guest image is of another release; build it again")
 
-    def send(self, kind: str, /, **fields: object) -> None:
-        """Queue a frame. If the guest has gone, `receive` will say so."""
+    def send(self, message: FromHost) -> None:
+        """Queue a message. If the guest has gone, `receive` will say so."""
         if not self._writer.is_closing():
-            self._writer.write(wire.encode(kind, **fields))
+            self._writer.write(frames.encode(message))
 
     async def drain(self) -> None:
         try:
@@ -80,21 +81,15 @@ class Link:
         except OSError:
             raise EOFError from None
 
-    async def receive(self) -> wire.Message:
+    async def receive(self) -> FromGuest:
         while (frame := self._decoder.next_frame()) is None:
             data = await self._reader.read(_CHUNK)
             if not data:
                 raise EOFError
             self._decoder.feed(data)
-            if len(data) == _CHUNK:  # A flood must not keep the loop from others.
+            if len(data) == _CHUNK:  # Let other tasks run while a guest floods us.
                 await asyncio.sleep(0)
-        return wire.parse_from_guest(frame)
-
-    async def expect(self, kind: str) -> wire.Message:
-        message = await self.receive()
-        if message["type"] != kind:
-            raise wire.ProtocolError(f"a '{message['type']}' frame came in place of '{kind}'")
-        return message
+        return frames.parse_from_guest(frame)
 
     def close(self) -> None:
         self._reader.on_end = None

@@ -13,7 +13,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from executor_guest.wire import ProtocolError
+from executor_protocol.frames import ProtocolError
 from homeiq_executor.errors import SetupError
 from homeiq_executor.sandbox import agent
 from homeiq_executor.sandbox.base import StartError

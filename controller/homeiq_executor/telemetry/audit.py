@@ -13,7 +13,7 @@ from homeiq_executor.telemetry.destination import Stream
 from homeiq_executor.telemetry.spool import Spool
 
 FORMAT_VERSION = 1  # Raised when a field goes or changes its meaning, not when one is added
-_STRANGERS_WRITTEN = 10  # In each window; the rest are counted
+_UNAUTHENTICATED_WRITTEN = 10  # In each window; the rest are counted
 _SOURCES_NAMED = 10
 
 
@@ -21,11 +21,11 @@ class AuditLog:
     def __init__(self, destination: Stream, *, window_seconds: float = 60) -> None:
         self.spool = Spool(destination, lambda lines: _line("lost", time.time(), lines=lines))
         self._window_seconds = window_seconds
-        self._strangers = 0
+        self._unauthenticated = 0
         self._unwritten: Counter[str] = Counter()
 
     def add(self, record: Record, declared_tools: Container[str] = ()) -> None:
-        if record.caller is None and not self._has_room_for_stranger(record.source):
+        if record.caller is None and not self._has_room_for_unauthenticated(record.source):
             return
         self.spool.put(_request_line(record, declared_tools))
 
@@ -33,12 +33,12 @@ class AuditLog:
         self._end_window()
         self.spool.close()
 
-    def _has_room_for_stranger(self, source: str) -> bool:
+    def _has_room_for_unauthenticated(self, source: str) -> bool:
         """Whoever has no token must not be able to fill the disk."""
-        if not self._strangers:
+        if not self._unauthenticated:
             asyncio.get_running_loop().call_later(self._window_seconds, self._end_window)
-        self._strangers += 1
-        if self._strangers <= _STRANGERS_WRITTEN:
+        self._unauthenticated += 1
+        if self._unauthenticated <= _UNAUTHENTICATED_WRITTEN:
             return True
         named = source in self._unwritten or len(self._unwritten) < _SOURCES_NAMED
         self._unwritten[source if named else "others"] += 1
@@ -48,7 +48,7 @@ class AuditLog:
         if counts := self._unwritten:
             line = _line("unauthenticated", time.time(), requests=counts.total(), sources=counts)
             self.spool.put(line)
-        self._strangers, self._unwritten = 0, Counter()
+        self._unauthenticated, self._unwritten = 0, Counter()
 
 
 def _request_line(record: Record, declared_tools: Container[str]) -> bytes:

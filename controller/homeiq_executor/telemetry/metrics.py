@@ -101,7 +101,7 @@ class _Scrape:
         gauge, counter = GaugeMetricFamily, CounterMetricFamily
         for kind, name, meaning, value in (
             (gauge, "pool_target", "Sandboxes that should be ready", pool.target),
-            (gauge, "queued", "Requests that wait for a turn", pool.queued),
+            (gauge, "queued", "Requests that wait for a run slot", pool.queued),
             (gauge, "snapshot_age_seconds", "Age of the VM snapshot", pool.snapshot_age_seconds),
             (counter, "pool_hits", "Runs that found a sandbox ready", pool.hits),
             (counter, "pool_misses", "Runs that waited for a sandbox", pool.misses),

@@ -4,7 +4,7 @@ import asyncio
 import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from homeiq_executor.tools.failures import Refused, Transient
+from homeiq_executor.tools.failures import CallRefused, Transient
 
 _THIS_NETWORK = ip_network("0.0.0.0/8")  # Linux takes 0.0.0.0 to mean this host.
 _NAT64 = ip_network("64:ff9b::/96")
@@ -42,5 +42,5 @@ async def resolve(host: str, *, private: bool) -> list[str]:
     addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
     for address in addresses:
         if reason := objection(address, private=private):
-            raise Refused(f"the upstream's name leads to {reason}")
+            raise CallRefused(f"the upstream's name leads to {reason}")
     return addresses

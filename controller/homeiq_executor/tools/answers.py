@@ -5,7 +5,8 @@ from typing import Any
 
 import pydantic_core
 
-from executor_guest import nesting, wire
+from executor_protocol import frames, nesting
+from executor_protocol.limits import MAX_VALUE_DEPTH
 from homeiq_executor.tools.failures import ToolFailure, too_large
 from homeiq_executor.tools.redaction import Redactor
 
@@ -17,9 +18,9 @@ def parse(text: str) -> Any:
     depth, containers = nesting.measure(
         text.encode(errors="replace"), most_containers=_MAX_CONTAINERS
     )
-    if depth > wire.MAX_VALUE_DEPTH or containers > _MAX_CONTAINERS:
+    if depth > MAX_VALUE_DEPTH or containers > _MAX_CONTAINERS:
         raise ToolFailure(
-            f"the answer has over {wire.MAX_VALUE_DEPTH} levels, "
+            f"the answer has over {MAX_VALUE_DEPTH} levels, "
             f"or over {_MAX_CONTAINERS} arrays and objects"
         )
     return json.loads(text)
@@ -47,5 +48,5 @@ def _dump(value: Any) -> bytes:
     try:
         return pydantic_core.to_json(value, inf_nan_mode="null")
     except (pydantic_core.PydanticSerializationError, UnicodeError):  # A lone surrogate
-        mended = json.loads(wire.well_formed(json.dumps(value, ensure_ascii=False)))
+        mended = json.loads(frames.well_formed(json.dumps(value, ensure_ascii=False)))
         return pydantic_core.to_json(mended, inf_nan_mode="null")

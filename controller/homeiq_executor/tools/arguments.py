@@ -19,7 +19,7 @@ from referencing import Registry
 from referencing.jsonschema import DRAFT202012
 
 from homeiq_executor.tools.budget import Budget
-from homeiq_executor.tools.failures import Refused
+from homeiq_executor.tools.failures import CallRefused
 
 Schema = dict[str, Any]
 _Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError]]
@@ -83,7 +83,7 @@ def _vet_part(part: Schema, root: Schema) -> None:
 
 
 def check(arguments: dict[str, Any], schema: Schema, budget: Budget) -> None:
-    """Raises `Refused`, with a cause that the author of the code can act on."""
+    """Raises `CallRefused`, with a cause that the author of the code can act on."""
     keywords: dict[str, _Keyword] = {
         **Draft202012Validator.VALIDATORS,
         "pattern": _pattern,
@@ -97,13 +97,15 @@ def check(arguments: dict[str, Any], schema: Schema, budget: Budget) -> None:
         errors = metered(schema, registry=Registry()).iter_errors(arguments)
         error = best_match(islice(errors, 10))
     except (RecursionError, OverflowError):
-        raise Refused("the arguments are too deep or too large to check") from None
+        raise CallRefused("the arguments are too deep or too large to check") from None
     if error:
         message = error.message
         if len(message) > 300:  # It opens with the value, and closes with the rule.
             message = f"{message[:100]} ... {message[-200:]}"
         where = error.json_path.removeprefix("$").removeprefix(".")[:100]
-        raise Refused(f"bad argument {where}: {message}" if where else f"bad arguments: {message}")
+        raise CallRefused(
+            f"bad argument {where}: {message}" if where else f"bad arguments: {message}"
+        )
 
 
 def _metered(keyword: _Keyword, budget: Budget) -> _Keyword:

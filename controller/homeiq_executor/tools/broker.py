@@ -12,17 +12,17 @@ import logging
 import random
 import time
 import traceback
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from executor_guest import wire
+from executor_protocol import frames
 from homeiq_executor.schemas import ToolCall
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools import answers
 from homeiq_executor.tools.budget import Budget
+from homeiq_executor.tools.call_context import CallContext, RunSnippet
 from homeiq_executor.tools.callers import Caller, covers
-from homeiq_executor.tools.failures import Refused, ToolFailure, Transient, too_slow
-from homeiq_executor.tools.means import Means, RunSnippet
+from homeiq_executor.tools.failures import CallRefused, ToolFailure, Transient, too_slow
 from homeiq_executor.tools.redaction import Redactor
 
 if TYPE_CHECKING:
@@ -68,17 +68,17 @@ class Broker:
         """Make a call that has passed its checks. Only a read is tried again."""
         assert self._run_snippet, "the broker is not running"
         max_bytes = self.settings.max_tool_result_bytes
-        means = Means(max_bytes, self._run_snippet)
+        context = CallContext(max_bytes, self._run_snippet)
         await tool.load()
         try:
             async with asyncio.timeout(tool.timeout):
                 for pause in _BACKOFF_SECONDS if tool.effect == "read" else ():
                     with contextlib.suppress(Transient):
-                        value = await tool.call(arguments, means)
+                        value = await tool.call(arguments, context)
                         break
                     await asyncio.sleep(pause * random.uniform(0.5, 1.5))
                 else:
-                    value = await tool.call(arguments, means)
+                    value = await tool.call(arguments, context)
         except TimeoutError:
             raise too_slow(tool.timeout) from None
         return answers.encode(value, self.redactor, max_bytes)
@@ -104,7 +104,9 @@ class Session:
         self.modules = sorted({name.partition(".")[0] for name in granted}) if requested else []
         self.calls: list[ToolCall] = []  # In the order in which they were made
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> bytes:
+    async def call(
+        self, name: str, arguments: dict[str, Any], on_end: Callable[[ToolCall], None]
+    ) -> bytes:
         """Return the tool's answer as JSON, or raise `ToolFailure`."""
         name, tool = name[:200], self._granted.get(name)
         # It stands as cancelled until it ends in some other way.
@@ -117,39 +119,40 @@ class Session:
             tool = self._allowed(name)
             arguments = await asyncio.to_thread(tool.checked, arguments, self._budget)
             answer = await self._broker.perform(tool, arguments)
+            entry.outcome = "ok"
         except Exception as error:
-            entry.outcome = "refused" if isinstance(error, Refused) else "error"
+            entry.outcome = "refused" if isinstance(error, CallRefused) else "error"
             raise self._for_the_sandbox(name, error) from None
         finally:
             entry.time = round(time.monotonic() - began, 6)
-        entry.outcome = "ok"
+            on_end(entry)
         return answer
 
     def _allowed(self, name: str) -> "Tool":
         if not self._broker.tools:
-            raise Refused("Tools are switched off on this service")
+            raise CallRefused("Tools are switched off on this service")
         if len(self.calls) > (most := self._broker.settings.max_tool_calls):
-            raise Refused(f"the limit of {most} tool calls is used up (MAX_TOOL_CALLS)")
+            raise CallRefused(f"the limit of {most} tool calls is used up (MAX_TOOL_CALLS)")
         if name in self.names:
             return self._granted[name]
         if name not in self._granted:  # Whether it exists is not this caller's business.
             near = difflib.get_close_matches(name, self.names, 1, cutoff=0.8)
             hint = f"; is it {near[0]}?" if near else ""
-            raise Refused(f"no such tool is granted to this token{hint}")
+            raise CallRefused(f"no such tool is granted to this token{hint}")
         if self._granted[name].effect == "write":
-            raise Refused(
+            raise CallRefused(
                 "it is a write tool, so the request's `tools` must list its exact name "
                 "(over MCP, the token's grant must)"
             )
-        raise Refused("the request's `tools` leaves it out")
+        raise CallRefused("the request's `tools` leaves it out")
 
     def _for_the_sandbox(self, name: str, error: Exception) -> ToolFailure:
         cause = str(error)
         if not isinstance(error, ToolFailure):
             # The message could quote arguments or secrets; the frames cannot.
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            log.error("The tool %s raised %s\n%s", name, type(error).__name__, frames)
+            stack = "".join(traceback.format_tb(error.__traceback__))
+            log.error("The tool %s raised %s\n%s", name, type(error).__name__, stack)
             cause = "the call failed in the service, whose log has the cause"
         # Redact before cutting, or the cut could leave most of a secret.
-        cause = self._broker.redactor.text(wire.well_formed(cause))[:_MAX_ERROR_CHARS]
+        cause = self._broker.redactor.text(frames.well_formed(cause))[:_MAX_ERROR_CHARS]
         return ToolFailure(f"{name}: {' '.join(cause.split())}")

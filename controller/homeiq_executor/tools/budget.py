@@ -1,6 +1,6 @@
 """How much work the controller does to check one run's arguments."""
 
-from homeiq_executor.tools.failures import Refused
+from homeiq_executor.tools.failures import CallRefused
 
 _STEPS_PER_RUN = 100_000
 
@@ -14,4 +14,4 @@ class Budget:
     def spend(self, steps: int) -> None:
         self._left -= steps
         if self._left < 0:
-            raise Refused("this run's arguments take too much work to check; send less")
+            raise CallRefused("this run's arguments take too much work to check; send less")

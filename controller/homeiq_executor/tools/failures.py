@@ -5,7 +5,7 @@ class ToolFailure(Exception):
     """A call was refused or failed. The broker redacts the message before a sandbox sees it."""
 
 
-class Refused(ToolFailure):
+class CallRefused(ToolFailure):
     """The call was not made."""
 
 

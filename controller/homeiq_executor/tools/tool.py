@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from homeiq_executor.tools import arguments as schemas
 from homeiq_executor.tools.budget import Budget
-from homeiq_executor.tools.means import Arguments, Means
+from homeiq_executor.tools.call_context import Arguments, CallContext
 
 # The name of a header or a parameter that usually holds a credential.
 CREDENTIAL = re.compile(r"auth|token|key|secret|passw|cookie", re.I)
@@ -36,7 +36,7 @@ class Tool(Entry, ABC):
         return {name: rule if isinstance(rule, dict) else {} for name, rule in declared.items()}
 
     def checked(self, arguments: Arguments, budget: Budget) -> Arguments:
-        """The arguments with the schema's defaults. Raises `Refused`."""
+        """The arguments with the schema's defaults. Raises `CallRefused`."""
         schemas.check(arguments, self.input, budget)
         rules = self.parameters.items()
         return {name: rule["default"] for name, rule in rules if "default" in rule} | arguments
@@ -53,5 +53,5 @@ class Tool(Entry, ABC):
         """Slow work that comes before a call, and does not count towards `timeout`."""
 
     @abstractmethod
-    async def call(self, arguments: Arguments, means: Means) -> Any:
+    async def call(self, arguments: Arguments, context: CallContext) -> Any:
         """One attempt, with checked arguments. Returns JSON's values, or raises `ToolFailure`."""

@@ -71,12 +71,12 @@ def port(module: AnsibleModule) -> dict[str, object]:
             probe.bind((address, number))
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            return {"address_error": "", "port_holders": _strangers_on(module, number)}
+            return {"address_error": "", "port_holders": _other_listeners(module, number)}
         return {"address_error": error.strerror, "port_holders": []}
     return {"address_error": "", "port_holders": []}
 
 
-def _strangers_on(module: AnsibleModule, number: int) -> list[str]:
+def _other_listeners(module: AnsibleModule, number: int) -> list[str]:
     listing = module.run_command(["ss", "-Hltnp", "--cgroup", f"sport = :{number}"])[1]
     others = [line for line in listing.splitlines() if f"/{module.params['unit']}" not in line]
     holders = (re.search(r'"([^"]*)",pid=(\d+)', line) for line in others)

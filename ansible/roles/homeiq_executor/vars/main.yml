@@ -17,6 +17,11 @@ homeiq_executor_units:
 
 homeiq_executor_release: "{{ homeiq_executor_home }}/releases/{{ homeiq_executor_about.release }}"
 homeiq_executor_python: "{{ homeiq_executor_release }}/bin/python"
+# A bundle of release 0.1 names no launcher, and has it as a module of the controller.
+homeiq_executor_launcher: >-
+  {{ '-I -S ' ~ homeiq_executor_release ~ '/' ~ homeiq_executor_about.launcher
+     if 'launcher' in homeiq_executor_about
+     else '-I -m homeiq_executor.sandbox.firecracker.launcher' }}
 
 homeiq_executor_slots: >-
   {{ homeiq_executor_pool_size | int + 2 * homeiq_executor_max_concurrent_executions | int }}

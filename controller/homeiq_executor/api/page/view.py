@@ -12,7 +12,7 @@ from aiohttp import web
 from homeiq_executor.api.page.chart import latency_chart
 from homeiq_executor.execution.record import Record
 from homeiq_executor.schemas import Health, PoolReport
-from homeiq_executor.telemetry.wording import boundary, duration
+from homeiq_executor.telemetry.display import boundary, duration
 
 
 def _asset(name: str) -> str:

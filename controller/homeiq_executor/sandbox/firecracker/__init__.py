@@ -1,5 +1,1 @@
-"""The Firecracker backend.
-
-`launcher`, `instance` and `jail` run as root and use only the standard library. `backend`, `vm`
-and `api` run in the unprivileged controller. `orders` is all that passes between the two.
-"""
+"""The Firecracker backend. It has no privilege: `homeiq_launcher` starts and ends the VMs."""

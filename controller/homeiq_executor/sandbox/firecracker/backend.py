@@ -9,16 +9,16 @@ from pathlib import Path
 
 import httpx
 
-from executor_guest.wire import ProtocolError
+from executor_protocol.frames import ProtocolError
 from homeiq_executor.errors import SetupError
 from homeiq_executor.sandbox.base import StartError
-from homeiq_executor.sandbox.firecracker import host, orders
 from homeiq_executor.sandbox.firecracker.api import ApiError
-from homeiq_executor.sandbox.firecracker.orders import Order, OrderError
 from homeiq_executor.sandbox.firecracker.vm import Vm
 from homeiq_executor.sandbox.link import max_frame_bytes
 from homeiq_executor.schemas import Isolation
 from homeiq_executor.settings import Settings
+from homeiq_launcher import host, orders
+from homeiq_launcher.orders import Order, OrderError
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class FirecrackerBackend:
         async with self._snapshot_lock:
             if self._snapshot_made is None or self._failed_restores >= _SUSPECT_AFTER:
                 self._snapshot_made = None
-                memory_mib = await self._meet_launcher()
+                memory_mib = await self._describe_launcher()
                 async with self._starting("The template VM", self._settings.boot_timeout) as vm:
                     await self._boot(vm, memory_mib)
                     await self._snapshot(vm)
@@ -106,7 +106,7 @@ class FirecrackerBackend:
                 raise StartError(explanation) from error
             raise
 
-    async def _meet_launcher(self) -> int:
+    async def _describe_launcher(self) -> int:
         settings = self._settings
         async with self._starting(
             f"The launcher at {self._launcher}", settings.start_timeout
@@ -143,7 +143,7 @@ class FirecrackerBackend:
                 guest_cid=3, uds_path=f"{orders.SOCKET_FOLDER}/{orders.VSOCK_SOCKET}"
             )
             await api.actions.put(action_type="InstanceStart")
-        await vm.greet(self._max_frame, self._patience)
+        await vm.greet(self._max_frame, self._greeting_timeout)
         self.boot_seconds = time.monotonic() - began
 
     async def _snapshot(self, vm: Vm) -> None:
@@ -164,9 +164,9 @@ class FirecrackerBackend:
                 mem_backend={"backend_type": "File", "backend_path": orders.SNAPSHOT_MEMORY},
                 resume_vm=True,
             )
-        await vm.greet(self._max_frame, self._patience)
+        await vm.greet(self._max_frame, self._greeting_timeout)
 
     @property
-    def _patience(self) -> float:
+    def _greeting_timeout(self) -> float:
         """How long one greeting may go unanswered before the next is tried."""
         return self._settings.start_timeout / 10

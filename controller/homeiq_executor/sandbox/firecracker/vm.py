@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from homeiq_executor.sandbox.console import Console
-from homeiq_executor.sandbox.firecracker import orders
 from homeiq_executor.sandbox.firecracker.api import Api
-from homeiq_executor.sandbox.firecracker.orders import Order, OrderError
 from homeiq_executor.sandbox.link import Link
+from homeiq_launcher import orders
+from homeiq_launcher.orders import Order, OrderError
 
 log = logging.getLogger(__name__)
 
@@ -58,13 +58,13 @@ class Vm:
             async with Api(path) as api:
                 yield api
 
-    async def greet(self, max_frame: int, patience: float) -> None:
+    async def greet(self, max_frame: int, timeout: float) -> None:
         """Connect until the agent answers: the first connection after a restore is lost."""
         for pause in self._pauses():
             self.link = await Link.over(self._connect(orders.VSOCK_SOCKET), max_frame)
             with contextlib.ExitStack() as failed, contextlib.suppress(EOFError, TimeoutError):
                 failed.callback(self.link.close)
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     await self.link.open_vsock_port()
                     await self.link.greet()
                 self._resources.push(failed.pop_all())

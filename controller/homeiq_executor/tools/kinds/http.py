@@ -12,9 +12,15 @@ from pydantic import field_validator, model_validator
 
 from homeiq_executor import __version__
 from homeiq_executor.tools import addresses, answers
+from homeiq_executor.tools.call_context import Arguments, CallContext
 from homeiq_executor.tools.endpoint import Endpoint, connect, refuse_compression
-from homeiq_executor.tools.failures import Refused, ToolFailure, Transient, bad_status, too_large
-from homeiq_executor.tools.means import Arguments, Means
+from homeiq_executor.tools.failures import (
+    CallRefused,
+    ToolFailure,
+    Transient,
+    bad_status,
+    too_large,
+)
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _MAX_URL_LENGTH = 8_000
@@ -42,7 +48,7 @@ class HttpTool(Endpoint):
         if self.effect == "read" and self.method not in ("GET", "POST"):
             yield f"{self.method} usually changes something, yet the effect is `read`"
 
-    async def call(self, arguments: Arguments, means: Means) -> Any:
+    async def call(self, arguments: Arguments, context: CallContext) -> Any:
         request = self._request(arguments)
         checked = await addresses.resolve(self.host, private=self.private)
         # A bare transport has no redirects, no proxy, and no cookies to carry between callers.
@@ -55,7 +61,7 @@ class HttpTool(Endpoint):
             try:
                 response = await connect(checked, send_to, httpx.ConnectError)
                 async with contextlib.aclosing(response):
-                    body = await _read(response, means.max_bytes)
+                    body = await _read(response, context.max_bytes)
             except httpx.TransportError:
                 raise Transient("the upstream broke off, or does not speak HTTP") from None
         return _answer(response, body)
@@ -65,12 +71,12 @@ class HttpTool(Endpoint):
         url = _PLACEHOLDER.sub(lambda found: _segment(found[1], arguments[found[1]]), self.url)
         rest = {name: value for name, value in arguments.items() if name not in in_path}
         if any(name in rest for name, _ in self.fixed_query):
-            raise Refused("an argument has the name of a parameter that the tool fixes")
+            raise CallRefused("an argument has the name of a parameter that the tool fixes")
         as_json = self.send == "json" if self.send else self.method not in ("GET", "DELETE")
         if not as_json and (query := urlencode(list(_pairs(rest)), quote_via=quote)):
             url += ("&" if "?" in url else "?") + query
         if len(url) > _MAX_URL_LENGTH:
-            raise Refused(f"the arguments make a URL of over {_MAX_URL_LENGTH} characters")
+            raise CallRefused(f"the arguments make a URL of over {_MAX_URL_LENGTH} characters")
         headers = httpx.Headers(
             {
                 "Accept": "application/json, */*;q=0.5",
@@ -92,7 +98,7 @@ def _segment(name: str, value: object) -> str:
     text = _scalar(name, value)
     decoded = unquote(text)  # Encoding is not enough: some servers decode before they route.
     if not decoded.strip(". ") or re.search(r"[/\\\x00-\x1f]", decoded):
-        raise Refused(f"bad argument {name}: it must be one part of a path, not '..' or 'a/b'")
+        raise CallRefused(f"bad argument {name}: it must be one part of a path, not '..' or 'a/b'")
     return quote(text, safe="")
 
 
@@ -105,7 +111,7 @@ def _pairs(arguments: Arguments) -> Iterator[tuple[str, str]]:
 
 def _scalar(name: str, value: object) -> str:
     if not isinstance(value, str | int | float):
-        raise Refused(f"bad argument {name[:100]}: a URL takes only text, numbers and booleans")
+        raise CallRefused(f"bad argument {name[:100]}: a URL takes only text, numbers and booleans")
     return value if isinstance(value, str) else json.dumps(value)
 
 

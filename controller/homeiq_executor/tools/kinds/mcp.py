@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from homeiq_executor.tools import extras
+from homeiq_executor.tools.call_context import Arguments, CallContext
 from homeiq_executor.tools.endpoint import Endpoint
-from homeiq_executor.tools.means import Arguments, Means
 
 
 class McpTool(Endpoint):
@@ -26,7 +26,7 @@ class McpTool(Endpoint):
     async def load(self) -> None:
         await extras.import_with_mcp("homeiq_executor.tools.kinds.mcp_client")
 
-    async def call(self, arguments: Arguments, means: Means) -> Any:
+    async def call(self, arguments: Arguments, context: CallContext) -> Any:
         from homeiq_executor.tools.kinds.mcp_client import call_upstream
 
-        return await call_upstream(self, self.tool, arguments, means.max_bytes)
+        return await call_upstream(self, self.tool, arguments, context.max_bytes)

@@ -12,9 +12,9 @@ from mcp.client.streamable_http import streamable_http_client
 
 from homeiq_executor import __version__
 from homeiq_executor.tools import addresses, answers
+from homeiq_executor.tools.call_context import Arguments
 from homeiq_executor.tools.endpoint import Endpoint, connect, refuse_compression
 from homeiq_executor.tools.failures import ToolFailure, Transient, bad_status, too_large
-from homeiq_executor.tools.means import Arguments
 
 # MCP sends a result twice, once of them escaped as text, and a handshake before it.
 _WIRE_FACTOR, _HANDSHAKE_BYTES = 3, 65_536

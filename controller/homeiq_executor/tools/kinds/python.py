@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
-from executor_guest import validator
+from executor_guest.policy import validator
 from homeiq_executor.settings import Settings
+from homeiq_executor.tools.call_context import Arguments, CallContext
 from homeiq_executor.tools.failures import ToolFailure
-from homeiq_executor.tools.means import Arguments, Means
 from homeiq_executor.tools.tool import Tool
 
 
@@ -24,12 +24,12 @@ class PythonTool(Tool):
                 imports=settings.allowed_imports,
                 context_keys=self.parameters,
             )
-        except validator.Rejected as rejection:
+        except validator.CodeRejected as rejection:
             return rejection.detail
         return None
 
-    async def call(self, arguments: Arguments, means: Means) -> Any:
-        reply = await means.run_snippet(self.code, dict.fromkeys(self.parameters) | arguments)
+    async def call(self, arguments: Arguments, context: CallContext) -> Any:
+        reply = await context.run_snippet(self.code, dict.fromkeys(self.parameters) | arguments)
         if not reply.success:
             raise ToolFailure(reply.error)
         return reply.return_value

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from homeiq_executor.tools import answers, extras
-from homeiq_executor.tools.failures import Refused, ToolFailure, Transient, too_large, too_slow
-from homeiq_executor.tools.means import Arguments, Means
+from homeiq_executor.tools.call_context import Arguments, CallContext
+from homeiq_executor.tools.config.variables import Filled
+from homeiq_executor.tools.failures import CallRefused, ToolFailure, Transient, too_large, too_slow
 from homeiq_executor.tools.tool import Tool
-from homeiq_executor.tools.variables import Filled
 
 if TYPE_CHECKING:
     from psycopg import AsyncConnection
@@ -75,7 +75,7 @@ class SqlTool(Tool):
         if self._connection_field("user") == "postgres":
             yield "it connects as the superuser; give it a role that can only read"
 
-    async def call(self, arguments: Arguments, means: Means) -> Any:
+    async def call(self, arguments: Arguments, context: CallContext) -> Any:
         import psycopg
 
         try:
@@ -85,14 +85,14 @@ class SqlTool(Tool):
         except psycopg.Error:
             raise Transient("the database cannot be reached, or refused the login") from None
         try:
-            return await self._rows(connection, arguments, means.max_bytes)
+            return await self._rows(connection, arguments, context.max_bytes)
         except psycopg.errors.QueryCanceled:
             raise too_slow(self.timeout) from None
         except psycopg.Error as error:
             if connection.broken:
                 raise Transient("the database broke off") from None
             if not error.sqlstate:
-                raise Refused(f"bad arguments: {error}") from None
+                raise CallRefused(f"bad arguments: {error}") from None
             raise ToolFailure(f"the database said: {error.diag.message_primary}") from None
         finally:
             await connection.close()  # Without a commit

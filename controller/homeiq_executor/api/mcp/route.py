@@ -1,0 +1,70 @@
+"""POST /mcp: the token, the limits and the checks of /execute, and then the SDK."""
+
+import asyncio
+import json
+
+from aiohttp import web
+
+from homeiq_executor.api.auth import authenticate
+from homeiq_executor.api.errors import HttpError
+from homeiq_executor.api.execute import read_body
+from homeiq_executor.api.keys import EXECUTOR, RECORD
+from homeiq_executor.api.mcp.exchange import Exchange
+from homeiq_executor.api.middleware import allowed_origin
+from homeiq_executor.execution.errors import RequestRefused
+from homeiq_executor.tools import extras
+
+_PARSE_ERROR, _SERVER_ERROR = -32700, -32000
+
+
+class Sdk:
+    """Imported at the first request, so that a service without MCP clients never pays for it."""
+
+    def __init__(self) -> None:
+        self._importing: asyncio.Task[None] | None = None
+
+    async def load(self) -> None:
+        if self._importing is None:
+            if problem := extras.missing("mcp", "mcp"):
+                raise HttpError(501, f"MCP is not available, since {problem}")
+            self._importing = asyncio.create_task(
+                extras.import_with_mcp("homeiq_executor.api.mcp.server")
+            )
+        await asyncio.shield(self._importing)
+
+
+SDK = web.AppKey("mcp_sdk", Sdk)
+
+
+async def mcp(request: web.Request) -> web.Response:
+    try:
+        return await _answer(request)
+    except (HttpError, RequestRefused) as error:
+        return _refused(HttpError.of(error))
+
+
+async def _answer(request: web.Request) -> web.Response:
+    caller = authenticate(request)
+    if "Origin" in request.headers and not allowed_origin(request):
+        raise HttpError(403, "This origin is not in ALLOWED_ORIGINS")
+    executor = request.app[EXECUTOR]
+    with executor.admitted(caller):
+        await request.app[SDK].load()
+        from homeiq_executor.api.mcp import server
+
+        exchange = Exchange(executor, caller, request[RECORD], await read_body(request))
+        return await server.answer(request, exchange)
+
+
+def _refused(refusal: HttpError) -> web.Response:
+    """The usual `detail`, inside a JSON-RPC error, which is what an MCP client shows."""
+    status, code, message = refusal.status, _SERVER_ERROR, refusal.detail
+    if isinstance(message, list):
+        status, code, message = 400, _PARSE_ERROR, message[0]["msg"]
+    error = {"code": code, "message": message}
+    return web.Response(
+        body=json.dumps({"jsonrpc": "2.0", "id": None, "error": error, "detail": message}).encode(),
+        status=status,
+        headers=refusal.headers,
+        content_type="application/json",
+    )

@@ -1,0 +1,140 @@
+"""The MCP SDK's server, joined to aiohttp. Importing this is slow.
+
+The SDK speaks ASGI. Each request gets a stateless server of its own, inside the request's task, so
+a client that hangs up cancels its run just as it does on /execute.
+"""
+
+import asyncio
+import json
+from collections.abc import MutableMapping
+from typing import Any
+
+from aiohttp import web
+from mcp import MCPError, types
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
+from homeiq_executor import __version__
+from homeiq_executor.api.mcp import texts
+from homeiq_executor.api.mcp.exchange import EXECUTE, SEARCH, BadInput, Exchange
+from homeiq_executor.schemas import ExecuteReply
+
+_Event = MutableMapping[str, Any]
+_FOR_A_MODEL = ("stdout", "stderr", "error", "error_kind", "traceback", "truncated", "tool_calls")
+
+
+async def answer(request: web.Request, exchange: Exchange) -> web.Response:
+    handlers = _Handlers(exchange)
+    server = Server(
+        "homeiq-executor",
+        version=__version__,
+        on_list_tools=handlers.list_tools,
+        on_call_tool=handlers.call_tool,
+    )
+    manager = StreamableHTTPSessionManager(
+        server, stateless=True, json_response=True, max_request_body_size=len(exchange.message)
+    )
+    asgi = _Asgi(request, exchange.message)
+    try:
+        async with manager.run():
+            await manager.handle_request(asgi.scope, asgi.receive, asgi.send)
+    finally:
+        await handlers.end_run()
+    if handlers.failure:
+        raise handlers.failure
+    return web.Response(status=asgi.status, headers=asgi.headers, body=bytes(asgi.body))
+
+
+class _Asgi:
+    """A request that has been read, and a reply that is collected whole."""
+
+    def __init__(self, request: web.Request, body: bytes) -> None:
+        ours = {b"content-type": b"application/json", b"content-length": b"%d" % len(body)}
+        theirs = [(name.lower(), value) for name, value in request.raw_headers]
+        self.scope = {
+            "type": "http",
+            "method": request.method,
+            "path": request.path,
+            "query_string": b"",
+            "headers": [*ours.items(), *(pair for pair in theirs if pair[0] not in ours)],
+        }
+        self._events: asyncio.Queue[_Event] = asyncio.Queue()
+        self._events.put_nowait({"type": "http.request", "body": body})
+        self.status = 500
+        self.headers: dict[str, str] = {}
+        self.body = bytearray()
+
+    async def receive(self) -> _Event:
+        """After the body this waits, and never spins: a hang-up arrives as a cancellation."""
+        return await self._events.get()
+
+    async def send(self, event: _Event) -> None:
+        if event["type"] == "http.response.start":
+            self.status = event["status"]
+            self.headers = {name.decode(): value.decode() for name, value in event["headers"]}
+        else:
+            self.body += event.get("body", b"")
+
+
+class _Handlers:
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+        self._run: asyncio.Task[ExecuteReply] | None = None
+        self.failure: Exception | None = None
+
+    async def end_run(self) -> None:
+        if self._run and self._run.cancel():
+            await asyncio.wait([self._run])
+
+    async def list_tools(self, _context: object, _params: object) -> types.ListToolsResult:
+        execute = types.Tool(
+            name=EXECUTE,
+            description=texts.execute_description(self._exchange.settings),
+            input_schema={
+                "type": "object",
+                "required": ["code"],
+                "properties": {
+                    "code": {"type": "string", "description": "Python source"},
+                    "context": {"type": "object", "description": "Data; each key is a global"},
+                },
+            },
+        )
+        search = types.Tool(
+            name=SEARCH,
+            description=texts.SEARCH_DESCRIPTION,
+            input_schema={"type": "object", "properties": {"query": {"type": "string"}}},
+            annotations=types.ToolAnnotations(read_only_hint=True),
+        )
+        return types.ListToolsResult(tools=[execute, search])
+
+    async def call_tool(
+        self, _context: object, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        if params.name not in (EXECUTE, SEARCH):
+            raise MCPError(types.INVALID_PARAMS, f"The tools are {EXECUTE} and {SEARCH}")
+        try:
+            if params.name == SEARCH:
+                return _result(self._exchange.search((params.arguments or {}).get("query")))
+            # The SDK cancels a handler again at every await, which would cut the run's clean-up
+            # short and leave its tool calls open. So `end_run` cancels it instead, once.
+            self._run = asyncio.create_task(self._exchange.execute())
+            return _run_result(await asyncio.shield(self._run))
+        except BadInput as problem:
+            return _result(str(problem), failed=True)
+        except Exception as error:
+            # Taken round the SDK, so that it gets the status and the wording of any other route.
+            self.failure = error
+            return _result("", failed=True)
+
+
+def _run_result(reply: ExecuteReply) -> types.CallToolResult:
+    """The whole reply for programs. The text, which a model reads, leaves out what is empty."""
+    whole = reply.model_dump()
+    brief = {"success": reply.success, "return_value": reply.return_value}
+    brief |= {key: whole[key] for key in _FOR_A_MODEL if whole[key]}
+    return _result(json.dumps(brief, ensure_ascii=False), whole, failed=not reply.success)
+
+
+def _result(text: str, whole: Any = None, *, failed: bool = False) -> types.CallToolResult:
+    content: list[types.ContentBlock] = [types.TextContent(text=text)]
+    return types.CallToolResult(content=content, structured_content=whole, is_error=failed)

@@ -1,0 +1,82 @@
+"""The guest kernel: Debian's source, `tinyconfig` and our fragment."""
+
+import os
+from pathlib import Path
+
+from homeiq_executor.build.cache import Cache, fingerprint
+from homeiq_executor.build.programs import extract_debian, require, run
+from homeiq_executor.errors import SetupError
+
+# Firecracker 1.12 corrupts the vsock data of guests from 6.17 on.
+_SUITE, _SOURCE = "bookworm", "linux-source-6.1"
+_BUILD_NEEDS = {
+    "gcc": "gcc",
+    "make": "make",
+    "flex": "flex",
+    "bison": "bison",
+    "bc": "bc",
+    "xz": "xz-utils",
+    "/usr/include/stdio.h": "libc6-dev",
+    "/usr/include/libelf.h": "libelf-dev",
+}
+
+
+def config_fragment() -> Path:
+    """The fragment: inside the package when installed from a wheel, else in the checkout."""
+    package = Path(__file__).resolve().parents[1]
+    packaged = package / "kernel" / "guest.config"
+    return packaged if packaged.exists() else package.parents[1] / "kernel" / "guest.config"
+
+
+def build_kernel(cache: Cache, *, refresh: bool = False) -> Path:
+    """Return the path of `vmlinux`, building it unless the cache has it."""
+    options = _options(config_fragment())
+    key = fingerprint(_SUITE, _SOURCE, *options)
+    folder = cache.get("kernel", key, lambda out: _build(cache, options, out), refresh=refresh)
+    return folder / "vmlinux"
+
+
+def _options(config: Path) -> list[str]:
+    return [
+        line
+        for line in config.read_text().splitlines()
+        if line.startswith(("CONFIG_", "# CONFIG_"))
+    ]
+
+
+def _build(cache: Cache, options: list[str], out: Path) -> None:
+    require(_BUILD_NEEDS)
+    with cache.scratch() as scratch:
+        cache.progress("Kernel: fetching Debian's source")
+        extract_debian(_SUITE, (_SOURCE,), scratch / "debian")
+        cache.progress("Kernel: unpacking")
+        run("tar", "-xf", scratch / "debian/usr/src" / f"{_SOURCE}.tar.xz", cwd=scratch)
+        tree = scratch / _SOURCE
+        _configure(tree, options)
+        cache.progress("Kernel: compiling, which takes some minutes")
+        run(
+            "make",
+            f"-j{os.cpu_count() or 1}",
+            "KBUILD_BUILD_USER=homeiq",
+            "KBUILD_BUILD_HOST=executor",
+            "vmlinux",
+            cwd=tree,
+            on_line=lambda line: cache.progress(f"Kernel: compiling\t{line}"),
+        )
+        run("strip", "-o", out / "vmlinux", tree / "vmlinux")
+        (tree / ".config").rename(out / "config")
+
+
+def _configure(tree: Path, options: list[str]) -> None:
+    run("make", "tinyconfig", cwd=tree)
+    with (tree / ".config").open("a") as config:
+        config.write("\n".join(options) + "\n")
+    run("make", "olddefconfig", cwd=tree)
+    final = set(_options(tree / ".config"))
+    lost = [
+        option
+        for option in options
+        if (f"{option.split()[1]}=y" in final if option.startswith("#") else option not in final)
+    ]
+    if lost:
+        raise SetupError(f"The kernel's configuration dropped these options: {', '.join(lost)}")

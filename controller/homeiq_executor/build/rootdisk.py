@@ -1,0 +1,86 @@
+"""The guest's read-only root disk: Debian's Python, time zones and the agent, and no more."""
+
+import os
+import shutil
+from pathlib import Path
+
+from homeiq_executor.build.cache import Cache, fingerprint
+from homeiq_executor.build.programs import extract_debian, require, run
+from homeiq_executor.sandbox import agent
+from homeiq_launcher.orders import ROOT_DISK
+
+PYTHON_VERSION = "3.13"
+_SUITE = "trixie"
+_PYTHON = f"python{PYTHON_VERSION}"
+_PACKAGES = (_PYTHON, "tzdata", "tzdata-legacy", "libseccomp2")
+_STDLIB = f"usr/lib/{_PYTHON}"
+_LIBRARIES = "usr/lib/x86_64-linux-gnu"
+_KEPT = (f"usr/bin/{_PYTHON}", _STDLIB, _LIBRARIES, "usr/lib64", "usr/share/zoneinfo")
+_UNUSED = (
+    f"{_STDLIB}/test",
+    f"{_STDLIB}/pydoc_data",
+    f"{_STDLIB}/sitecustomize.py",
+    *(
+        f"{_LIBRARIES}/{name}"
+        for name in ("gconv", "perl*", "libdb-*", "libsqlite*", "libncurses*")
+    ),
+    "usr/share/zoneinfo/localtime",
+)
+
+
+def build_python(cache: Cache, *, refresh: bool = False) -> Path:
+    """A byte-compiled tree of Debian's Python. It is the slow part, so it is cached apart."""
+
+    def build(out: Path) -> None:
+        with cache.scratch() as scratch:
+            cache.progress("Root disk: fetching Debian's Python")
+            debian = scratch / "debian"
+            extract_debian(_SUITE, _PACKAGES, debian)
+            for name in _KEPT:
+                (out / name).parent.mkdir(parents=True, exist_ok=True)
+                (debian / name).rename(out / name)
+        for path in [path for pattern in _UNUSED for path in out.glob(pattern)]:
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        for name in ("lib", "lib64"):
+            (out / name).symlink_to(f"usr/{name}")
+        cache.progress("Root disk: compiling the standard library")
+        byte_compile(out, out / _STDLIB, f"/{_STDLIB}")
+
+    key = fingerprint(_SUITE, *_PACKAGES, *_KEPT, *_UNUSED)
+    return cache.get("python", key, build, refresh=refresh)
+
+
+def byte_compile(python: Path, folder: Path, shown_as: str) -> None:
+    """Compile with the Python in `python`, through its own loader: no root and no chroot."""
+    libraries = python / _LIBRARIES
+    run(
+        *(libraries / "ld-linux-x86-64.so.2", "--library-path", libraries),
+        *(python / "usr/bin" / _PYTHON, "-ISB", "-m", "compileall", "-q", "-d", shown_as),
+        *("--invalidation-mode", "unchecked-hash", folder),
+    )
+
+
+def build_root_disk(cache: Cache, python: Path, packages: list[Path]) -> Path:
+    """Return the path of the disk image that holds `python` and the agent's `packages`."""
+
+    def build(out: Path) -> None:
+        require({"mkfs.erofs": "erofs-utils"})
+        cache.progress("Root disk: adding the agent")
+        with cache.scratch() as scratch:
+            root = scratch / "root"
+            shutil.copytree(python, root, symlinks=True, copy_function=os.link)
+            agent.copy_to(root / _STDLIB, packages)
+            for package in packages:
+                byte_compile(python, root / _STDLIB / package.name, f"/{_STDLIB}/{package.name}")
+            (root / "dev").mkdir()
+            (root / "proc").mkdir()
+            (root / "init").write_text(f"#!/usr/bin/{_PYTHON} -ISBXutf8\n{agent.ENTRY}\n")
+            run("chmod", "-R", "a+rX", root)
+            (root / "init").chmod(0o755)
+            run("mkfs.erofs", "--all-root", "-x-1", "-T0", out / ROOT_DISK, root)
+
+    key = fingerprint(python.name, str(python.stat().st_mtime_ns), Path(__file__), *packages)
+    return cache.get("rootdisk", key, build) / ROOT_DISK

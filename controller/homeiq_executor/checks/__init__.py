@@ -1,0 +1,1 @@
+"""Checks of a host and of its service: `doctor` and `verify`."""

@@ -1,0 +1,170 @@
+"""Checks of this host, from its CPU to a guest that answers."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from homeiq_executor.checks.findings import Finding, fail, ok, skip, warn
+from homeiq_executor.errors import SetupError
+from homeiq_executor.settings import Settings
+from homeiq_launcher import host, orders
+from homeiq_launcher.images import SUPPORTED_FIRECRACKER, Manifest
+
+_STALE_DAYS = 90
+_AUDIT_ROOM_MB = 100
+
+
+def examine(settings: Settings, root: Path = Path("/")) -> Iterator[Finding]:
+    """`root` is where /proc and /sys are found."""
+    needed = [
+        _unless("kvm", host.kvm_problem(), "The CPU has virtualisation, and /dev/kvm is there"),
+        _unless("cgroups", host.cgroup_problem(), "Version 2"),
+        *images(settings),
+    ]
+    yield from needed
+    yield memory(settings, root)
+    yield from side_channels(root)
+    yield token(settings)
+    yield tools(settings)
+    yield audit_log(settings)
+    if failed := [finding.name for finding in needed if finding.status == "fail"]:
+        yield skip("guest", f"None can boot until these pass: {', '.join(failed)}")
+    else:
+        yield guest(settings)
+
+
+def _unless(name: str, problem: str | None, otherwise: str) -> Finding:
+    return fail(name, problem) if problem else ok(name, otherwise)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def images(settings: Settings) -> Iterator[Finding]:
+    try:
+        manifest = Manifest.read(settings.images)
+        manifest.verify(settings.images, allow_unsupported=settings.allow_unsupported_firecracker)
+    except SetupError as error:
+        yield fail("images", str(error))
+        return
+    versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
+    if manifest.versions["firecracker"] == SUPPORTED_FIRECRACKER:
+        yield ok("images", f"{versions}, in {settings.images}")
+    else:
+        remedy = "That Firecracker is for tests only. Build or deploy without --test-firecracker."
+        yield warn("images", f"{versions}, in {settings.images}", remedy)
+    days = max(0, int((time.time() - manifest.packages_from) / 86_400))
+    age = f"The guest's packages are {days} days old"
+    if days > _STALE_DAYS:
+        remedy = "Run `scripts/deploy HOST --refresh`, or `homeiq-executor build --refresh`."
+        yield warn("images' age", age, remedy)
+    else:
+        yield ok("images' age", age)
+
+
+def memory(settings: Settings, root: Path) -> Finding:
+    found = re.search(r"MemAvailable:\s+(\d+)", _read(root / "proc/meminfo"))
+    if not found:
+        return skip("memory", "/proc/meminfo cannot be read")
+    available = int(found[1]) // 1024
+    each = settings.max_memory_mb + orders.GUEST_OVERHEAD_MIB
+    needed = settings.max_concurrent_executions * each
+    detail = f"{available} MB are available, and the runs may take {needed} MB"
+    if available < needed:
+        return warn("memory", detail, "Lower MAX_MEMORY_MB or MAX_CONCURRENT_EXECUTIONS.")
+    return ok("memory", detail)
+
+
+def side_channels(root: Path) -> Iterator[Finding]:
+    if _read(root / "sys/kernel/mm/ksm/run") == "1":
+        remedy = "Run `echo 2 | sudo tee /sys/kernel/mm/ksm/run`, and disable ksmtuned."
+        yield warn("page merging", "KSM is on, which lets one guest probe another", remedy)
+    else:
+        yield ok("page merging", "KSM is off")
+    cpu = root / "sys/devices/system/cpu"
+    if _read(cpu / "smt/active") == "1":
+        remedy = "To trade speed for one side channel fewer, set homeiq_executor_disable_smt."
+        yield warn("smt", "A guest may share a core with the host", remedy)
+    else:
+        yield ok("smt", "Hyper-threading is off")
+    flaws = sorted(
+        file.name
+        for file in cpu.glob("vulnerabilities/*")
+        if re.search(r"^Vulnerable|no microcode", _read(file), re.IGNORECASE)
+    )
+    if flaws:
+        remedy = (
+            "Install intel-microcode or amd64-microcode and the latest kernel, take any "
+            "mitigations=off out of /etc/default/grub, and reboot."
+        )
+        yield warn("cpu flaws", f"Not mitigated: {', '.join(flaws)}", remedy)
+    else:
+        yield ok("cpu flaws", "The kernel reports none as unmitigated")
+
+
+def token(settings: Settings) -> Finding:
+    if settings.executor_api_token is None:
+        remedy = "`serve` needs one. On a deployed host, only root can read it: use sudo."
+        return warn("token", "EXECUTOR_API_TOKEN is not set", remedy)
+    try:
+        settings.operator_token()
+    except SetupError as error:
+        return fail("token", str(error))
+    return ok("token", f"Fit for listening on {settings.service_host}")
+
+
+def tools(settings: Settings) -> Finding:
+    if settings.tools_file is None:
+        return ok("tools", "None are set up")
+    from homeiq_executor.tools.config.loading import load_broker
+
+    try:
+        load_broker(settings)
+    except SetupError as error:
+        return fail("tools", str(error), "`homeiq-executor tools check` reviews the file.")
+    return ok("tools", f"The service can start with {settings.tools_file}")
+
+
+def audit_log(settings: Settings) -> Finding:
+    if settings.audit_log is None:
+        return ok("audit log", "Goes to standard output")
+    folder = settings.audit_log.absolute().parent
+    try:
+        free = shutil.disk_usage(folder).free // 2**20
+    except OSError as error:
+        return fail("audit log", f"{folder}: {error.strerror}", "Make it, or change AUDIT_LOG.")
+    detail = f"{settings.audit_log}, with {free} MB free"
+    if free < _AUDIT_ROOM_MB:
+        return warn("audit log", detail, "Make room: on a full disk, runs go unrecorded.")
+    return ok("audit log", detail)
+
+
+def guest(settings: Settings) -> Finding:
+    """Boot, snapshot, restore and run, in a child process, since that gives up root."""
+    own = {"ISOLATION": "firecracker", "ENABLE_MCP_NETWORK_TOOLS": "false", "TOOLS_FILE": ""}
+    environment = {**os.environ, **own, "IMAGES_DIR": str(settings.images)}
+    # With a launcher of its own, the guest takes no slot or snapshot from a running service.
+    environment.pop("LAUNCHER_SOCKET", None)
+    began = time.monotonic()
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "homeiq_executor", "run", "--json", "-c", "6 * 7"],
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if done.returncode == 0 and json.loads(done.stdout)["return_value"] == 42:
+        return ok("guest", f"One booted and ran a snippet, in {time.monotonic() - began:.1f} s")
+    cause = (done.stderr or done.stdout).strip().removeprefix("homeiq-executor: ")
+    return fail("guest", cause, "If that names no cause, `sudo dmesg | grep -i kvm` may.")

@@ -1,0 +1,29 @@
+"""Why the service would not run a request's code."""
+
+import enum
+import math
+
+
+class Reason(enum.Enum):
+    INVALID = enum.auto()  # The code or the context breaks a rule.
+    MALFORMED = enum.auto()  # The request is not JSON of the right shape.
+    TOO_LARGE = enum.auto()
+    BUSY = enum.auto()
+    UNAVAILABLE = enum.auto()
+
+
+class RequestRefused(Exception):
+    """The code did not run. `detail` goes to the caller, and never to a log."""
+
+    def __init__(self, reason: Reason, detail: object, retry_after: float | None = None) -> None:
+        super().__init__(reason, detail, retry_after)
+        self.reason = reason
+        self.detail = detail
+        self.retry_after = None if retry_after is None else max(1, math.ceil(retry_after))
+
+    def __str__(self) -> str:
+        return str(self.detail)
+
+
+def stopping() -> RequestRefused:
+    return RequestRefused(Reason.UNAVAILABLE, "The service is stopping", retry_after=5)

@@ -1,1 +1,0 @@
-"""What an operator does outside a request: builds, checks and reports."""

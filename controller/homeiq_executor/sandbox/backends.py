@@ -1,0 +1,69 @@
+"""Picks the backend that ISOLATION names. There is no falling back from one to the other."""
+
+import contextlib
+import json
+import os
+import platform
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import homeiq_launcher
+from homeiq_executor.errors import SetupError
+from homeiq_executor.sandbox.base import Backend
+from homeiq_executor.sandbox.firecracker.backend import FirecrackerBackend
+from homeiq_executor.sandbox.local import LocalBackend
+from homeiq_executor.sandbox.privileges import become
+from homeiq_executor.settings import Settings
+from homeiq_launcher import host
+
+
+@contextlib.contextmanager
+def backend_for(settings: Settings) -> Iterator[Backend]:
+    """Enter this outside the event loop. With Firecracker, a root process gives up root."""
+    if platform.system() != "Linux":
+        raise SetupError("Only Linux can enforce the sandbox's limits. Use a Linux host or VM.")
+    if settings.isolation == "local":
+        yield LocalBackend(settings)
+    else:
+        with _launcher_socket(settings) as launcher:
+            yield FirecrackerBackend(settings, launcher)
+
+
+@contextlib.contextmanager
+def _launcher_socket(settings: Settings) -> Iterator[Path]:
+    """The socket of the launcher to use. Enter this before the process has a second thread."""
+    if settings.launcher_socket:
+        yield settings.launcher_socket
+        return
+    if problem := host.problem():
+        raise SetupError(f"{problem} {host.OTHERWISE}")
+    if os.geteuid() != 0:
+        raise SetupError(
+            "Firecracker's jailer needs root. Start this with sudo (it gives root up once its "
+            "launcher runs), or set LAUNCHER_SOCKET to a launcher that is running."
+        )
+    with subprocess.Popen(
+        _launcher_command(settings),
+        stdin=subprocess.PIPE,  # Closes when we end, however we end, and the launcher cleans up.
+        stdout=subprocess.PIPE,
+        env={},
+        start_new_session=True,
+    ) as launcher:
+        line = launcher.stdout.readline() if launcher.stdout else b""
+        report = json.loads(line or '{"error": "The launcher ended before it listened."}')
+        if "error" in report:
+            raise SetupError(report["error"])
+        become(report["uid"])
+        yield Path(report["socket"])
+
+
+def _launcher_command(settings: Settings) -> list[str]:
+    return [
+        *homeiq_launcher.command(),
+        *("--images", str(settings.images.absolute())),
+        *("--memory-mb", str(settings.max_memory_mb)),
+        *("--slots", str(settings.max_sandboxes)),
+        "--until-eof",
+        *(["--allow-unsupported"] if settings.allow_unsupported_firecracker else []),
+    ]

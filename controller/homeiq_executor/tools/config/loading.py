@@ -1,0 +1,28 @@
+"""Makes the broker that the settings describe."""
+
+import logging
+
+from homeiq_executor.settings import Settings
+from homeiq_executor.tools.broker import Broker
+
+log = logging.getLogger(__name__)
+
+SWITCHED_OFF = "Tools are switched off: they need both ENABLE_MCP_NETWORK_TOOLS and TOOLS_FILE"
+
+
+def load_broker(settings: Settings) -> Broker:
+    """Raises `SetupError`. With tools switched off, the file's callers can still run code."""
+    if settings.enable_mcp_network_tools != bool(settings.tools_file):
+        log.warning(SWITCHED_OFF)
+    if settings.tools_file is None:
+        return Broker(settings, tools={}, callers={}, secrets=())
+    from homeiq_executor.tools.config import toolfile  # Its libraries are slow to import.
+
+    file = toolfile.read(settings.tools_file, settings)
+    operator = settings.executor_api_token
+    return Broker(
+        settings,
+        tools=file.tools if settings.enable_mcp_network_tools else {},
+        callers=file.callers,
+        secrets=[*file.secrets, operator.get_secret_value() if operator else ""],
+    )

@@ -1,0 +1,181 @@
+"""The tools file: its format, and reading it. Every problem is reported with its line."""
+
+import difflib
+import keyword
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
+from pydantic_core import ErrorDetails
+
+from executor_guest.policy import rules
+from homeiq_executor import textfiles
+from homeiq_executor.errors import SetupError
+from homeiq_executor.settings import Settings
+from homeiq_executor.tools.callers import OPERATOR, Caller
+from homeiq_executor.tools.config.variables import Filled, Variables
+from homeiq_executor.tools.config.yamlfile import Document, YamlError
+from homeiq_executor.tools.kinds.http import HttpTool
+from homeiq_executor.tools.kinds.mcp import McpTool
+from homeiq_executor.tools.kinds.python import PythonTool
+from homeiq_executor.tools.kinds.sql import SqlTool
+from homeiq_executor.tools.tool import Entry, Tool
+
+VERSION = 1
+_NAME = re.compile(r"[A-Za-z]\w*(\.[A-Za-z]\w*)+", re.ASCII)
+_MAX_NAME_LENGTH = 100
+_Problem = tuple[Sequence[str | int], str]
+
+
+def _tool_name(name: str) -> str:
+    parts = name.split(".")
+    if not _NAME.fullmatch(name) or len(name) > _MAX_NAME_LENGTH:
+        raise ValueError("a tool's name is Python names joined by dots, such as data.get_devices")
+    for part in parts:
+        if keyword.iskeyword(part) or rules.access(part) is rules.Access.REFUSED:
+            raise ValueError(f"code cannot write '{part}' as a name; choose another")
+    if parts[0] in {*rules.ALLOWED_IMPORTS, *rules.REFUSED_BUILTINS, "tools", "context"}:
+        raise ValueError(f"the namespace would shadow '{parts[0]}'; choose another")
+    return name
+
+
+def _caller_name(name: str) -> str:
+    if name == OPERATOR.name:
+        raise ValueError("this name stands for EXECUTOR_API_TOKEN; choose another")
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,64}", name):
+        raise ValueError("a caller's name is up to 64 letters, digits, dots, _ and -")
+    return name
+
+
+def _grant(pattern: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.*]+", pattern) or "**" in pattern:
+        raise ValueError("a grant is one tool's name, in which * may stand for any text")
+    return pattern
+
+
+class _Holder(Entry):
+    token: Filled = Field(repr=False)
+    tools: list[Annotated[str, AfterValidator(_grant)]]
+
+
+class _Content(Entry):
+    version: int = VERSION
+    tools: dict[
+        Annotated[str, AfterValidator(_tool_name)],
+        Annotated[HttpTool | McpTool | SqlTool | PythonTool, Field(discriminator="kind")],
+    ] = Field(default_factory=dict)
+    callers: dict[Annotated[str, AfterValidator(_caller_name)], _Holder] = Field(
+        default_factory=dict
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sections(cls, content: Any) -> Any:
+        """Drop the `x-` sections, which hold anchors, and those that were left empty."""
+        if not isinstance(content, dict):
+            raise ValueError("it must be a mapping with `tools:` at the top")
+        if content.get("version", VERSION) not in (VERSION, str(VERSION)):
+            return {"version": content["version"]}  # The rest would only give noise.
+        return {k: v for k, v in content.items() if v is not None and not k.startswith("x-")}
+
+    @field_validator("version")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        if version != VERSION:
+            raise ValueError(f"this release reads format {VERSION}; upgrade it to read {version}")
+        return version
+
+
+@dataclass(frozen=True, repr=False)
+class ToolsFile:
+    tools: dict[str, Tool]
+    callers: dict[str, Caller]  # By token
+    variables: dict[str, str]  # Those that the file uses
+
+    @property
+    def secrets(self) -> set[str]:
+        credentials = (secret for tool in self.tools.values() for secret in tool.credentials())
+        return {*self.variables.values(), *self.callers, *credentials}
+
+
+def read(path: Path, settings: Settings) -> ToolsFile:
+    """Raises `SetupError`, which quotes no secret."""
+    text = textfiles.read_text(path)
+    _refuse_if_others_may_write(path)
+    variables = Variables()
+    try:
+        document = Document(text)
+        content = _Content.model_validate(document.value, context=variables)
+    except YamlError as error:
+        raise SetupError(f"{path} {error}") from None
+    except ValidationError as error:
+        raise _unusable(path, document, [_worded(problem) for problem in error.errors()]) from None
+    if problems := [*_token_problems(content, settings), *_snippet_problems(content, settings)]:
+        raise _unusable(path, document, problems)
+    callers = {
+        holder.token: Caller(name, tuple(holder.tools)) for name, holder in content.callers.items()
+    }
+    return ToolsFile(dict(content.tools), callers, variables.used)
+
+
+def _refuse_if_others_may_write(path: Path) -> None:
+    """Whoever can change the file can send its secrets anywhere."""
+    real = path.resolve()
+    file, folder = real.stat(), real.parent.stat()
+    ours = {"0", str(os.geteuid()), os.environ.get("SUDO_UID")}
+    if file.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        raise SetupError(f"Others may write to {path}. Run: chmod go-w {path}")
+    if str(file.st_uid) not in ours:
+        raise SetupError(f"Another user owns {path}, and may write to it. Run: chown root {path}")
+    if folder.st_mode & stat.S_IWOTH and not folder.st_mode & stat.S_ISVTX:
+        raise SetupError(f"Others may replace {path}. Run: chmod o-w {real.parent}")
+
+
+def _token_problems(content: _Content, settings: Settings) -> Iterator[_Problem]:
+    operator = settings.executor_api_token
+    holders = {operator.get_secret_value(): "EXECUTOR_API_TOKEN"} if operator else {}
+    for name, holder in content.callers.items():
+        where = ("callers", name, "token")
+        try:
+            settings.check_token(holder.token, "the token")
+        except SetupError as error:
+            yield where, str(error)
+        if (first := holders.setdefault(holder.token, name)) != name:
+            yield where, f"it is the same as that of {first}; each caller needs its own"
+
+
+def _snippet_problems(content: _Content, settings: Settings) -> Iterator[_Problem]:
+    for name, tool in content.tools.items():
+        if isinstance(tool, PythonTool) and (rejection := tool.rejection(settings)):
+            yield ("tools", name, "code"), rejection
+
+
+def _worded(error: ErrorDetails) -> _Problem:
+    where = [step for step in error["loc"] if step != "[key]"]
+    if where[:1] == ["tools"]:
+        del where[2:3]  # The kind, which pydantic adds
+    if error["type"] == "extra_forbidden":
+        entries = (_Content, _Holder, HttpTool, McpTool, SqlTool, PythonTool)
+        known = {name for entry in entries for name in entry.model_fields} - {where[-1]}
+        near = difflib.get_close_matches(str(where[-1]).lower(), sorted(known), 1)
+        return where, f"there is no such field here{f'; is it `{near[0]}`?' if near else ''}"
+    if error["type"].startswith("union_tag"):
+        return where, "`kind` must be http, mcp, sql or python"
+    if error["type"] in ("model_type", "model_attributes_type", "dict_type"):
+        return where, "it must be a mapping of `name: value` lines"
+    return where, error["msg"].removeprefix("Value error, ")
+
+
+def _unusable(path: Path, document: Document, problems: list[_Problem]) -> SetupError:
+    lines = (
+        ": ".join(
+            filter(None, [f"{path} line {document.line_of(at)}", "/".join(map(str, at)), problem])
+        )
+        for at, problem in problems
+    )
+    return SetupError("\n".join(lines))

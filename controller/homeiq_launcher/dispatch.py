@@ -1,0 +1,127 @@
+"""Carries out the controller's orders, one thread for each connection."""
+
+import contextlib
+import json
+import logging
+import os
+import shutil
+import socket
+import tempfile
+import threading
+from pathlib import Path
+
+from homeiq_launcher import orders
+from homeiq_launcher.instance import Instance
+from homeiq_launcher.jail import Jail
+from homeiq_launcher.orders import Order, OrderError
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        instance: Instance,
+        memory_mib: int,
+        slots: int,
+        client_gid: int,
+        versions: dict[str, str],
+    ) -> None:
+        self._instance = instance
+        self._memory_mib = memory_mib
+        self._client_gid = client_gid
+        self._description = {"memory_mib": memory_mib, "slots": slots, "versions": versions}
+        self._free = list(range(slots + 1))  # One more, for the template
+        self._most_connections = 2 * len(self._free)
+        self._serving: list[tuple[threading.Thread, socket.socket]] = []
+        # Guards the free slots and the snapshot. Jailers that start together slow each other too.
+        self._lock = threading.Lock()
+
+    def serve(self, connection: socket.socket) -> None:
+        self._serving = [(thread, other) for thread, other in self._serving if thread.is_alive()]
+        if len(self._serving) >= self._most_connections:
+            connection.close()
+            return
+        thread = threading.Thread(target=self._serve_connection, args=[connection])
+        thread.start()
+        self._serving.append((thread, connection))
+
+    def close(self) -> None:
+        """Hang up on the controller, and wait until each of its VMs is destroyed."""
+        for _, connection in self._serving:
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+        for thread, _ in self._serving:
+            thread.join()
+
+    def _serve_connection(self, connection: socket.socket) -> None:
+        """Serve one connection: one order, or a VM's whole life."""
+        with connection, contextlib.suppress(ConnectionError):
+            try:
+                order = _next_order(connection, None)
+                if order is Order.DESCRIBE:
+                    _reply(connection, self._description)
+                else:
+                    self._run_vm(connection, order)
+                    _reply(connection, {})
+            except ConnectionError:
+                raise
+            except (OrderError, OSError) as error:
+                log.warning("An order failed: %s", error)
+                _reply(connection, {"error": str(error)[:1000]})
+
+    def _run_vm(self, connection: socket.socket, order: Order) -> None:
+        with self._lock:
+            if not self._free:
+                raise OrderError("every slot is in use")
+            jail = Jail(self._instance, self._free.pop(0))
+        try:
+            descriptors = self._start(jail, order)
+            try:
+                _reply(connection, {}, descriptors)
+            finally:
+                for descriptor in descriptors:
+                    os.close(descriptor)
+            if _next_order(connection, order) is Order.SEAL:
+                self._seal(jail)
+        finally:
+            jail.destroy()  # If this raises, the slot and its uid stay set aside.
+            with self._lock:
+                self._free.append(jail.slot)
+
+    def _start(self, jail: Jail, order: Order) -> list[int]:
+        images, snapshot = self._instance.images, self._instance.snapshot
+        with self._lock:
+            if order is Order.TEMPLATE:
+                shutil.rmtree(snapshot, ignore_errors=True)
+                # The snapshot is as large as the guest, and counts against the template's cgroup.
+                files, memory_mib = [images / orders.KERNEL], 2 * self._memory_mib
+            else:
+                files = [snapshot / orders.SNAPSHOT_STATE, snapshot / orders.SNAPSHOT_MEMORY]
+                memory_mib = self._memory_mib
+                if (
+                    not all(map(Path.exists, files))
+                    or files[1].stat().st_size != memory_mib * 2**20
+                ):
+                    raise OrderError("the snapshot is missing or cut short")
+            return jail.start([*files, images / orders.ROOT_DISK], memory_mib, self._client_gid)
+
+    def _seal(self, jail: Jail) -> None:
+        with tempfile.TemporaryDirectory(dir=self._instance.store) as scratch:
+            fresh = Path(scratch) / "snapshot"
+            fresh.mkdir()
+            jail.take_snapshot_files(fresh)
+            with self._lock:
+                shutil.rmtree(self._instance.snapshot, ignore_errors=True)
+                fresh.rename(self._instance.snapshot)
+
+
+def _next_order(connection: socket.socket, started_by: Order | None) -> Order:
+    data = connection.recv(orders.MAX_BYTES)
+    if not data:
+        raise ConnectionResetError
+    return orders.parse(data, started_by)
+
+
+def _reply(connection: socket.socket, body: object, descriptors: list[int] | None = None) -> None:
+    socket.send_fds(connection, [json.dumps(body).encode()], descriptors or [])

@@ -1,0 +1,48 @@
+"""A folder of images: the guest's kernel and root disk, Firecracker, the jailer and a manifest."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from homeiq_launcher import SetupError, orders
+
+FILES = (orders.KERNEL, orders.ROOT_DISK, "firecracker", "jailer")
+SUPPORTED_FIRECRACKER = "1.18.0"
+_MANIFEST = "manifest.json"
+_REBUILD = "Run `homeiq-executor build`, or set IMAGES_DIR."
+
+
+def sha256(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Manifest:
+    versions: dict[str, str]
+    sha256: dict[str, str]
+    # When the older of the kernel and the root disk took Debian's packages, in Unix seconds
+    packages_from: float
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        try:
+            return cls(**json.loads((folder / _MANIFEST).read_text()))
+        except (OSError, ValueError, TypeError):
+            raise SetupError(f"There are no guest images in {folder}. {_REBUILD}") from None
+
+    def write(self, folder: Path) -> None:
+        (folder / _MANIFEST).write_text(json.dumps(asdict(self), indent=2) + "\n")
+
+    def verify(self, folder: Path, *, allow_unsupported: bool) -> None:
+        for name in FILES:
+            if not (folder / name).is_file() or sha256(folder / name) != self.sha256.get(name):
+                raise SetupError(f"The image '{name}' is missing or damaged. {_REBUILD}")
+        version = self.versions["firecracker"]
+        if version != SUPPORTED_FIRECRACKER and not allow_unsupported:
+            raise SetupError(
+                f"These images hold Firecracker {version}, which is out of support and has known "
+                f"flaws. Run `homeiq-executor build` to get {SUPPORTED_FIRECRACKER}, or for "
+                "tests alone set ALLOW_UNSUPPORTED_FIRECRACKER=true."
+            )

@@ -1,0 +1,108 @@
+"""One launcher's share of the host: a number, and with it a folder, a cgroup and a range of uids.
+
+The number is held by a file lock, which the kernel frees however the launcher ends. So whatever
+is unlocked is a dead instance's and can be swept, and what is locked is never touched.
+"""
+
+import fcntl
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from homeiq_launcher import SetupError, cgroups, images, linux
+from homeiq_launcher.host import CGROUP_ROOT
+
+_STATE = Path("/run/homeiq-executor")
+_MAX_INSTANCES = 16
+# Above the ranges that Debian and systemd give to users, subordinate ids and containers.
+_FIRST_UID = 2_100_000_000
+_UIDS_EACH = 1000
+_JAIL_MIB = 8  # The jailer's copy of Firecracker, with room to spare
+
+
+@dataclass(frozen=True)
+class Instance:
+    number: int
+    cgroup: Path
+
+    @classmethod
+    def claim(cls, *, delegated: bool) -> "Instance":
+        """Take the lowest free number for the life of this process and its forks."""
+        _STATE.mkdir(exist_ok=True)
+        _STATE.chmod(0o755)
+        claimed = None
+        for number in range(_MAX_INSTANCES):
+            lock = os.open(_STATE / f"{number}.lock", os.O_CREAT | os.O_RDWR, 0o600)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(lock)
+                continue
+            free = cls(number, CGROUP_ROOT / f"homeiq-executor-{number}")
+            free.release()
+            if claimed:
+                os.close(lock)
+            else:
+                claimed = cls(number, cgroups.delegated() / "vms") if delegated else free
+        if not claimed:
+            raise SetupError(f"{_MAX_INSTANCES} launchers run on this host already. Stop one.")
+        return claimed
+
+    @property
+    def folder(self) -> Path:
+        return _STATE / str(self.number)
+
+    @property
+    def store(self) -> Path:
+        """A tmpfs of our own: jails spare the SSD, and /run's `nodev` does not apply."""
+        return self.folder / "store"
+
+    @property
+    def images(self) -> Path:
+        return self.store / "images"
+
+    @property
+    def snapshot(self) -> Path:
+        return self.store / "snapshot"
+
+    @property
+    def jails(self) -> Path:
+        """Named by the jailer, after the binary."""
+        return self.store / "firecracker"
+
+    @property
+    def spare_uid(self) -> int:
+        """For a controller that has no user of its own."""
+        return _FIRST_UID + self.number * _UIDS_EACH
+
+    def slot_uid(self, slot: int) -> int:
+        return self.spare_uid + 1 + slot
+
+    def mount_store(self, source: Path, memory_mib: int, slots: int) -> None:
+        """Mount the store, and copy the images in: hard links into jails need one file system."""
+        self.store.mkdir(parents=True)
+        self.folder.chmod(0o711)
+        files = [source / name for name in images.FILES if (source / name).is_file()]
+        images_mib = sum(file.stat().st_size for file in files) // 2**20 + 1
+        size = images_mib + 2 * memory_mib + _JAIL_MIB * (slots + 1)
+        linux.mount(
+            "homeiq-executor", self.store, "tmpfs", linux.MS_NOSUID, f"size={size}m,mode=700"
+        )
+        self.images.mkdir()
+        for file in files:
+            shutil.copyfile(file, self.images / file.name)
+            (self.images / file.name).chmod(0o555)
+        self.reset()
+
+    def reset(self) -> None:
+        """End every VM, and leave the instance ready for new ones."""
+        cgroups.remove(self.cgroup)
+        shutil.rmtree(self.jails, ignore_errors=True)
+        cgroups.make_parent(self.cgroup)
+
+    def release(self) -> None:
+        cgroups.remove(self.cgroup)
+        if self.store.is_mount():
+            linux.unmount(self.store)
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,0 +1,102 @@
+"""One Firecracker process under the jailer, with its folder and cgroup.
+
+Once the process has started, it could plant links in the jail, so none is followed.
+"""
+
+import os
+import secrets
+import shutil
+import stat
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+from homeiq_launcher import cgroups, orders
+from homeiq_launcher.host import CGROUP_ROOT
+from homeiq_launcher.instance import Instance
+
+_FIRECRACKER_MIB = 32  # The process's own memory and its page tables, beside the guest's
+
+
+class Jail:
+    def __init__(self, instance: Instance, slot: int) -> None:
+        self._instance = instance
+        self.slot = slot
+        self._id = f"slot{slot}-{secrets.token_hex(4)}"
+        self._root = instance.jails / self._id / "root"
+        self._cgroup = instance.cgroup / self._id
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self, files: Iterable[Path], memory_mib: int, client_gid: int) -> list[int]:
+        """Start the VM's process. Returns descriptors of its socket folder and its console."""
+        uid = self._instance.slot_uid(self.slot)
+        sockets = self._root / orders.SOCKET_FOLDER
+        sockets.mkdir(parents=True)
+        # Sockets made here take the controller's group, so it can connect with no help from root.
+        os.chown(sockets, uid, client_gid)
+        sockets.chmod(stat.S_ISGID | 0o750)
+        for file in files:
+            os.link(file, self._root / file.name)
+        limits = {
+            "memory.max": (memory_mib + _FIRECRACKER_MIB) * 2**20,
+            "cpu.max": "100000 100000",
+            "pids.max": 8,
+        }
+        cgroups.make_leaf(self._cgroup, limits)
+        descriptors = [os.open(sockets, os.O_PATH | os.O_DIRECTORY), *os.pipe()]
+        try:
+            self._process = subprocess.Popen(
+                self._command(uid),
+                stdin=subprocess.DEVNULL,
+                stdout=descriptors[2],
+                stderr=descriptors[2],
+                env={},
+                umask=0o007,
+            )
+        except OSError:
+            os.close(descriptors[0])
+            os.close(descriptors[1])
+            raise
+        finally:
+            os.close(descriptors.pop())
+        return descriptors
+
+    def take_snapshot_files(self, target: Path) -> None:
+        """End the VM, then move out what it wrote, root's and read-only from now on."""
+        self._stop()
+        for name in (orders.SNAPSHOT_STATE, orders.SNAPSHOT_MEMORY):
+            file = (self._root / name).rename(target / name)
+            status = file.lstat()
+            if not stat.S_ISREG(status.st_mode) or status.st_nlink != 1:
+                raise orders.OrderError(f"the template's {name} is not a plain file")
+            os.chown(file, 0, 0)
+            file.chmod(0o444)
+
+    def destroy(self) -> None:
+        """Raises OSError if the process will not die."""
+        self._stop()
+        shutil.rmtree(self._root.parent, ignore_errors=True)
+
+    def _stop(self) -> None:
+        if self._process:
+            self._process.kill()
+            try:
+                self._process.wait(timeout=10)
+            except subprocess.TimeoutExpired:
+                raise OSError(f"process {self._process.pid} outlived SIGKILL") from None
+        cgroups.remove(self._cgroup)
+
+    def _command(self, uid: int) -> list[str]:
+        # With neither --daemonize nor --new-pid-ns, our child becomes Firecracker itself.
+        return [
+            str(self._instance.images / "jailer"),
+            *("--id", self._id, "--uid", str(uid), "--gid", str(uid)),
+            *("--exec-file", str(self._instance.images / "firecracker")),
+            *("--chroot-base-dir", str(self._instance.store)),
+            *("--cgroup-version", "2"),
+            *("--parent-cgroup", str(self._cgroup.relative_to(CGROUP_ROOT))),
+            *("--resource-limit", "no-file=128"),
+            "--",
+            *("--api-sock", f"/{orders.SOCKET_FOLDER}/{orders.API_SOCKET}"),
+            *("--level", "Warning"),
+        ]

@@ -1,0 +1,116 @@
+"""Starts the launcher.
+
+It is two processes. The second takes orders. The first only waits: if the second is killed, it ends
+all VMs and forks another.
+
+Once it listens it prints one JSON line: its `socket` and the `uid` that may connect, or `error`.
+"""
+
+import argparse
+import contextlib
+import json
+import logging
+import os
+import pwd
+import select
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+
+from homeiq_launcher import SetupError, host, linux, orders, systemd
+from homeiq_launcher.dispatch import Dispatcher
+from homeiq_launcher.images import Manifest
+from homeiq_launcher.instance import Instance
+
+log = logging.getLogger(__name__)
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description="Starts and ends jailed VMs for one controller.")
+    add = parser.add_argument
+    add("--images", type=Path, required=True, help="the folder that `build` or `bundle` made")
+    add("--memory-mb", type=int, required=True, help="the controller's MAX_MEMORY_MB")
+    add("--slots", type=int, required=True, help="POOL_SIZE plus twice MAX_CONCURRENT_EXECUTIONS")
+    add("--socket", type=Path, help="where to listen; by default, in the instance's own folder")
+    add("--user", type=pwd.getpwnam, help="the controller's user; by default, a spare uid")
+    add("--delegated", action="store_true", help="keep VMs inside this systemd unit's cgroup")
+    add("--until-eof", action="store_true", help="stop when standard input closes")
+    add("--allow-unsupported", action="store_true", help="accept the Firecracker meant for tests")
+    return parser.parse_args()
+
+
+def main() -> None:
+    logging.basicConfig(format="launcher: %(message)s")
+    options = _arguments()
+    os.umask(0o077)
+    with contextlib.ExitStack() as cleanup:
+        try:
+            instance, listener, dispatcher = _set_up(options, cleanup)
+        except (SetupError, OSError) as error:
+            print(json.dumps({"error": str(error)}), flush=True)
+            sys.exit(1)
+        while server := os.fork():
+            if _wait_for(server) == 0:
+                cleanup.pop_all()  # The server cleans up, so that either of us can be killed.
+                return
+            log.error("The process that takes orders died. Ending its VMs and starting another.")
+            instance.reset()
+            time.sleep(0.1)
+        _take_orders(listener, dispatcher, until_eof=options.until_eof)
+
+
+def _set_up(
+    options: argparse.Namespace, cleanup: contextlib.ExitStack
+) -> tuple[Instance, socket.socket, Dispatcher]:
+    if problem := host.problem():
+        raise SetupError(problem)
+    manifest = Manifest.read(options.images)
+    memory_mib = options.memory_mb + orders.GUEST_OVERHEAD_MIB
+    instance = Instance.claim(delegated=options.delegated)
+    cleanup.callback(instance.release)
+    instance.mount_store(options.images, memory_mib, options.slots)
+    manifest.verify(instance.images, allow_unsupported=options.allow_unsupported)
+    linux.unshare(linux.CLONE_NEWNET)  # Every VM inherits this one empty network namespace.
+
+    user = options.user
+    uid, gid = (user.pw_uid, user.pw_gid) if user else (instance.spare_uid, instance.spare_uid)
+    path = options.socket or instance.folder / "launcher.sock"
+    path.unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    listener.bind(str(path))
+    cleanup.callback(path.unlink, missing_ok=True)
+    os.chown(path, uid, gid)
+    listener.listen(128)
+    print(json.dumps({"socket": str(path), "uid": uid}), flush=True)
+    systemd.notify("READY=1")
+    dispatcher = Dispatcher(instance, memory_mib, options.slots, gid, manifest.versions)
+    return instance, listener, dispatcher
+
+
+def _wait_for(server: int) -> int:
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(server, signal.SIGTERM))
+    _, status = os.waitpid(server, 0)
+    signal.signal(signal.SIGTERM, _stop)
+    return status
+
+
+def _stop(*_signal: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    sys.exit(0)
+
+
+def _take_orders(listener: socket.socket, dispatcher: Dispatcher, *, until_eof: bool) -> None:
+    signal.signal(signal.SIGTERM, _stop)
+    watched = [listener.fileno(), *([sys.stdin.fileno()] if until_eof else [])]
+    try:
+        while True:
+            readable, _, _ = select.select(watched, [], [], systemd.watchdog_interval())
+            systemd.notify("WATCHDOG=1")
+            if readable == [listener.fileno()]:
+                dispatcher.serve(listener.accept()[0])
+            elif readable:
+                return
+    finally:
+        dispatcher.close()

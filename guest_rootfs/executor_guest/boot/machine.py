@@ -1,0 +1,49 @@
+"""What is done only in a microVM: mounting, vsock, and readying a snapshot and its clones."""
+
+import ctypes
+import fcntl
+import os
+import socket
+import struct
+import time
+
+from executor_protocol.messages import VSOCK_PORT
+
+_MCL_CURRENT = 1
+_RNDADDENTROPY = 0x40085203
+_RNDRESEEDCRNG = 0x5207
+_READ_ONLY_NOSUID_NODEV_NOEXEC = 0xF
+
+
+def mount_proc() -> None:
+    """The worker reads its own size there, and sees nothing else."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    options = b"hidepid=invisible,subset=pid"
+    if libc.mount(b"proc", b"/proc", b"proc", _READ_ONLY_NOSUID_NODEV_NOEXEC, options):
+        raise OSError(ctypes.get_errno(), "cannot mount /proc")
+
+
+def map_every_page() -> None:
+    """Read in and map all of this process now, or each clone would wait for its disk later."""
+    libc = ctypes.CDLL(None)
+    libc.mlockall(_MCL_CURRENT)
+    libc.munlockall()
+
+
+def listen() -> socket.socket:
+    listener = socket.socket(socket.AF_VSOCK, socket.SOCK_STREAM)
+    listener.bind((socket.VMADDR_CID_ANY, VSOCK_PORT))
+    listener.listen()
+    return listener
+
+
+def refresh(now: float, entropy: bytes) -> None:
+    """Every clone wakes with the snapshot's clock and random state. Give this one its own."""
+    time.clock_settime(time.CLOCK_REALTIME, now)
+    device = os.open("/dev/urandom", os.O_WRONLY)
+    try:
+        credited = struct.pack("ii", 8 * len(entropy), len(entropy)) + entropy
+        fcntl.ioctl(device, _RNDADDENTROPY, credited)
+        fcntl.ioctl(device, _RNDRESEEDCRNG)
+    finally:
+        os.close(device)

@@ -1,0 +1,103 @@
+"""Source compiled under the policy, and the rule that picks its result."""
+
+import ast
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from types import CodeType
+
+from executor_guest.policy import rules
+from executor_guest.policy.transformer import Policy
+from executor_guest.policy.validator import MAX_DEPTH
+
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+
+
+@dataclass(frozen=True)
+class Program:
+    code: CodeType
+    assigns_result: bool
+
+    def result(self, variables: Mapping[str, object]) -> object:
+        """`_` as `=` left it, else a final expression that is not None, else `result`."""
+        if "_assigned_" in variables and "_" in variables:
+            return variables["_assigned_"]
+        if (last := variables.get("_last_")) is not None:
+            return last
+        return variables.get("result") if self.assigns_result else None
+
+
+def compile_program(source: str, imports: Collection[str]) -> Program:
+    """Raises `CodeRejected` or `SyntaxError`."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + 8 * MAX_DEPTH)
+    try:
+        tree = Policy(imports).visit(ast.parse(source, rules.FILENAME))
+        assigns_result = "result" in source and _assigns_result(tree, at_module_scope=True)
+        _record_underscore(tree, at_module_scope=True)
+        if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+            tree.body[-1] = _assignment("_last_", last.value, last)
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        code = compile(tree, rules.FILENAME, "exec", flags, dont_inherit=True)
+    finally:
+        sys.setrecursionlimit(limit)
+    return Program(code, assigns_result)
+
+
+def _assignment(name: str, value: ast.expr, place: ast.stmt) -> ast.stmt:
+    target = ast.copy_location(ast.Name(name, ast.Store()), place)
+    return ast.copy_location(ast.Assign([target], value), place)
+
+
+def _declarations(scope: ast.AST, name: str) -> Iterator[ast.Global]:
+    """The `global` statements of this very scope that list a name."""
+    for field in _BLOCKS:
+        for statement in getattr(scope, field, ()):
+            if isinstance(statement, ast.Global) and name in statement.names:
+                yield statement
+            elif not isinstance(statement, _SCOPES):
+                yield from _declarations(statement, name)
+
+
+def _record_underscore(node: ast.AST, *, at_module_scope: bool) -> None:
+    """Copy the global `_` after each `=`, so that `for _ in` and `a, _ =` cannot replace it."""
+    if isinstance(node, _SCOPES):
+        declaration = next(_declarations(node, "_"), None)
+        at_module_scope = declaration is not None
+        if declaration:
+            node.body.insert(
+                int(ast.get_docstring(node) is not None),
+                ast.copy_location(ast.Global(["_assigned_"]), declaration),
+            )
+    for field in _BLOCKS:
+        block = getattr(node, field, [])
+        for position in reversed(range(len(block))):
+            statement = block[position]
+            _record_underscore(statement, at_module_scope=at_module_scope)
+            if at_module_scope and _assigns_underscore(statement):
+                value = ast.copy_location(ast.Name("_", ast.Load()), statement)
+                block.insert(position + 1, _assignment("_assigned_", value, statement))
+
+
+def _assigns_underscore(statement: ast.AST) -> bool:
+    match statement:
+        case ast.Assign(targets=targets):
+            return any(isinstance(target, ast.Name) and target.id == "_" for target in targets)
+        case ast.AugAssign(target=ast.Name(id="_")):
+            return True
+        case ast.AnnAssign(target=ast.Name(id="_"), value=ast.expr()):
+            return True
+    return False
+
+
+def _assigns_result(node: ast.AST, *, at_module_scope: bool) -> bool:
+    if isinstance(node, _SCOPES):
+        at_module_scope = any(_declarations(node, "result"))
+    if isinstance(node, ast.Name):
+        return at_module_scope and node.id == "result" and isinstance(node.ctx, ast.Store)
+    return any(
+        _assigns_result(child, at_module_scope=at_module_scope)
+        for child in ast.iter_child_nodes(node)
+        if not (isinstance(node, ast.comprehension) and child is node.target)
+    )

@@ -1,0 +1,212 @@
+"""The static check: a quick, readable refusal before code costs a sandbox. It runs nothing."""
+
+import ast
+import warnings
+from collections.abc import Collection, Iterator
+
+from executor_guest.policy import rules
+from executor_guest.policy.rules import Access
+from executor_guest.policy.source import normalise
+
+MAX_DEPTH = 400
+# The compiler copies a `finally` block for each way out of its `try`, so nested ones multiply.
+_MAX_GROWTH = 8
+_JUMPS = (ast.Return, ast.Break, ast.Continue)
+# The kinds of node that hold a name of any sort, whatever this Python's grammar has.
+_NAMING_NODES = frozenset(
+    kind
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST)
+    if issubclass(kind, ast.pattern)
+    or {"id", "attr", "name", "names", "arg"}.intersection(kind._fields)
+)
+_SIMPLIFY = "split it into smaller statements, and pass data in `context`"
+
+
+class CodeRejected(Exception):
+    """The code is refused. `detail` gives the cause, the line and what to write instead."""
+
+    def __init__(self, reason: str, line: int | None = None) -> None:
+        cause, colon, instead = reason.partition(": ")
+        self.detail = f"{cause} (line {line}){colon}{instead}" if line else reason
+        super().__init__(self.detail)
+
+
+def validate(
+    code: str,
+    *,
+    max_bytes: int,
+    max_nodes: int,
+    imports: Collection[str],
+    context_keys: Collection[str] = (),
+) -> str:
+    """Return the source that the sandbox should run, or raise `CodeRejected`."""
+    size = len(code.encode("utf-8", "surrogatepass"))
+    if size > max_bytes:
+        raise CodeRejected(
+            f"Code payload is {size} bytes; limit is {max_bytes} bytes. Pass data in `context`"
+        )
+    source = normalise(code)
+    if not source.strip():
+        raise CodeRejected("Code payload is empty: send Python source in `code`")
+    _check_characters(source)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source, rules.FILENAME)
+            nodes = _bounded_nodes(tree, max_nodes)
+            _check_rules(nodes, imports, context_keys)
+            # Some syntax errors, such as `return` outside a function, only show here.
+            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+            compile(tree, rules.FILENAME, "exec", flags, dont_inherit=True)
+    except SyntaxError as error:
+        raise _syntax_refusal(error, source) from None
+    except ValueError as error:
+        raise CodeRejected(f"Code failed to parse: {error}") from None
+    except (RecursionError, MemoryError):
+        raise CodeRejected(f"Code is too complex: it is nested too deeply; {_SIMPLIFY}") from None
+    return source
+
+
+def is_class_name(node: ast.AST) -> bool:
+    """Whether this is `x.__class__.__name__`, the one allowed use of `__class__`."""
+    return (
+        isinstance(node, ast.Attribute)
+        and node.attr in ("__name__", "__qualname__")
+        and isinstance(node.ctx, ast.Load)
+        and isinstance(node.value, ast.Attribute)
+        and node.value.attr == "__class__"
+    )
+
+
+def node_refusal(node: ast.AST, imports: Collection[str]) -> str | None:
+    """Why this one node is not allowed, if it is not. The guest's policy asks too."""
+    if type(node) not in _NAMING_NODES:
+        return None
+    match node:
+        case ast.Name(id=name):
+            return rules.name_refusal(name)
+        case ast.Attribute(attr=name):
+            return rules.attribute_refusal(name) if rules.access(name) is Access.REFUSED else None
+        case ast.Import(names=aliases):
+            refused = [alias.name for alias in aliases if alias.name not in imports]
+            return rules.import_refusal(refused[0], imports) if refused else None
+        case ast.ImportFrom(module=module, level=level):
+            if level or not module:
+                return rules.RELATIVE_IMPORT_REFUSAL
+            return None if module in imports else rules.import_refusal(module, imports)
+        case ast.pattern() if refusal := _pattern_refusal(node):
+            return refusal
+    return next(filter(None, map(rules.name_refusal, _names_in(node))), None)
+
+
+def _pattern_refusal(pattern: ast.pattern) -> str | None:
+    """A dotted name in a pattern must stay a dotted name, so no guard can be put on it."""
+    for name in getattr(pattern, "kwd_attrs", ()):
+        if rules.access(name) is Access.REFUSED or name in rules.ACCESSORS:
+            return rules.attribute_refusal(name)
+    for part in ast.iter_child_nodes(pattern):
+        while isinstance(part, ast.Attribute):
+            if rules.access(part.attr) is not Access.PLAIN:
+                return (
+                    f"Attribute '{part.attr}' is not allowed in a pattern: "
+                    "compare it in the case's `if` instead"
+                )
+            part = part.value
+    return None
+
+
+def _names_in(node: ast.AST) -> Iterator[str]:
+    """The variables that a node other than `Name` binds or declares."""
+    match node:
+        case ast.alias(name=name, asname=asname):
+            yield asname or name.partition(".")[0]
+        case ast.Global(names=names) | ast.Nonlocal(names=names):
+            yield from names
+        case ast.arg(arg=name) | ast.MatchMapping(rest=str(name)):
+            yield name
+        case _ if isinstance(bound := getattr(node, "name", None), str):
+            yield bound
+
+
+def _check_characters(source: str) -> None:
+    try:
+        source.encode()
+    except UnicodeEncodeError as error:
+        reason = "Code failed to parse: it holds a lone surrogate; send valid Unicode"
+        raise CodeRejected(reason, source.count("\n", 0, error.start) + 1) from None
+    if (position := source.find("\0")) >= 0:
+        reason = "Code failed to parse: it holds a NUL character; was UTF-16 read as UTF-8?"
+        raise CodeRejected(reason, source.count("\n", 0, position) + 1)
+
+
+def _syntax_refusal(error: SyntaxError, source: str) -> CodeRejected:
+    if error.msg.startswith(("too many", "Parser stack overflowed")):
+        return CodeRejected(f"Code is too complex: {error.msg}; {_SIMPLIFY}", error.lineno)
+    lines = source.split("\n")
+    number = error.lineno or 0
+    line = lines[number - 1].strip() if 0 < number <= len(lines) else ""
+    quoted = f" in `{line[:120]}`" if line else ""
+    return CodeRejected(f"Code failed to parse: {error.msg}{quoted}", error.lineno)
+
+
+def _bounded_nodes(tree: ast.Module, max_nodes: int) -> list[ast.AST]:
+    """Every node in source order, once the tree is known to be cheap to compile."""
+    nodes: list[ast.AST] = []
+    compiled = 0
+    stack: list[tuple[ast.AST, int, int]] = [(tree, 0, 1)]
+    while stack:
+        node, depth, copies = stack.pop()
+        nodes.append(node)
+        compiled += copies
+        if len(nodes) > max_nodes:
+            raise CodeRejected(
+                f"Code is too complex: it has over {max_nodes} AST nodes; {_SIMPLIFY}"
+            )
+        if depth > MAX_DEPTH or compiled > _MAX_GROWTH * max_nodes:
+            reason = f"Code is too complex: it is nested too deeply; {_SIMPLIFY}"
+            raise CodeRejected(reason, getattr(node, "lineno", None))
+        for field in node._fields[::-1]:  # Much quicker than ast.iter_child_nodes
+            value = getattr(node, field, None)
+            if isinstance(value, ast.AST):
+                stack.append((value, depth + 1, copies))
+            elif value and isinstance(value, list):
+                each = copies * _exits(node) if field == "finalbody" else copies
+                stack += [(v, depth + 1, each) for v in value[::-1] if isinstance(v, ast.AST)]
+    return nodes
+
+
+def _exits(statement: ast.AST) -> int:
+    return 2 + sum(isinstance(inner, _JUMPS) for inner in ast.walk(statement))
+
+
+def _check_rules(
+    nodes: list[ast.AST], imports: Collection[str], context_keys: Collection[str]
+) -> None:
+    excused: set[ast.AST] = set()
+    nodes = [node for node in nodes if type(node) in _NAMING_NODES or type(node) is ast.Call]
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and is_class_name(node):
+            excused.add(node.value)
+        if node not in excused and (refusal := node_refusal(node, imports)):
+            raise CodeRejected(refusal, getattr(node, "lineno", None))
+    uses = [use for node in nodes if (use := _builtin_use(node))]
+    bound = _bound_names(nodes) if uses else set()
+    for name, refusal, line in uses:
+        if name not in bound and name not in context_keys:
+            raise CodeRejected(refusal, line)
+
+
+def _builtin_use(node: ast.AST) -> tuple[str, str, int] | None:
+    match node:
+        case ast.Name(id=name, ctx=ast.Load()) if name in rules.REFUSED_BUILTINS:
+            return name, rules.builtin_refusal(name), node.lineno
+        case ast.Call(func=ast.Name(id="type"), args=[_, _, _]):
+            return "type", rules.TYPE_REFUSAL, node.lineno
+    return None
+
+
+def _bound_names(nodes: list[ast.AST]) -> set[str]:
+    """Names bound in any scope. If a use reaches the builtin after all, the guest refuses it."""
+    bound = {name for node in nodes for name in _names_in(node)}
+    bound |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    return bound | {"compile"} if "*" in bound else bound  # `from re import *`

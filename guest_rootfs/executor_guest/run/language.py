@@ -1,0 +1,78 @@
+"""The Python that code sees: its builtins, its globals and its modules."""
+
+import builtins
+import sys
+from collections.abc import Callable, Collection
+from types import ModuleType
+from typing import NoReturn
+
+from executor_guest.policy import guards, modules, rules, stdlib_patches
+from executor_guest.policy.patterns import Patterns
+from executor_guest.policy.program import Program, compile_program
+from executor_guest.policy.violations import refusing
+from executor_guest.run.calls import Calls, ToolError, Tools, tool_module
+from executor_protocol import frames
+from executor_protocol.messages import Run
+
+_BUILTINS = """
+    abs aiter all anext any ascii bin bool bytearray bytes callable chr classmethod complex dict
+    divmod enumerate filter float format frozenset hash hex id int isinstance issubclass iter len
+    list map max memoryview min next object oct ord pow property range repr reversed round set
+    slice sorted staticmethod str sum super tuple zip Ellipsis NotImplemented __build_class__
+"""
+
+
+def _exit(code: object = None) -> NoReturn:
+    raise SystemExit(code)
+
+
+class Language:
+    """Making one changes the standard library for the whole process, so only a worker does."""
+
+    def __init__(self) -> None:
+        stdlib_patches.harden()
+        self._catalogue = modules.load_catalogue()
+        self._builtins: dict[str, object] = {
+            **{name: getattr(builtins, name) for name in _BUILTINS.split()},
+            **{
+                name: value
+                for name, value in vars(builtins).items()
+                if isinstance(value, type) and issubclass(value, BaseException)
+            },
+            **{name: refusing(rules.builtin_refusal(name)) for name in rules.REFUSED_BUILTINS},
+            "getattr": guards.guarded_getattr,
+            "hasattr": guards.guarded_hasattr,
+            "setattr": guards.guarded_setattr,
+            "delattr": guards.guarded_delattr,
+            "type": guards.guarded_type,
+            "exit": _exit,
+            "quit": _exit,
+            "ToolError": ToolError,
+            "_getattr_": guards.guarded_getattr,
+            "_type_": type,
+        }
+
+    def prepare(
+        self, run: Run, imports: Collection[str], calls: Calls, print_: Callable[..., None]
+    ) -> tuple[Program, dict[str, object]]:
+        """Compile the code, and make its globals."""
+        context = frames.load(run.context)
+        tool_modules = {name: tool_module(calls, name) for name in run.tool_modules}
+        importer = modules.Importer(self._catalogue, imports, tool_modules)
+        program = compile_program(run.code, importer.allowed)
+        own: set[type] = set()
+        # dataclasses, enum and typing look a class's module up by its name.
+        variables = vars(main := ModuleType("__main__"))
+        sys.modules["__main__"] = main
+        variables["context"] = context
+        variables.update({k: v for k, v in context.items() if not rules.is_reserved_key(k)})
+        variables["tools"] = Tools(calls, run.tools)
+        variables["__builtins__"] = {
+            **self._builtins,
+            "print": print_,
+            "__import__": importer,
+            "_own_": own,
+            "_private_": guards.private_guard(own),
+            "_patterns_": Patterns(),
+        }
+        return program, variables

@@ -1,0 +1,143 @@
+"""Turns a Python value into JSON, within a size and a depth."""
+
+import dataclasses
+import datetime
+import decimal
+import enum
+import fractions
+import json
+import math
+import uuid
+from collections import deque
+from collections.abc import ItemsView, Iterable, KeysView, ValuesView
+from typing import Any
+
+from executor_protocol import frames
+from executor_protocol.limits import MAX_VALUE_DEPTH
+
+_MAX_DIGITS = 4300
+_TOO_MANY_DIGITS = 10**_MAX_DIGITS
+_SEQUENCES = (list, tuple, deque, range, KeysView, ValuesView, ItemsView)
+_AS_TEXT = (decimal.Decimal, fractions.Fraction, uuid.UUID)
+
+
+class ResultError(Exception):
+    """The value has no JSON form within the limits. The message completes "the result ..."."""
+
+
+def to_json(value: object, max_bytes: int) -> bytes:
+    plain = _Converter(max_bytes).convert(value, 0)
+    text = json.dumps(plain, ensure_ascii=False, separators=(",", ":"), check_circular=False)
+    encoded = frames.well_formed(text).encode()
+    if len(encoded) > max_bytes:
+        raise _too_large(max_bytes)
+    return encoded
+
+
+def _too_large(max_bytes: int) -> ResultError:
+    return ResultError(
+        f"it is over the limit of {max_bytes} bytes (MAX_RESULT_BYTES); summarise it first"
+    )
+
+
+class _Converter:
+    """Counts at most the bytes that JSON will need, so that a vast value is given up early."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._left = max_bytes
+        self._enclosing: set[int] = set()
+
+    def convert(self, value: Any, depth: int) -> object:
+        kind = type(value)
+        if kind is str:
+            self._spend(len(value) + 2)
+        elif kind is int:
+            if not -_TOO_MANY_DIGITS < value < _TOO_MANY_DIGITS:
+                raise ResultError(f"it holds an integer of over {_MAX_DIGITS} digits")
+            self._spend(value.bit_length() // 4 or 1)
+        elif kind is float or kind is bool or value is None:
+            self._spend(3)
+            return None if kind is float and not math.isfinite(value) else value
+        elif kind is list or kind is dict or _is_container(value):
+            return self._container(value, depth + 1)
+        else:
+            return self.convert(_simpler(value), depth)
+        return value
+
+    def _spend(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise _too_large(self._max_bytes)
+
+    def _container(self, value: Any, depth: int) -> object:
+        if id(value) in self._enclosing:
+            raise ResultError("it contains itself; break the cycle")
+        if depth > MAX_VALUE_DEPTH:
+            raise ResultError(f"it is nested over {MAX_VALUE_DEPTH} levels deep; flatten it")
+        self._spend(2)
+        self._enclosing.add(id(value))
+        converted: object
+        if isinstance(value, dict):
+            converted = self._members(value.items(), depth)
+        elif isinstance(value, set | frozenset):
+            converted = [self.convert(item, depth) for item in _sorted_if_possible(value)]
+        elif isinstance(value, _SEQUENCES):
+            converted = [self.convert(item, depth) for item in value]
+        else:
+            names = [field.name for field in dataclasses.fields(value)]
+            converted = self._members(((name, getattr(value, name)) for name in names), depth)
+        self._enclosing.remove(id(value))
+        return converted
+
+    def _members(self, items: Iterable[tuple[object, object]], depth: int) -> dict[object, object]:
+        return {
+            self.convert(key if type(key) is str else _key(key), depth): self.convert(item, depth)
+            for key, item in items
+        }
+
+
+def _is_container(value: object) -> bool:
+    if isinstance(value, enum.Enum | type):
+        return False
+    return isinstance(value, (dict, set, frozenset, *_SEQUENCES)) or dataclasses.is_dataclass(value)
+
+
+def _sorted_if_possible(items: Iterable[Any]) -> list[object]:
+    try:
+        return sorted(items)
+    except (TypeError, ArithmeticError):
+        return list(items)
+
+
+def _simpler(value: object) -> object:
+    match value:
+        case enum.Enum():
+            return value.value
+        case str():
+            return str.__str__(value)
+        case int():
+            return int.__int__(value)
+        case float():
+            return float.__float__(value)
+        case datetime.date() | datetime.time():
+            return value.isoformat()
+        case datetime.timedelta():
+            return value.total_seconds()
+        case bytes() | bytearray():
+            try:
+                return value.decode()
+            except UnicodeDecodeError:
+                return repr(value)
+    return str(value) if isinstance(value, _AS_TEXT) else repr(value)
+
+
+def _key(key: object) -> str:
+    match key:
+        case str():
+            return str.__str__(key)
+        case None | int() | float():
+            return json.dumps(key)
+        case datetime.date() | datetime.time():
+            return key.isoformat()
+    return str(key)

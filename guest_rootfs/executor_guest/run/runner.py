@@ -1,0 +1,94 @@
+"""Runs one piece of code to its end, and says what became of it."""
+
+import asyncio
+import gc
+import inspect
+import sys
+from types import CodeType
+
+from executor_guest.boot import rlimits
+from executor_guest.channel import Channel
+from executor_guest.policy import violations
+from executor_guest.policy.validator import CodeRejected
+from executor_guest.run import failures, results, streams
+from executor_guest.run.calls import Calls
+from executor_guest.run.language import Language
+from executor_protocol.limits import Limits
+from executor_protocol.messages import Done, Run
+
+
+def out_of_memory(limits: Limits, traceback: str | None = None) -> Done:
+    error = (
+        f"MemoryError: the code needs more than the memory limit of {limits.memory_mb} MB "
+        "(MAX_MEMORY_MB); hold less data at once"
+    )
+    return Done(error_kind="memory", error=error, traceback=traceback)
+
+
+class Runner:
+    def __init__(self, language: Language, channel: Channel, limits: Limits) -> None:
+        self._language = language
+        self._channel = channel
+        self._limits = limits
+        self._variables: dict[str, object] = {}
+        self.calls = Calls(channel, limits)
+
+    def run(self, run: Run) -> Done:
+        with violations.recording() as refused:
+            try:
+                done = self._result(self._evaluate(run))
+            except BaseException as error:
+                done = self._failure(refused[0] if refused else error, run.code)
+            else:
+                if refused:
+                    done = self._failure(refused[0], run.code)
+        return done
+
+    def _evaluate(self, run: Run) -> object:
+        stdout = streams.Stream(self._channel, "stdout", self._limits.max_output_bytes)
+        sys.stdout = stdout
+        sys.stderr = streams.Stream(self._channel, "stderr", self._limits.max_output_bytes)
+        try:
+            program, self._variables = self._language.prepare(
+                run, self._limits.imports, self.calls, streams.gathering_print(stdout)
+            )
+            self._execute(program.code)
+        finally:
+            if not run.warmup:
+                rlimits.open_reserve()
+        return program.result(self._variables)
+
+    def _execute(self, code: CodeType) -> None:
+        gc.enable()  # For the code alone: parsing a context and converting a result make no cycles.
+        try:
+            started = eval(code, self._variables)
+            if code.co_flags & inspect.CO_COROUTINE:
+                asyncio.run(started)
+        except SystemExit as stop:
+            if stop.code not in (None, 0):
+                raise
+        finally:
+            gc.disable()
+
+    def _result(self, value: object) -> Done:
+        try:
+            return Done(value=results.to_json(value, self._limits.max_result_bytes))
+        except MemoryError:
+            raise
+        except results.ResultError as error:
+            reason = str(error)
+        except Exception as error:
+            reason = f"converting it raised {failures.headline(error)}"
+        return Done(error_kind="result", error=f"The result cannot be returned: {reason}")
+
+    def _failure(self, error: BaseException, source: str) -> Done:
+        if isinstance(error, CodeRejected):
+            return Done(error_kind="policy", error=error.detail)
+        try:
+            traceback = failures.describe(error, source, self._variables)
+        except BaseException:  # An exception's own methods are code too.
+            traceback = None
+        if isinstance(error, MemoryError):
+            return out_of_memory(self._limits, traceback)
+        kind = "policy" if isinstance(error, violations.PolicyError) else "exception"
+        return Done(error_kind=kind, error=failures.headline(error), traceback=traceback)

@@ -1,0 +1,20 @@
+"""The bounds on a run that the host and the guest both know."""
+
+from typing import NamedTuple
+
+MAX_OPEN_CALLS = 8
+MAX_VALUE_DEPTH = 64
+MAX_ERROR_CHARS = 1_000
+MAX_TRACEBACK_CHARS = 8_000
+
+
+class Limits(NamedTuple):
+    """The operator's settings, as the host sends them to each sandbox."""
+
+    memory_mb: int
+    cpu_seconds: float
+    max_output_bytes: int
+    max_result_bytes: int
+    max_tool_calls: int
+    imports: list[str]
+    timezone: str

@@ -1,0 +1,79 @@
+"""Every message, in the order in which they are sent.
+
+    host                     guest
+    Hello    ------------>             may be repeated on a new connection
+             <------------   Hello
+    Setup    ------------>             once
+             <------------   Ready
+    Run      ------------>             warm-ups first, then at most one real run
+             <------------   Output    any number, until a stream is cut
+             <------------   Call      at most MAX_OPEN_CALLS without an answer
+    Answer   ------------>
+             <------------   Done      or Exit, from PID 1, if the worker died
+
+A last field of type `bytes` is the message's payload. It travels as it is, and is parsed, if at
+all, by whoever uses it.
+"""
+
+from typing import Any, NamedTuple
+
+VERSION = 2
+VSOCK_PORT = 52
+
+
+class Hello(NamedTuple):
+    version: int = VERSION
+
+
+class Setup(NamedTuple):
+    now: float
+    entropy: str  # In hex
+    limits: dict[str, Any]  # The fields of `Limits`
+
+
+class Ready(NamedTuple):
+    pass
+
+
+class Run(NamedTuple):
+    code: str
+    warmup: bool  # Our own program, after which the worker takes another
+    tools: list[str]
+    tool_modules: list[str]
+    context: bytes  # A JSON object
+
+
+class Output(NamedTuple):
+    stream: str
+    text: str
+    cut: bool  # The stream has reached its limit, and nothing more comes for it.
+
+
+class Call(NamedTuple):
+    id: int
+    name: str
+    arguments: bytes  # A JSON object
+
+
+class Answer(NamedTuple):
+    id: int
+    error: str | None
+    value: bytes  # JSON
+
+
+class Done(NamedTuple):
+    error_kind: str | None = None
+    error: str | None = None
+    traceback: str | None = None
+    memory_kb: int = 0
+    value: bytes = b"null"  # JSON
+
+
+class Exit(NamedTuple):
+    out_of_cpu: bool
+    status: int  # The exit code, or minus the signal
+    memory_kb: int
+
+
+FromHost = Hello | Setup | Run | Answer
+FromGuest = Hello | Ready | Output | Call | Done | Exit

@@ -1,0 +1,142 @@
+"""The role's lint and its checks, on described hosts. No task here connects to any machine."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from homeiq_executor.build.bundle import pack
+from homeiq_executor.settings import Settings
+from tests.support.service import ROOT
+
+ROLE = ROOT / "ansible/roles/homeiq_executor"
+FIT = {
+    "system": "debian 13",
+    "machine": "x86_64",
+    "python": "3.13",
+    "systemd": True,
+    "virtualisation": True,
+    "kvm": True,
+    "cgroup_v2": True,
+    "memory_mb": 8000,
+    "free_mb": 10_000,
+    "mount_flags": [],
+    "address_error": "",
+    "port_holders": [],
+    "releases": [],
+}
+ABOUT = {
+    "release": "1",
+    "python": "3.13",
+    "supported": True,
+    "images": {"firecracker": "1.12.1"},
+    "settings": ["LOG_LEVEL", "SERVICE_PORT", "EXECUTOR_API_TOKEN"],
+}
+# What differs in the host's facts, the role's variables and the bundle; and the remedy, if any.
+HOSTS = {
+    "fit": ({}, {"settings": {"LOG_LEVEL": "DEBUG"}}, {}, None),
+    "ubuntu": ({"system": "ubuntu 24.04", "python": "3.12"}, {}, {"python": "3.12"}, None),
+    "nodev": ({"mount_flags": ["nodev"]}, {}, {}, None),
+    "told": ({}, {"allow_unsupported_firecracker": True}, {"supported": False}, None),
+    "old_debian": ({"system": "debian 12"}, {}, {}, "Install Debian 13 or Ubuntu 24.04"),
+    "arm": ({"machine": "aarch64"}, {}, {}, "on x86-64"),
+    "bios": ({"virtualisation": False}, {}, {}, "in the BIOS"),
+    "no_module": ({"kvm": False}, {}, {}, "modprobe kvm_intel"),
+    "cgroup_v1": ({"cgroup_v2": False}, {}, {}, "update-grub"),
+    "small": ({"memory_mb": 2000}, {}, {}, "may use 2176 MB of this host's 2000 MB"),
+    "low_ceiling": ({}, {"memory_ceiling_mb": 500}, {}, "These limits need 2176 MB"),
+    "noexec": ({"mount_flags": ["nodev", "noexec"]}, {}, {}, "Mount it rw,exec"),
+    "no_bridge": ({"address_error": "Cannot assign"}, {}, {}, "ip -brief address"),
+    "container": ({"port_holders": ["docker-proxy"]}, {}, {}, "docker-proxy. If that is the old"),
+    "own_token": ({}, {"token": "Zq8vN2kXw5", "rotate_token": True}, {}, "To rotate it, change"),
+    "other_python": ({"python": "3.12"}, {}, {}, "bundle --python 3.12"),
+    "test_firecracker": ({}, {}, {"supported": False}, "1.12.1, which is out of support"),
+    "misspelt": ({}, {"settings": {"LOG_LEVLE": "DEBUG"}}, {}, "cannot hold LOG_LEVLE"),
+    "managed": ({}, {"settings": {"SERVICE_PORT": 1}}, {}, "cannot hold SERVICE_PORT"),
+    "full_disk": ({"free_mb": 1}, {}, {}, "Make room"),
+}
+
+
+def tool(*command, **environment):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    return subprocess.run(
+        command,
+        cwd=ROOT,
+        env={**os.environ, "PATH": path, "LC_ALL": "C.UTF-8", **environment},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+
+
+def test_ansible_lint_passes():
+    done = tool("ansible-lint", "ansible")
+    assert done.returncode == 0, done.stdout
+
+
+def test_shellcheck_passes():
+    done = tool("shellcheck", "--external-sources", "scripts/deploy")
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "name the host first"),
+        (["-K", "nuc"], "name the host first"),
+        (["nuc", "--bundle"], "--bundle needs a file"),
+        (["nuc", "--bundle", "README.md"], "README.md.sha256 is missing"),
+        (["nuc", "--bundle", "README.md", "--refresh"], "--refresh has no use"),
+    ],
+)
+def test_deploy_refuses_bad_arguments(arguments, cause):
+    done = tool(ROOT / "scripts/deploy", *arguments)
+    assert (done.returncode, cause in done.stdout) == (2, True), done.stdout
+
+
+def test_the_roles_defaults_are_the_services_and_each_is_documented():
+    defaults = yaml.safe_load((ROLE / "defaults/main.yml").read_text())
+    specs = yaml.safe_load((ROLE / "meta/argument_specs.yml").read_text())
+    assert set(defaults) == set(specs["argument_specs"]["main"]["options"])
+    manual = (ROOT / "docs/deploy.md").read_text()
+    assert set(re.findall(r"\bhomeiq_executor_\w+", manual)) == set(defaults)
+    shared = {name for name in Settings.model_fields if defaults.get(f"homeiq_executor_{name}")}
+    assert "max_memory_mb" in shared
+    for name in shared:
+        assert defaults[f"homeiq_executor_{name}"] == Settings.model_fields[name].default
+
+
+@pytest.fixture(scope="module")
+def verdicts(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("preflight")
+    (folder / "empty").mkdir()
+    hosts = {}
+    for name, (facts, variables, about, _) in HOSTS.items():
+        pack(folder / "empty", {**ABOUT, **about}, folder / f"{name} bundle.tar.gz")
+        given = {"host": {**FIT, **facts}, "bundle": f"{folder}/{name} bundle.tar.gz", **variables}
+        hosts[name] = {f"homeiq_executor_{key}": value for key, value in given.items()}
+    inventory = {"all": {"hosts": hosts, "vars": {"ansible_ssh_executable": "/bin/false"}}}
+    tasks = [
+        {"import_role": {"name": str(ROLE), "tasks_from": name}} for name in ("preflight", "bundle")
+    ]
+    play = {"hosts": "all", "gather_facts": False, "tasks": tasks}
+    (folder / "hosts.json").write_text(json.dumps(inventory))
+    (folder / "play.json").write_text(json.dumps([play]))
+    return tool("ansible-playbook", "-i", folder / "hosts.json", folder / "play.json").stdout
+
+
+@pytest.mark.parametrize("name", HOSTS)
+def test_preflight_passes_a_host_or_gives_the_remedy(verdicts, name):
+    if remedy := HOSTS[name][-1]:
+        failure = re.search(rf"^fatal: \[{name}\].*", verdicts, re.MULTILINE)
+        assert failure, verdicts
+        assert remedy in failure[0]
+    else:
+        assert re.search(rf"^{name} +: .* unreachable=0 +failed=0 ", verdicts, re.M), verdicts

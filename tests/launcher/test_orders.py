@@ -1,0 +1,50 @@
+"""What the launcher takes from the controller, and what it is made of."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import homeiq_launcher
+from homeiq_launcher import orders
+
+
+@given(
+    st.sampled_from([b"", *(order.value for order in orders.Order)]),
+    st.binary(max_size=8),
+    st.sampled_from([None, orders.Order.TEMPLATE, orders.Order.CLONE]),
+)
+def test_launcher_accepts_only_a_bare_word_in_its_turn(word, suffix, started_by):
+    allowed = {None: b"describe template clone", "TEMPLATE": b"seal destroy", "CLONE": b"destroy"}
+    if word + suffix in allowed[started_by and started_by.name].split():
+        assert orders.parse(word + suffix, started_by).value == word + suffix
+    else:
+        with pytest.raises(orders.OrderError):
+            orders.parse(word + suffix, started_by)
+
+
+def test_launcher_imports_only_the_standard_library():
+    imported = {
+        name.partition(".")[0]
+        for file in Path(homeiq_launcher.__path__[0]).glob("*.py")
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for name in ([getattr(node, "module", None) or alias.name for alias in node.names])
+    }
+    assert imported - sys.stdlib_module_names == {"homeiq_launcher"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        homeiq_launcher.command(),
+        [sys.executable, "-m", "homeiq_executor.sandbox.firecracker.launcher"],
+    ],
+    ids=["today", "released"],
+)
+def test_launcher_starts_by_either_command_line(command):
+    assert "--memory-mb" in subprocess.check_output([*command, "--help"], text=True)

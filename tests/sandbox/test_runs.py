@@ -1,0 +1,64 @@
+"""Each run has a machine of its own, with fresh entropy and the right time."""
+
+import json
+import time
+
+import pytest
+
+from executor_guest.boot import warmup
+from tests.support.service import eventually
+
+pytestmark = pytest.mark.both
+
+
+def test_run_comes_from_the_warm_pool_and_names_its_isolation(service):
+    before = service.wait_for_young_pool()
+    reply = service.run("result = [n*n for n in range(5)]\n_ = result")
+    assert reply["return_value"] == [0, 1, 4, 9, 16]
+    assert reply["isolation"] == {"local": "process", "firecracker": "microvm"}[service.isolation]
+    after = service.wait_for_pool()
+    assert (after["hits"], after["misses"]) == (before["hits"] + 1, before["misses"])
+    assert len({vm["id"] for vm in before["vms"]} - {vm["id"] for vm in after["vms"]}) >= 1
+
+
+def test_no_state_passes_between_runs(service):
+    code = """
+import decimal, json, csv
+seen = [hasattr(json.dumps, "mark"), decimal.getcontext().prec, "mine" in csv.list_dialects()]
+json.dumps.mark = decimal.getcontext().prec = 5
+csv.register_dialect("mine")
+seen
+"""
+    assert [service.value(code) for _ in range(5)] == [[False, 28, False]] * 5
+
+
+def test_warm_up_leaves_nothing_for_the_run(service):
+    service.wait_for_pool()
+    assert service.run("rows")["error"] == "NameError: name 'rows' is not defined"
+
+
+def test_clones_differ_in_random_and_uuid4(service):
+    code = "import random, uuid\n[random.random(), uuid.uuid4(), random.SystemRandom().random()]"
+    draws = [service.value(code) for _ in range(6)]
+    assert [len(set(column)) for column in zip(*draws, strict=True)] == [6, 6, 6]
+
+
+def test_clock_is_right_in_a_sandbox_that_waited(service):
+    service.wait_for_pool()
+    eventually(lambda: min(vm["age_seconds"] for vm in service.pool()["vms"]) > 4)
+    before = time.time()
+    now, offset = service.value(
+        "import datetime, time\n[time.time(), datetime.datetime.now().astimezone().utcoffset()]"
+    )
+    assert before - 2 < now < time.time() + 2
+    assert offset == 9 * 3600
+
+
+def test_allocating_a_gigabyte_ends_in_memory_and_keeps_the_output(service):
+    reply = service.run("print('before')\nx = bytearray(2**30)")
+    assert (reply["error_kind"], reply["stdout"]) == ("memory", "before\n")
+
+
+def test_warm_ups_run_to_their_end(service):
+    code = warmup.CODE + warmup.BEFORE_SNAPSHOT
+    assert service.value(code, context=json.loads(warmup.CONTEXT))[0] == {"name": "a"}
