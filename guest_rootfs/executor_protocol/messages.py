@@ -17,7 +17,7 @@ all, by whoever uses it.
 
 from typing import Any, NamedTuple
 
-VERSION = 2
+VERSION = 3
 VSOCK_PORT = 52
 
 
@@ -38,7 +38,7 @@ class Ready(NamedTuple):
 class Run(NamedTuple):
     code: str
     warmup: bool  # Our own program, after which the worker takes another
-    tools: list[str]
+    tools: dict[str, Any]  # For each tool: its `required` arguments, and whether it `writes`
     tool_modules: list[str]
     context: bytes  # A JSON object
 
@@ -58,7 +58,8 @@ class Call(NamedTuple):
 class Answer(NamedTuple):
     id: int
     error: str | None
-    value: bytes  # JSON
+    binary: bool
+    value: bytes  # JSON, unless it is binary
 
 
 class Done(NamedTuple):

@@ -62,7 +62,7 @@ def roots():
     worker = Worker()
     imports = "".join(f"import {name}\n" for name in sorted(rules.ALLOWED_IMPORTS - {"__future__"}))
     code = f"import __future__ as future\n{imports}{LIVE_OBJECTS}"
-    run = Run(code, False, [], ["data"], b"{}")
+    run = Run(code, False, {}, ["data"], b"{}")
     calls = Calls(None, Limits(0, 0, 0, 0, 0, [], "UTC"))
     worker._runner = types.SimpleNamespace(calls=calls)
     program, variables = worker._language.prepare(run, rules.ALLOWED_IMPORTS, calls, print)

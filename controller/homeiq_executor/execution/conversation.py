@@ -48,7 +48,7 @@ async def set_up(link: Link, limits: Limits) -> None:
 
 async def warm_up(link: Link) -> None:
     """Run our own program, so that a caller's finds its pages mapped. It may fail on a limit."""
-    link.send(messages.Run(warmup.CODE, True, [], [], warmup.CONTEXT))
+    link.send(messages.Run(warmup.CODE, True, {}, [], warmup.CONTEXT))
     while not isinstance(message := await link.receive(), messages.Done):
         frames.expect(message, messages.Output)
 
@@ -67,10 +67,11 @@ class Conversation:
     async def run(self) -> Outcome:
         job = self._job
         began = time.monotonic()
+        job.tools.deadline = began + job.timeout
         try:
             async with asyncio.timeout(job.timeout):
                 self._link.send(
-                    messages.Run(job.source, False, job.tools.names, job.tools.modules, job.context)
+                    messages.Run(job.source, False, job.tools.offer, job.tools.modules, job.context)
                 )
                 while self._handle(await self._link.receive()):
                     pass
@@ -131,13 +132,13 @@ class Conversation:
         task.add_done_callback(self._calls.discard)
 
     async def _answer(self, number: int, name: str, arguments: dict[str, Any]) -> None:
-        value, error = b"null", None
+        value, binary, error = b"null", False, None
         try:
-            value = await self._job.tools.call(name, arguments, on_end=self._emit)
+            value, binary = await self._job.tools.call(name, arguments, on_end=self._emit)
         except ToolFailure as failure:
             error = str(failure)
         self._calls_unanswered -= 1
-        self._link.send(messages.Answer(number, error, value))
+        self._link.send(messages.Answer(number, error, binary, value))
         with contextlib.suppress(EOFError):
             await self._link.drain()  # Answers that the guest does not read count as open calls.
 

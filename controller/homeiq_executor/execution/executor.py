@@ -86,7 +86,7 @@ class Executor:
     def prepare(self, request: ExecuteRequest, caller: Caller, record: Record) -> Job:
         """Check a request. Drop it afterwards, so that only the job's bytes wait in the queue."""
         tools = self.broker.session(caller, request.tools)
-        record.tool_calls = tools.calls
+        record.tool_calls, record.tool_arguments = tools.calls, tools.audited
         with timed(record, "check"):
             return intake.make_job(request, tools, self.settings, record)
 

@@ -25,6 +25,8 @@ class Record:
     # Seconds spent in each phase: check, queue, sandbox and run
     phases: dict[str, float] = field(default_factory=dict)
     tool_calls: list[ToolCall] = field(default_factory=list)
+    # The arguments that a tool's `audit` names, by the call's place in `tool_calls`
+    tool_arguments: dict[int, dict[str, object]] = field(default_factory=dict)
 
     @property
     def reached_sandbox(self) -> bool:

@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import difflib
 import logging
+import math
 import random
 import time
 import traceback
@@ -103,11 +104,22 @@ class Session:
         # What it may import. A tool that was not asked for is refused at the call, with the remedy.
         self.modules = sorted({name.partition(".")[0] for name in granted}) if requested else []
         self.calls: list[ToolCall] = []  # In the order in which they were made
+        self.audited: dict[int, dict[str, object]] = {}  # By the call's place in `calls`
+        self.deadline = math.inf  # When the run ends, by `time.monotonic`
+
+    @property
+    def offer(self) -> dict[str, Any]:
+        """What the guest is told of the tools that it may call."""
+        return {
+            name: {"required": tool.input.get("required", []), "writes": tool.effect == "write"}
+            for name, tool in self._granted.items()
+            if name in self.names
+        }
 
     async def call(
         self, name: str, arguments: dict[str, Any], on_end: Callable[[ToolCall], None]
-    ) -> bytes:
-        """Return the tool's answer as JSON, or raise `ToolFailure`."""
+    ) -> tuple[bytes, bool]:
+        """Return the answer and whether it is binary rather than JSON, or raise `ToolFailure`."""
         name, tool = name[:200], self._granted.get(name)
         # It stands as cancelled until it ends in some other way.
         entry = ToolCall(
@@ -126,7 +138,7 @@ class Session:
         finally:
             entry.time = round(time.monotonic() - began, 6)
             on_end(entry)
-        return answer
+        return answer, False
 
     def _allowed(self, name: str) -> "Tool":
         if not self._broker.tools:

@@ -1,8 +1,9 @@
 """Tools as code sees them. A call is a question to the host, which decides and answers."""
 
 import asyncio
+import contextlib
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from types import ModuleType
 from typing import Any, cast
 
@@ -11,7 +12,7 @@ from executor_guest.policy.violations import refusing
 from executor_guest.run import results
 from executor_protocol import frames
 from executor_protocol.limits import MAX_OPEN_CALLS, Limits
-from executor_protocol.messages import Answer, Call
+from executor_protocol.messages import Answer, Call, Run
 
 _Receiver = Callable[[Answer], None]
 
@@ -31,8 +32,15 @@ class Calls:
         self._made = 0
         self._backlog: deque[tuple[int, str, bytes, _Receiver]] = deque()
         self._open: dict[int, _Receiver] = {}
+        self._offered: dict[str, Any] = {}
 
     __reduce_ex__ = refusing("Copying a tool is not allowed: use the tool itself")
+
+    @contextlib.contextmanager
+    def during(self, run: Run) -> Iterator[None]:
+        """The code runs inside this."""
+        self._offered = run.tools
+        yield
 
     def call(self, name: str, arguments: dict[str, object]) -> object:
         answers: list[Answer] = []
@@ -86,7 +94,7 @@ class Calls:
 def _value(answer: Answer) -> object:
     if answer.error is not None:
         raise ToolError(answer.error)
-    return frames.load(answer.value)
+    return answer.value if answer.binary else frames.load(answer.value)
 
 
 def _keywords_only(name: str, args: tuple[object, ...]) -> None:
@@ -112,9 +120,9 @@ class Tool:
 class Tools(Mapping[str, Tool]):
     """The global `tools`. It lists what was granted; asking for more is the host's to refuse."""
 
-    def __init__(self, calls: Calls, names: list[str]) -> None:
+    def __init__(self, calls: Calls, names: Iterable[str]) -> None:
         self._calls = calls
-        self._names = names
+        self._names = list(names)
 
     def __getitem__(self, name: str) -> Tool:
         return Tool(self._calls, str(name))

@@ -52,7 +52,8 @@ class Runner:
             program, self._variables = self._language.prepare(
                 run, self._limits.imports, self.calls, streams.gathering_print(stdout)
             )
-            self._execute(program.code)
+            with self.calls.during(run):
+                self._execute(program.code)
         finally:
             if not run.warmup:
                 rlimits.open_reserve()

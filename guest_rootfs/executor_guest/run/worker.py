@@ -41,7 +41,7 @@ class Worker:
         """Do once, before the snapshot, what each clone would otherwise do on its first run."""
         limits = Limits(0, 0, 1024, 1024, 0, list(rules.ALLOWED_IMPORTS), "UTC")
         code = warmup.CODE + warmup.BEFORE_SNAPSHOT
-        frame = frames.encode(Run(code, True, [], [], warmup.CONTEXT))[4:]
+        frame = frames.encode(Run(code, True, {}, [], warmup.CONTEXT))[4:]
         with open(os.devnull, "wb") as sink:
             for _ in range(_WARM_UP_RUNS):
                 self._runner = Runner(self._language, Channel(sink.fileno()), limits)
