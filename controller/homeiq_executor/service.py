@@ -1,4 +1,4 @@
-"""Puts the parts together, and runs them until SIGTERM."""
+"""Puts the parts together, and runs them until SIGTERM. SIGHUP reloads the tools file."""
 
 import asyncio
 import contextlib
@@ -11,12 +11,14 @@ from collections.abc import Iterator
 from homeiq_executor.api.app import make_app
 from homeiq_executor.api.auth import Tokens
 from homeiq_executor.api.server import listening
+from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.settings import Settings
 from homeiq_executor.telemetry.observer import Telemetry
+from homeiq_executor.tools.broker import Broker
 from homeiq_executor.tools.callers import OPERATOR
-from homeiq_executor.tools.config.loading import load_broker
+from homeiq_executor.tools.config.loading import load_broker, load_catalogue
 from homeiq_launcher import systemd
 
 log = logging.getLogger(__name__)
@@ -29,17 +31,23 @@ def serve(settings: Settings) -> None:
         logging.getLogger(chatty).setLevel(logging.WARNING)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+    signal.signal(signal.SIGHUP, lambda *_: None)  # A reload that comes early must not end us.
     # Files are read and opened first, since taking a backend may give up root.
     operator_token = settings.operator_token()
     broker = load_broker(settings)
-    tokens = Tokens({**broker.callers, operator_token: OPERATOR})
+    tokens = Tokens({**broker.catalogue.callers, operator_token: OPERATOR})
     with contextlib.closing(Telemetry(settings)) as telemetry, backend_for(settings) as backend:
-        asyncio.run(_run(Executor(settings, backend, broker), tokens, telemetry))
+        executor = Executor(settings, backend, broker)
+        asyncio.run(_run(executor, tokens, telemetry, operator_token))
 
 
-async def _run(executor: Executor, tokens: Tokens, telemetry: Telemetry) -> None:
+async def _run(
+    executor: Executor, tokens: Tokens, telemetry: Telemetry, operator_token: str
+) -> None:
     settings = executor.settings
     async with contextlib.AsyncExitStack() as stack:
+        reloading = asyncio.create_task(_reload_on_sighup(executor.broker, tokens, operator_token))
+        stack.callback(reloading.cancel)
         with _until_signalled():
             await stack.enter_async_context(executor.running())
             await executor.wait_until_working()
@@ -78,6 +86,28 @@ def _until_signalled() -> Iterator[None]:
         yield
     except asyncio.CancelledError:
         task.uncancel()
+
+
+async def _reload_on_sighup(broker: Broker, tokens: Tokens, operator_token: str) -> None:
+    wanted = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, wanted.set)
+    while await wanted.wait():
+        wanted.clear()
+        try:
+            if broker.settings.tools_file is None:
+                raise SetupError("TOOLS_FILE is not set")
+            catalogue = await asyncio.to_thread(load_catalogue, broker.settings)
+        except Exception as error:
+            # Any other message could quote a secret.
+            known = isinstance(error, SetupError | OSError)
+            cause = str(error) if known else type(error).__name__
+            log.error("The tools file was not reloaded: %s", "; ".join(cause.splitlines()))
+        else:
+            broker.catalogue = catalogue
+            tokens.replace({**catalogue.callers, operator_token: OPERATOR})
+            # A warning, so that whoever sent the signal finds it under that LOG_LEVEL too.
+            counts = len(catalogue.tools), len(catalogue.callers)
+            log.warning("Reloaded the tools file. Tools: %d. Callers: %d.", *counts)
 
 
 async def _feed_watchdog() -> None:

@@ -37,6 +37,7 @@ class House(ThreadingHTTPServer):
         self.seen = []
         self.eight = threading.Barrier(8)
         self.holding = defaultdict(threading.Event)
+        self.released = defaultdict(threading.Event)
         self.hung_up = defaultdict(threading.Event)
 
     def __enter__(self):
@@ -85,6 +86,8 @@ class _Handler(BaseHTTPRequestHandler):
                 house.hung_up[tag].set()
             case ["do", "await-hold", tag]:
                 self.send(house.holding[tag].wait(PATIENCE))
+            case ["do", "release", tag]:
+                self.send(house.released[tag].wait(PATIENCE))
             case ["do", "busy-twice", _]:
                 attempts = len(house.asked(self.path))
                 self.send(attempts, 503 if attempts < 3 else 200)

@@ -20,6 +20,9 @@ def _digest(token: str) -> bytes:
 
 class Tokens:
     def __init__(self, callers: Mapping[str, Caller]) -> None:
+        self.replace(callers)
+
+    def replace(self, callers: Mapping[str, Caller]) -> None:
         self._callers = [(_digest(token), caller) for token, caller in callers.items()]
 
     def holder(self, token: str) -> Caller | None:

@@ -75,7 +75,8 @@ def _request_line(record: Record, declared_tools: Container[str]) -> bytes:
 
 def _tool_call(call: ToolCall, declared_tools: Container[str]) -> dict[str, object]:
     # The name of a tool that does not exist is the code's own text, and could be a context value.
-    name = call.name if call.name in declared_tools else None
+    # A call with an effect found its tool, though a reload may have removed that since.
+    name = call.name if call.effect or call.name in declared_tools else None
     return {"name": name, "effect": call.effect, "outcome": call.outcome, "time": call.time}
 
 

@@ -13,7 +13,8 @@ import math
 import random
 import time
 import traceback
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from executor_protocol import frames
@@ -36,20 +37,24 @@ _BACKOFF_SECONDS = (0.1, 0.4)  # Before the second and the third attempt at a re
 _MAX_ERROR_CHARS = 600
 
 
+@dataclass(frozen=True, repr=False)
+class Catalogue:
+    """One reading of the tools file. A run keeps the one that it began with."""
+
+    tools: Mapping[str, "Tool"]
+    callers: Mapping[str, Caller]  # By token
+    redactor: Redactor
+
+
 class Broker:
-    def __init__(
-        self,
-        settings: Settings,
-        *,
-        tools: Mapping[str, "Tool"],
-        callers: dict[str, Caller],
-        secrets: Iterable[str],
-    ) -> None:
+    def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
         self.settings = settings
-        self.tools = tools
-        self.callers = callers  # By token
-        self.redactor = Redactor(secrets)
+        self.catalogue = catalogue  # A reload replaces it.
         self._run_snippet: RunSnippet | None = None
+
+    @property
+    def tools(self) -> Mapping[str, "Tool"]:
+        return self.catalogue.tools
 
     @contextlib.asynccontextmanager
     async def running(self, run_snippet: RunSnippet) -> AsyncIterator[None]:
@@ -65,11 +70,10 @@ class Broker:
     def session(self, caller: Caller, requested: Sequence[str] | None) -> "Session":
         return Session(self, self.granted(caller), ["*"] if requested is None else requested)
 
-    async def perform(self, tool: "Tool", arguments: dict[str, Any]) -> bytes:
+    async def perform(self, tool: "Tool", arguments: dict[str, Any]) -> Any:
         """Make a call that has passed its checks. Only a read is tried again."""
         assert self._run_snippet, "the broker is not running"
-        max_bytes = self.settings.max_tool_result_bytes
-        context = CallContext(max_bytes, self._run_snippet)
+        context = CallContext(self.settings.max_tool_result_bytes, self._run_snippet)
         await tool.load()
         try:
             async with asyncio.timeout(tool.timeout):
@@ -82,7 +86,7 @@ class Broker:
                     value = await tool.call(arguments, context)
         except TimeoutError:
             raise too_slow(tool.timeout) from None
-        return answers.encode(value, self.redactor, max_bytes)
+        return value
 
 
 def reaches(requested: Sequence[str], name: str, tool: "Tool") -> bool:
@@ -97,6 +101,7 @@ class Session:
         self, broker: Broker, granted: Mapping[str, "Tool"], requested: Sequence[str]
     ) -> None:
         self._broker = broker
+        self._catalogue = broker.catalogue
         self._granted = granted
         self._budget = Budget()
         # What this run may call
@@ -130,7 +135,9 @@ class Session:
         try:
             tool = self._allowed(name)
             arguments = await asyncio.to_thread(tool.checked, arguments, self._budget)
-            answer = await self._broker.perform(tool, arguments)
+            value = await self._broker.perform(tool, arguments)
+            max_bytes = self._broker.settings.max_tool_result_bytes
+            answer = answers.encode(value, self._catalogue.redactor, max_bytes)
             entry.outcome = "ok"
         except Exception as error:
             entry.outcome = "refused" if isinstance(error, CallRefused) else "error"
@@ -141,7 +148,7 @@ class Session:
         return answer, False
 
     def _allowed(self, name: str) -> "Tool":
-        if not self._broker.tools:
+        if not self._catalogue.tools:
             raise CallRefused("Tools are switched off on this service")
         if len(self.calls) > (most := self._broker.settings.max_tool_calls):
             raise CallRefused(f"the limit of {most} tool calls is used up (MAX_TOOL_CALLS)")
@@ -166,5 +173,5 @@ class Session:
             log.error("The tool %s raised %s\n%s", name, type(error).__name__, stack)
             cause = "the call failed in the service, whose log has the cause"
         # Redact before cutting, or the cut could leave most of a secret.
-        cause = self._broker.redactor.text(frames.well_formed(cause))[:_MAX_ERROR_CHARS]
+        cause = self._catalogue.redactor.text(frames.well_formed(cause))[:_MAX_ERROR_CHARS]
         return ToolFailure(f"{name}: {' '.join(cause.split())}")

@@ -3,7 +3,8 @@
 import logging
 
 from homeiq_executor.settings import Settings
-from homeiq_executor.tools.broker import Broker
+from homeiq_executor.tools.broker import Broker, Catalogue
+from homeiq_executor.tools.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
@@ -11,18 +12,22 @@ SWITCHED_OFF = "Tools are switched off: they need both ENABLE_MCP_NETWORK_TOOLS 
 
 
 def load_broker(settings: Settings) -> Broker:
-    """Raises `SetupError`. With tools switched off, the file's callers can still run code."""
+    """Raises `SetupError`."""
     if settings.enable_mcp_network_tools != bool(settings.tools_file):
         log.warning(SWITCHED_OFF)
+    return Broker(settings, load_catalogue(settings))
+
+
+def load_catalogue(settings: Settings) -> Catalogue:
+    """Raises `SetupError`. With tools switched off, the file's callers can still run code."""
     if settings.tools_file is None:
-        return Broker(settings, tools={}, callers={}, secrets=())
+        return Catalogue(tools={}, callers={}, redactor=Redactor(()))
     from homeiq_executor.tools.config import toolfile  # Its libraries are slow to import.
 
     file = toolfile.read(settings.tools_file, settings)
     operator = settings.executor_api_token
-    return Broker(
-        settings,
+    return Catalogue(
         tools=file.tools if settings.enable_mcp_network_tools else {},
         callers=file.callers,
-        secrets=[*file.secrets, operator.get_secret_value() if operator else ""],
+        redactor=Redactor([*file.secrets, operator.get_secret_value() if operator else ""]),
     )
