@@ -62,7 +62,7 @@ import data
     assert upgraded.value(code, context={"history": history}) == [
         ["/mcp/tools/get_devices", {}],
         ["/mcp/tools/query_device_history", history],
-        ["/mcp/tools/search_events?event_type=state+changed&limit=5", None],
+        ["/mcp/tools/search_events?event_type=state%20changed&limit=5", None],
     ]
 
 
