@@ -1,4 +1,4 @@
-"""Where audit lines go. A write may block or fail, so only the spool's thread makes one."""
+"""Where a spool's lines go. A write may block or fail, so only the spool's thread makes one."""
 
 import contextlib
 import errno

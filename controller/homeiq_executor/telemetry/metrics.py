@@ -10,6 +10,7 @@ from prometheus_client.exposition import generate_latest
 
 from homeiq_executor.execution.record import Record
 from homeiq_executor.schemas import ErrorKind, Health, HealthStatus, PoolReport, SandboxState
+from homeiq_executor.telemetry import log
 from homeiq_executor.telemetry.spool import Spool
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -109,6 +110,7 @@ class _Scrape:
             (gauge, "audit_failing", "1 while the audit log is in trouble", bool(audit.trouble)),
             (gauge, "audit_held_bytes", "Audit lines that wait in memory", audit.held_bytes),
             (counter, "audit_lost_lines", "Audit lines that found no room", audit.lost),
+            (counter, "log_lost_lines", "Log lines that found no room", log.lost_lines()),
         ):
             if value is not None:
                 yield kind(f"executor_{name}", meaning, value=float(value))

@@ -21,7 +21,14 @@ _CLOSING_SECONDS = 5.0
 
 
 class Spool:
-    def __init__(self, destination: Stream, notice_of_loss: Callable[[int], bytes]) -> None:
+    def __init__(
+        self,
+        destination: Stream,
+        notice_of_loss: Callable[[int], bytes],
+        *,
+        logs_trouble: bool = True,  # False for the spool that carries the log itself
+    ) -> None:
+        self._logs_trouble = logs_trouble
         self._destination = destination
         self._notice_of_loss = notice_of_loss
         self._changed = threading.Condition()
@@ -31,7 +38,7 @@ class Spool:
         self._failure: str | None = None
         self._writing_since: float | None = None
         # Started by the first line: a process with threads cannot unshare its mount namespace.
-        self._thread = threading.Thread(target=self._work, name="audit", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="spool", daemon=True)
         self.held_bytes = 0
         self.lost = 0
 
@@ -63,7 +70,7 @@ class Spool:
             self._thread.join(_CLOSING_SECONDS)
         if not self._thread.is_alive():
             self._destination.close()
-        if self._held:
+        if self._held and self._logs_trouble:
             log.error("%d audit lines were never written", len(self._held) + self._unreported)
 
     def _hold(self, line: bytes) -> None:
@@ -100,7 +107,7 @@ class Spool:
         except OSError as error:
             failure = f"cannot be written: {error.strerror}"
         self._writing_since = None
-        if failure != self._failure:
-            self._failure = failure
+        changed, self._failure = failure != self._failure, failure
+        if changed and self._logs_trouble:
             log.warning("The audit log %s", failure or "is being written again")
         return failure is None
