@@ -1,0 +1,37 @@
+"""The host caps a run's open tool calls itself, whatever the guest does."""
+
+import pytest
+
+from executor_protocol import frames
+from executor_protocol.limits import MAX_OPEN_CALLS
+from executor_protocol.messages import Call, Done
+from tests.support import guests
+from tests.tools import catalogue
+from tests.tools.files import write
+from tests.tools.house import House
+
+
+@pytest.fixture(scope="module")
+def escaped(tmp_path_factory):
+    with House() as house:
+        content = {"tools": {"house.do": catalogue.doing(house)}}
+        file = write(tmp_path_factory.mktemp("tools") / "tools.yaml", content)
+        settings = {"TOOLS_FILE": file, "ENABLE_MCP_NETWORK_TOOLS": True, **catalogue.SECRETS}
+        with guests.serving("no-policy", "local", POOL_SIZE=1, **settings) as service:
+            yield service
+
+
+def open_calls_and_finish(service, count):
+    """The stand-in never answers `hold`, so all of these are open when the guest says `done`."""
+    calls = [Call(n, "house.do", b'{"action":"hold","tag":"a"}') for n in range(count)]
+    data = b"".join(map(frames.encode, [*calls, Done(value=b"1")]))
+    code = f"import os, time\nos.write(channel, {data!r})\ntime.sleep(1000)"
+    return service.run("0", context={"raw": code})
+
+
+def test_one_open_call_over_the_cap_ends_the_run_and_is_not_made(escaped):
+    assert open_calls_and_finish(escaped, MAX_OPEN_CALLS)["return_value"] == 1
+    reply = open_calls_and_finish(escaped, MAX_OPEN_CALLS + 1)
+    assert reply["error_kind"] == "crashed"
+    assert "too many tool calls open" in reply["error"]
+    assert [call["outcome"] for call in reply["tool_calls"]] == ["cancelled"] * MAX_OPEN_CALLS
