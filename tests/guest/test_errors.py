@@ -7,16 +7,17 @@ pytestmark = pytest.mark.both
 
 def test_traceback_has_the_codes_frames_and_none_of_ours(service):
     code = "```python\nimport json\ndef load(text):\n    return json.loads(text)\nload('{')\n```"
-    reply = service.run(code)
+    # Long enough to have a line of the same number as each frame that is not the code's
+    reply = service.run(code + "\n" * 1000)
     assert reply["error"].startswith("JSONDecodeError: Expecting property name")
-    assert reply["traceback"].splitlines()[:5] == [
+    assert reply["traceback"].splitlines() == [
         "Traceback (most recent call last):",
         '  File "<code>", line 5, in <module>',
         "    load('{')",
         '  File "<code>", line 4, in load',
         "    return json.loads(text)",
+        reply["error"],
     ]
-    assert ".py" not in reply["traceback"]
 
 
 def test_error_is_one_bounded_line_and_the_cause_is_shown(service):

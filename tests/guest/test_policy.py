@@ -178,7 +178,7 @@ def test_refused_builtins_names_are_free_for_the_context(service):
 
 def test_narrowed_imports_hold_before_and_during_the_run():
     with Service("local", ALLOWED_IMPORTS="collections, datetime", POOL_SIZE=1) as service:
-        assert "Import of 'json' is not permitted" in service.post("import json").text
+        assert "Import of 'json' is not permitted" in service.post("import json").json()["detail"]
         assert service.run("from collections import abc")["error_kind"] == "policy"
         lazy = "import datetime\ndatetime.datetime.strptime('2026', '%Y').year"
         assert service.value(lazy) == 2026
