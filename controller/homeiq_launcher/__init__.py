@@ -9,8 +9,8 @@ To audit it, read in this order:
     instance    this launcher's uids, folder and tmpfs
     images      the files that it runs, checked against their hashes
 
-`cgroups`, `host`, `linux` and `systemd` wrap the system. The controller imports a few of these
-modules, and the launcher imports nothing of the controller.
+`cgroups`, `host`, `linux`, `log` and `systemd` wrap the system. The controller imports a few of
+these modules, and the launcher imports nothing of the controller.
 """
 
 import sys

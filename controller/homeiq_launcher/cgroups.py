@@ -9,7 +9,7 @@ from pathlib import Path
 from homeiq_launcher.host import CGROUP_ROOT
 
 _CONTROLLERS = "+cpu +memory +pids"
-_PATIENCE_SECONDS = 10
+KILL_SECONDS = 10  # A process that is stuck in the kernel can outlive SIGKILL.
 
 
 def delegated() -> Path:
@@ -35,15 +35,15 @@ def make_leaf(group: Path, limits: Mapping[str, object]) -> None:
         (group / "memory.swap.max").write_text("0")
 
 
-def remove(group: Path) -> None:
-    """Kill all that is in a group, and remove it with its children. Raises if one will not die."""
-    if not group.exists():
-        return
-    for child in group.iterdir():
-        if child.is_dir():
-            remove(child)
-    (group / "cgroup.kill").write_text("1")
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while "populated 1" in (group / "cgroup.events").read_text() and time.monotonic() < deadline:
-        time.sleep(0.01)
-    group.rmdir()
+def remove(group: Path, wait: float = KILL_SECONDS) -> bool:
+    """Kill all that is in a group, and remove it with its children. False if one would not die."""
+    if group.exists():
+        (group / "cgroup.kill").write_text("1")
+        deadline = time.monotonic() + wait
+        events = group / "cgroup.events"
+        while "populated 1" in events.read_text() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        for folder, _, _ in os.walk(group, topdown=False):
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
+    return not group.exists()

@@ -8,14 +8,19 @@ import shutil
 import socket
 import tempfile
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 from homeiq_launcher import orders
-from homeiq_launcher.instance import Instance
-from homeiq_launcher.jail import Jail
+from homeiq_launcher.instance import EXTRA_SLOTS, Instance
+from homeiq_launcher.jail import Jail, sweep
 from homeiq_launcher.orders import Order, OrderError
 
 log = logging.getLogger(__name__)
+
+
+class _HungUp(Exception):
+    """The controller closed the connection, which is one way to end its VM."""
 
 
 class Dispatcher:
@@ -31,7 +36,7 @@ class Dispatcher:
         self._memory_mib = memory_mib
         self._client_gid = client_gid
         self._description = {"memory_mib": memory_mib, "slots": slots, "versions": versions}
-        self._free = list(range(slots + 1))  # One more, for the template
+        self._free = list(range(slots + EXTRA_SLOTS))
         self._most_connections = 2 * len(self._free)
         self._serving: list[tuple[threading.Thread, socket.socket]] = []
         # Guards the free slots and the snapshot. Jailers that start together slow each other too.
@@ -43,7 +48,12 @@ class Dispatcher:
             connection.close()
             return
         thread = threading.Thread(target=self._serve_connection, args=[connection])
-        thread.start()
+        try:
+            thread.start()
+        except RuntimeError as error:
+            with connection:
+                _report(connection, error)
+            return
         self._serving.append((thread, connection))
 
     def close(self) -> None:
@@ -56,25 +66,36 @@ class Dispatcher:
 
     def _serve_connection(self, connection: socket.socket) -> None:
         """Serve one connection: one order, or a VM's whole life."""
-        with connection, contextlib.suppress(ConnectionError):
+        with connection:
             try:
                 order = _next_order(connection, None)
                 if order is Order.DESCRIBE:
                     _reply(connection, self._description)
                 else:
-                    self._run_vm(connection, order)
+                    with self._slot() as slot:
+                        self._run_vm(connection, order, Jail(self._instance, slot))
                     _reply(connection, {})
-            except ConnectionError:
-                raise
-            except (OrderError, OSError) as error:
-                log.warning("An order failed: %s", error)
-                _reply(connection, {"error": str(error)[:1000]})
+            except _HungUp:
+                pass
+            except BaseException as error:
+                _report(connection, error)
 
-    def _run_vm(self, connection: socket.socket, order: Order) -> None:
+    @contextlib.contextmanager
+    def _slot(self) -> Iterator[int]:
+        """Lend a slot, and with it a uid. One whose last VM still lives is passed over."""
         with self._lock:
-            if not self._free:
-                raise OrderError("every slot is in use")
-            jail = Jail(self._instance, self._free.pop(0))
+            held = sweep(self._instance, self._free)
+            slot = next((slot for slot in self._free if slot not in held), None)
+            if slot is None:
+                raise OrderError(f"every slot is in use, {len(held)} by VMs that outlived SIGKILL")
+            self._free.remove(slot)
+        try:
+            yield slot
+        finally:
+            with self._lock:
+                self._free.append(slot)
+
+    def _run_vm(self, connection: socket.socket, order: Order, jail: Jail) -> None:
         try:
             descriptors = self._start(jail, order)
             try:
@@ -85,9 +106,7 @@ class Dispatcher:
             if _next_order(connection, order) is Order.SEAL:
                 self._seal(jail)
         finally:
-            jail.destroy()  # If this raises, the slot and its uid stay set aside.
-            with self._lock:
-                self._free.append(jail.slot)
+            jail.destroy()
 
     def _start(self, jail: Jail, order: Order) -> list[int]:
         images, snapshot = self._instance.images, self._instance.snapshot
@@ -117,11 +136,22 @@ class Dispatcher:
 
 
 def _next_order(connection: socket.socket, started_by: Order | None) -> Order:
-    data = connection.recv(orders.MAX_BYTES)
-    if not data:
-        raise ConnectionResetError
-    return orders.parse(data, started_by)
+    with contextlib.suppress(ConnectionError):
+        if data := connection.recv(orders.MAX_BYTES):
+            return orders.parse(data, started_by)
+    raise _HungUp
 
 
 def _reply(connection: socket.socket, body: object, descriptors: list[int] | None = None) -> None:
-    socket.send_fds(connection, [json.dumps(body).encode()], descriptors or [])
+    try:
+        socket.send_fds(connection, [json.dumps(body).encode()], descriptors or [])
+    except ConnectionError:
+        raise _HungUp from None
+
+
+def _report(connection: socket.socket, error: BaseException) -> None:
+    expected = isinstance(error, OrderError | OSError)
+    text = str(error) if expected else f"the launcher met {error!r}"
+    with contextlib.suppress(_HungUp):
+        _reply(connection, {"error": text[:300]})  # Fits in MAX_BYTES, however it is escaped
+    log.warning("An order failed: %s", text, exc_info=None if expected else error)

@@ -1,11 +1,13 @@
 """What Firecracker needs of a host, as far as can be told without starting a guest."""
 
+import os
 import platform
 import re
 from pathlib import Path
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OTHERWISE = "Without KVM, ISOLATION=local gives weaker, process-level isolation."
+_MAX_SOCKET_PATH_BYTES = 107
 
 
 def kvm_problem() -> str | None:
@@ -30,6 +32,15 @@ def cgroup_problem() -> str | None:
         return (
             "This host does not use cgroup v2, so a VM's limits could not be enforced. Boot it "
             "with systemd.unified_cgroup_hierarchy=1."
+        )
+    return None
+
+
+def socket_path_problem(path: Path) -> str | None:
+    if (size := len(os.fsencode(path))) > _MAX_SOCKET_PATH_BYTES:
+        return (
+            f"The socket path {path} is {size} bytes long, and Linux allows "
+            f"{_MAX_SOCKET_PATH_BYTES}. Choose a shorter folder."
         )
     return None
 

@@ -19,6 +19,8 @@ _MAX_INSTANCES = 16
 _FIRST_UID = 2_100_000_000
 _UIDS_EACH = 1000
 _JAIL_MIB = 8  # The jailer's copy of Firecracker, with room to spare
+# Beyond the controller's slots: one for the template, and some to replace those that are set aside
+EXTRA_SLOTS = 5
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class Instance:
         self.folder.chmod(0o711)
         files = [source / name for name in images.FILES if (source / name).is_file()]
         images_mib = sum(file.stat().st_size for file in files) // 2**20 + 1
-        size = images_mib + 2 * memory_mib + _JAIL_MIB * (slots + 1)
+        size = images_mib + 2 * memory_mib + _JAIL_MIB * (slots + EXTRA_SLOTS)
         linux.mount(
             "homeiq-executor", self.store, "tmpfs", linux.MS_NOSUID, f"size={size}m,mode=700"
         )

@@ -3,12 +3,13 @@
 Once the process has started, it could plant links in the jail, so none is followed.
 """
 
+import contextlib
 import os
 import secrets
 import shutil
 import stat
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from homeiq_launcher import cgroups, orders
@@ -18,10 +19,20 @@ from homeiq_launcher.instance import Instance
 _FIRECRACKER_MIB = 32  # The process's own memory and its page tables, beside the guest's
 
 
+def sweep(instance: Instance, idle_slots: Collection[int]) -> set[int]:
+    """Remove what earlier VMs left in these slots. Returns the slots whose VM has not died yet."""
+    held = set()
+    for group in instance.cgroup.glob("slot*"):
+        slot = int(group.name.removeprefix("slot").partition("-")[0])
+        if slot in idle_slots and not cgroups.remove(group, wait=0):
+            held.add(slot)
+    return held
+
+
 class Jail:
     def __init__(self, instance: Instance, slot: int) -> None:
         self._instance = instance
-        self.slot = slot
+        self._slot = slot
         self._id = f"slot{slot}-{secrets.token_hex(4)}"
         self._root = instance.jails / self._id / "root"
         self._cgroup = instance.cgroup / self._id
@@ -29,7 +40,7 @@ class Jail:
 
     def start(self, files: Iterable[Path], memory_mib: int, client_gid: int) -> list[int]:
         """Start the VM's process. Returns descriptors of its socket folder and its console."""
-        uid = self._instance.slot_uid(self.slot)
+        uid = self._instance.slot_uid(self._slot)
         sockets = self._root / orders.SOCKET_FOLDER
         sockets.mkdir(parents=True)
         # Sockets made here take the controller's group, so it can connect with no help from root.
@@ -43,23 +54,22 @@ class Jail:
             "pids.max": 8,
         }
         cgroups.make_leaf(self._cgroup, limits)
-        descriptors = [os.open(sockets, os.O_PATH | os.O_DIRECTORY), *os.pipe()]
-        try:
-            self._process = subprocess.Popen(
-                self._command(uid),
-                stdin=subprocess.DEVNULL,
-                stdout=descriptors[2],
-                stderr=descriptors[2],
-                env={},
-                umask=0o007,
-            )
-        except OSError:
-            os.close(descriptors[0])
-            os.close(descriptors[1])
-            raise
-        finally:
-            os.close(descriptors.pop())
-        return descriptors
+        with contextlib.ExitStack() as on_failure:
+            folder = os.open(sockets, os.O_PATH | os.O_DIRECTORY)
+            on_failure.callback(os.close, folder)
+            console, writing_end = os.pipe()
+            on_failure.callback(os.close, console)
+            with open(writing_end, "wb") as output:
+                self._process = subprocess.Popen(
+                    self._command(uid),
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    env={},
+                    umask=0o007,
+                )
+            on_failure.pop_all()
+        return [folder, console]
 
     def take_snapshot_files(self, target: Path) -> None:
         """End the VM, then move out what it wrote, root's and read-only from now on."""
@@ -73,18 +83,23 @@ class Jail:
             file.chmod(0o444)
 
     def destroy(self) -> None:
-        """Raises OSError if the process will not die."""
-        self._stop()
-        shutil.rmtree(self._root.parent, ignore_errors=True)
+        """Raises OSError if the process will not die. Its cgroup then stays, for `sweep`."""
+        try:
+            self._stop()
+        finally:
+            shutil.rmtree(self._root.parent, ignore_errors=True)
 
     def _stop(self) -> None:
-        if self._process:
-            self._process.kill()
-            try:
-                self._process.wait(timeout=10)
-            except subprocess.TimeoutExpired:
-                raise OSError(f"process {self._process.pid} outlived SIGKILL") from None
-        cgroups.remove(self._cgroup)
+        # Each step is taken even if the one before it raised: kill, wait, remove the cgroup.
+        with contextlib.ExitStack() as steps:
+            steps.callback(self._remove_cgroup)
+            if self._process:
+                steps.callback(_wait_for, self._process)
+                self._process.kill()
+
+    def _remove_cgroup(self) -> None:
+        if not cgroups.remove(self._cgroup, wait=1):
+            raise OSError(f"VM {self._id} outlived SIGKILL; its slot is set aside until it dies")
 
     def _command(self, uid: int) -> list[str]:
         # With neither --daemonize nor --new-pid-ns, our child becomes Firecracker itself.
@@ -100,3 +115,8 @@ class Jail:
             *("--api-sock", f"/{orders.SOCKET_FOLDER}/{orders.API_SOCKET}"),
             *("--level", "Warning"),
         ]
+
+
+def _wait_for(process: "subprocess.Popen[bytes]") -> None:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(cgroups.KILL_SECONDS)

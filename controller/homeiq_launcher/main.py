@@ -23,6 +23,7 @@ from homeiq_launcher import SetupError, host, linux, orders, systemd
 from homeiq_launcher.dispatch import Dispatcher
 from homeiq_launcher.images import Manifest
 from homeiq_launcher.instance import Instance
+from homeiq_launcher.log import DroppingHandler
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ def _arguments() -> argparse.Namespace:
 
 
 def main() -> None:
-    logging.basicConfig(format="launcher: %(message)s")
+    logging.basicConfig(format="launcher: %(message)s", handlers=[DroppingHandler()])
     options = _arguments()
     os.umask(0o077)
     with contextlib.ExitStack() as cleanup:
@@ -58,13 +59,17 @@ def main() -> None:
             log.error("The process that takes orders died. Ending its VMs and starting another.")
             instance.reset()
             time.sleep(0.1)
-        _take_orders(listener, dispatcher, until_eof=options.until_eof)
+        try:
+            _take_orders(listener, dispatcher, until_eof=options.until_eof)
+        except Exception:
+            log.exception("Taking orders failed")
+            os._exit(1)  # With no cleaning up: the next server needs the store and the socket.
 
 
 def _set_up(
     options: argparse.Namespace, cleanup: contextlib.ExitStack
 ) -> tuple[Instance, socket.socket, Dispatcher]:
-    if problem := host.problem():
+    if problem := (options.socket and host.socket_path_problem(options.socket)) or host.problem():
         raise SetupError(problem)
     manifest = Manifest.read(options.images)
     memory_mib = options.memory_mb + orders.GUEST_OVERHEAD_MIB

@@ -37,7 +37,7 @@ def test_each_vm_has_its_own_uid_root_and_limits_and_no_network(service, vms):
             "lo:"
         ]
         cgroup = Path(
-            "/sys/fs/cgroup", (process / "cgroup").read_text().strip().removeprefix("0::/")
+            "/sys/fs/cgroup", (process / "cgroup").read_text().strip().partition("0::/")[2]
         )
         assert (cgroup / "cgroup.procs").read_text().split() == [str(pid)]
         limits = [

@@ -50,6 +50,8 @@ class FirecrackerBackend:
         return None if self._snapshot_made is None else time.monotonic() - self._snapshot_made
 
     async def open(self) -> None:
+        if problem := host.socket_path_problem(self._launcher):
+            raise SetupError(f"LAUNCHER_SOCKET cannot be used. {problem}")
         try:
             await self._ensure_snapshot()
         except StartError as error:
