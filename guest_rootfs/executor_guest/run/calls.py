@@ -2,18 +2,22 @@
 
 import asyncio
 import contextlib
+import sys
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, cast
 
 from executor_guest.channel import Channel
 from executor_guest.policy.violations import refusing
 from executor_guest.run import results
+from executor_guest.run.awaiting import AwaitedCalls
+from executor_guest.run.forgotten import Forgotten, Place
 from executor_protocol import frames
 from executor_protocol.limits import MAX_OPEN_CALLS, Limits
 from executor_protocol.messages import Answer, Call, Run
 
+_Arguments = dict[str, object]
 _Receiver = Callable[[Answer], None]
 
 
@@ -21,6 +25,15 @@ class ToolError(Exception):
     """A tool call was refused, or it failed."""
 
     __module__ = "builtins"
+
+
+class _Pending(asyncio.Future[Answer]):
+    outlived_loop = False
+
+    def cancel(self, msg: object = None) -> bool:
+        # Code cancels from inside the loop. `asyncio.run` cancels what is left once it has stopped.
+        self.outlived_loop = not self.done() and not self.get_loop().is_running()
+        return super().cancel(msg)
 
 
 class Calls:
@@ -33,24 +46,71 @@ class Calls:
         self._backlog: deque[tuple[int, str, bytes, _Receiver]] = deque()
         self._open: dict[int, _Receiver] = {}
         self._offered: dict[str, Any] = {}
+        self._source = ""
+        self._awaited: AwaitedCalls | None = None
+        self._answered_at_once: str | None = None  # The last tool whose `run` did
+        self._forgotten = Forgotten()
 
     __reduce_ex__ = refusing("Copying a tool is not allowed: use the tool itself")
 
     @contextlib.contextmanager
     def during(self, run: Run) -> Iterator[None]:
-        """The code runs inside this."""
-        self._offered = run.tools
-        yield
+        """The code runs inside this. Raises at its end if it left a call unawaited."""
+        self._offered, self._source = run.tools, run.code
+        if not run.tool_modules:  # There is no call to make, or to forget.
+            yield
+            return
+        try:
+            with self._forgotten.checking(run):
+                yield
+        except TypeError as error:
+            if self._answered_at_once and "await" in str(error):
+                error.args = (
+                    f"{error}. {self._answered_at_once} has been called already: its .run() "
+                    "gives the answer at once, so do not call it again, and leave out `await`",
+                )
+            raise
 
-    def call(self, name: str, arguments: dict[str, object]) -> object:
+    def by_name(self, name: str, args: tuple[object, ...], named: _Arguments) -> _Arguments:
+        """Required arguments may come by position."""
+        if not args or name not in self._offered:  # The host says why it is not offered.
+            return named
+        required = self._offered[name]["required"]
+        if len(args) > len(required):
+            raise TypeError(
+                f"{name}() takes only its required arguments by position "
+                f"({', '.join(required) or 'it has none'}); give the others by name"
+            )
+        by_position = dict(zip(required, args, strict=False))
+        if twice := by_position.keys() & named.keys():
+            raise TypeError(f"{name}() got multiple values for argument '{min(twice)}'")
+        return by_position | named
+
+    def is_awaited(self, caller: FrameType) -> bool:
+        if "await" not in self._source and "asyncio" not in self._source:
+            return False
+        self._awaited = self._awaited or AwaitedCalls(self._source)
+        return self._awaited.covers(caller)
+
+    def call(self, name: str, arguments: _Arguments) -> object:
         answers: list[Answer] = []
         self._start(name, arguments, answers.append)
         while not answers:
             self.wait(None)
-        return _value(answers[0])
+        value = _value(answers[0])
+        self._answered_at_once = name
+        return value
 
-    async def call_async(self, name: str, arguments: dict[str, object]) -> object:
-        answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+    def call_later(self, name: str, arguments: _Arguments) -> Coroutine[Any, Any, object]:
+        place = Place(name)
+        call: Any = self._call_async(name, arguments, place)
+        call.__qualname__ = name
+        self._forgotten.expect(place, call)
+        return cast("Coroutine[Any, Any, object]", call)
+
+    async def _call_async(self, name: str, arguments: _Arguments, place: Place) -> object:
+        self._forgotten.started(place)
+        answer = _Pending()
 
         def receive(message: Answer) -> None:
             if not answer.done():
@@ -61,6 +121,8 @@ class Calls:
             return _value(await answer)
         except asyncio.CancelledError:  # What has not been sent yet need not happen.
             self._backlog = deque(call for call in self._backlog if call[0] != number)
+            if answer.outlived_loop and self._offered.get(name, {}).get("writes"):
+                self._forgotten.abandoned(place)
             raise
 
     def wait(self, timeout: float | None) -> None:
@@ -72,7 +134,7 @@ class Calls:
             self._open.pop(answer.id)(answer)
             self._send_backlog()
 
-    def _start(self, name: str, arguments: dict[str, object], receive: _Receiver) -> int:
+    def _start(self, name: str, arguments: _Arguments, receive: _Receiver) -> int:
         # The first call over the limit still goes out, so that the host refuses and records it.
         if self._made > self._limits.max_tool_calls:
             raise ToolError(f"The limit of {self._limits.max_tool_calls} tool calls is used up")
@@ -97,11 +159,6 @@ def _value(answer: Answer) -> object:
     return answer.value if answer.binary else frames.load(answer.value)
 
 
-def _keywords_only(name: str, args: tuple[object, ...]) -> None:
-    if args:
-        raise TypeError(f"{name}() takes keyword arguments only, such as entity_id=...")
-
-
 class Tool:
     """`tools["data.get_devices"]`"""
 
@@ -110,7 +167,9 @@ class Tool:
         self._name = name
 
     def run(self, /, *args: object, **arguments: object) -> object:
-        _keywords_only(self._name, args)
+        arguments = self._calls.by_name(self._name, args, arguments)
+        if self._calls.is_awaited(sys._getframe(1)):
+            return self._calls.call_later(self._name, arguments)
         return self._calls.call(self._name, arguments)
 
     def __repr__(self) -> str:
@@ -156,10 +215,7 @@ class AsyncTool:
         return AsyncTool(self._calls, f"{self._name}.{name}")
 
     def __call__(self, /, *args: object, **arguments: object) -> Coroutine[Any, Any, object]:
-        _keywords_only(self._name, args)
-        call: Any = self._calls.call_async(self._name, arguments)
-        call.__qualname__ = self._name  # Names the tool in "was never awaited".
-        return cast("Coroutine[Any, Any, object]", call)
+        return self._calls.call_later(self._name, self._calls.by_name(self._name, args, arguments))
 
     def __repr__(self) -> str:
         return f"<tool {self._name}>"
