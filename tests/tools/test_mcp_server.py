@@ -1,6 +1,7 @@
 """POST /mcp"""
 
 import json
+import re
 
 import pytest
 
@@ -60,17 +61,18 @@ def test_a_write_needs_a_grant_that_names_it_exactly(tooled, token, expected):
 
 
 def test_search_gives_signatures_of_what_matches_and_is_granted(tooled):
-    assert text(call(tooled, "search_tools", ASSISTANT, query="History")).splitlines() == [
+    lines = text(call(tooled, "search_tools", ASSISTANT, query="History")).splitlines()
+    assert lines[:4] == [
         "import data",
         "",
-        "async def data.query_device_history(*, entity_id: str, start_time: str, end_time: str, "
-        "fields: list[str] = ...)",
-        "    # State history of one entity between two times",
-        "    # entity_id: Such as sensor.power",
-        "    # start_time: ISO 8601",
-        "    # end_time: ISO 8601",
-        "    # fields: The fields to return",
+        "async def data.query_device_history(entity_id: str, start_time: str, end_time: str, *, "
+        "fields: list[str] = ...) -> {'entity_id': str, 'start_time': str, 'end_time': str, "
+        "'data_points': int, 'data': list[{'_time': str, '_field': str, '_value': Any, "
+        "'entity_id': str}]}",
+        "    # State history of one entity between two times, with one record for each field of "
+        "each point.",
     ]
+    assert "    # entity_id: Such as sensor.power" in lines
     assert "changes the house" in text(call(tooled, "search_tools", ASSISTANT, query="lamps"))
     assert text(call(tooled, "search_tools", READER, query="lamp")) == (
         "No tool matches. There are: "
@@ -89,6 +91,9 @@ def test_search_gives_signatures_of_what_matches_and_is_granted(tooled):
         ("execute_python", {"code": "1" * 10_001}, "limit is 10000 bytes"),
         ("execute_python", {"code": "1", "context": {"tools": 1}}, "Context key 'tools'"),
         ("execute_python", {"code": "1", "context": []}, "context: Input should be"),
+        ("execute_python", {"code": "1", "context": "{'a': 1}"}, "context: JSON decode error"),
+        ("execute_python", {"code": "1", "context": "[1]"}, "context: Input should be"),
+        ("execute_python", {"code": "1", "context": "[" * 40}, "Context nesting"),
         ("execute_python", {}, "code: Field required"),
         ("search_tools", {"query": 7}, "query: Input should be"),
     ],
@@ -97,6 +102,50 @@ def test_bad_input_is_an_error_that_the_model_can_read(tooled, name, arguments, 
     result = call(tooled, name, **arguments)
     assert result["isError"]
     assert cause in text(result)
+
+
+@pytest.mark.parametrize(("context", "value"), [('{"a": "é"}', {"a": "é"}), ("", {}), ("null", {})])
+def test_context_may_be_json_in_a_string(tooled, context, value):
+    result = call(tooled, "execute_python", code="context", context=context)
+    assert result["structuredContent"]["return_value"] == value
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/mcp/"])
+@pytest.mark.parametrize("accept", ["application/json", "text/event-stream", "*/*", ""])
+def test_a_trailing_slash_and_a_narrow_accept_pass(tooled, path, accept):
+    body = message("execute_python", code="6 * 7")
+    response = tooled.http.post(path, json=body, headers={"Accept": accept})
+    assert response.json()["result"]["structuredContent"]["return_value"] == 42
+
+
+def test_the_token_may_be_a_basic_password_but_not_from_a_browser(tooled):
+    body = message("execute_python", code="1")
+    with tooled.client(token=None) as http:
+        response = http.post("/mcp", json=body, auth=("anyone", READER))
+        allowed = {"Origin": "http://localhost:8030"}
+        refused = [
+            http.post("/mcp", json=body, auth=("anyone", "wrong-password")),
+            http.post("/mcp", json=body, auth=("anyone", READER), headers=allowed),
+            http.post("/execute", json={"code": "1"}, auth=("anyone", READER)),
+        ]
+    assert audit_line(tooled, response.headers["X-Request-ID"])["caller"] == "reader"
+    assert [one.status_code for one in refused] == [401] * 3
+    logs = tooled.log + tooled.stdout
+    sent = response.request.headers["Authorization"].split()[1]
+    assert not [secret for secret in (READER, "wrong-password", sent) if secret in logs]
+
+
+@pytest.mark.parametrize(
+    ("agent", "seconds"), [("HomeAssistant/2026.12.2 httpx/2", 25), ("other", PATIENCE)]
+)
+def test_a_client_is_told_its_own_time_limit_in_plain_schemas(tooled, agent, seconds):
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    tools = tooled.http.post("/mcp", json=body, headers={"User-Agent": agent}).json()["result"][
+        "tools"
+    ]
+    assert f" {seconds} seconds" in tools[0]["description"]
+    # Home Assistant cannot convert these, and then sets up none of the tools.
+    assert not re.search(r"anyOf|oneOf|allOf|\$ref", json.dumps([t["inputSchema"] for t in tools]))
 
 
 def test_context_and_result_may_be_as_deep_as_on_execute(tooled):

@@ -1,8 +1,11 @@
 """One MCP message, and what the two tools make of it. The SDK is not needed here."""
 
+import asyncio
+import json
 from typing import Any
 
 from executor_protocol import frames
+from homeiq_executor.api.mcp.clients import Client
 from homeiq_executor.execution import intake
 from homeiq_executor.execution.errors import RequestRefused
 from homeiq_executor.execution.events import result_of
@@ -14,10 +17,22 @@ from homeiq_executor.tools import signatures
 from homeiq_executor.tools.callers import Caller
 
 EXECUTE, SEARCH = "execute_python", "search_tools"
+_WAIT_SECONDS = 2  # For a turn and a sandbox, before a hurried client's run loses time
 
 
 class BadInput(Exception):
     """The model can mend this, so it is a tool's result rather than an HTTP status."""
+
+
+def _from_text(name: str, text: str) -> Any:
+    """Some clients and models send an object as JSON in a string, and an empty one for none."""
+    try:
+        data = text.strip().encode("utf-8", "surrogatepass") or b"null"
+        return intake.parse_json(data, context_at_depth=0)[0]
+    except RequestRefused as refusal:
+        if isinstance(refusal.detail, list):
+            raise BadInput(f"{name}: {refusal.detail[0]['msg']}") from None
+        raise
 
 
 class Exchange:
@@ -26,8 +41,14 @@ class Exchange:
     So both routes read them alike, and a request that waits holds no parsed copy of them.
     """
 
-    def __init__(self, executor: Executor, caller: Caller, record: Record, body: bytes) -> None:
-        self.settings = executor.settings
+    def __init__(
+        self, executor: Executor, caller: Caller, record: Record, client: Client, body: bytes
+    ) -> None:
+        self.client = client
+        self.settings = executor.settings  # As this client should be told them
+        if client.run_seconds and client.run_seconds < self.settings.execution_timeout:
+            shorter = {"execution_timeout": client.run_seconds}
+            self.settings = self.settings.model_copy(update=shorter)
         self._executor = executor
         self._caller = caller
         self._record = record
@@ -44,13 +65,16 @@ class Exchange:
     def _prepare(self, arguments: dict[str, Any]) -> Job | str:
         """The job, or why there is none."""
         try:
-            request = intake.check_shape(
-                {key: arguments[key] for key in ("code", "context") if key in arguments}
-            )
+            fields = {key: arguments[key] for key in ("code", "context") if key in arguments}
+            if isinstance(text := fields.get("context"), str):
+                fields["context"] = _from_text("context", text)
+            request = intake.check_shape(fields | {"timeout": self.client.run_seconds})
             # A model writes this request, so it has no say in `tools`. The grant stands in for
             # that list, and so reaches a write tool only where it names it exactly.
             request = request.model_copy(update={"tools": list(self._caller.grants)})
             return self._executor.prepare(request, self._caller, self._record)
+        except BadInput as problem:
+            return str(problem)
         except RequestRefused as refusal:
             if isinstance(refusal.detail, list):
                 return "; ".join(f"{one['loc'][-1]}: {one['msg']}" for one in refusal.detail)
@@ -61,7 +85,23 @@ class Exchange:
         if isinstance(self._job, str):
             self._record.outcome = "refused"
             raise BadInput(frames.well_formed(self._job))
-        return (await result_of(self._executor.run(self._job, self._record))).reply()
+        patience = self.client.run_seconds and self.client.run_seconds + _WAIT_SECONDS
+        try:
+            async with asyncio.timeout(patience):
+                return (await result_of(self._executor.run(self._job, self._record))).reply()
+        except TimeoutError:
+            raise BadInput(self._out_of_time()) from None
+
+    def _out_of_time(self) -> str:
+        record = self._record
+        record.outcome = "timeout" if record.reached_sandbox else "refused"
+        if not record.reached_sandbox:
+            return "The service is busy, and the code did not run. Send it again."
+        calls = json.dumps([call.model_dump() for call in record.tool_calls])
+        return (
+            "Execution timeout: the code had to wait for its turn, and did not end in the time "
+            f"that this client allows. Its tool calls: {calls}"
+        )
 
     def search(self, query: object) -> str:
         if not isinstance(query, str | None):

@@ -9,6 +9,7 @@ from homeiq_executor.api.auth import authenticate
 from homeiq_executor.api.errors import HttpError
 from homeiq_executor.api.execute import read_body
 from homeiq_executor.api.keys import EXECUTOR, RECORD
+from homeiq_executor.api.mcp.clients import Client
 from homeiq_executor.api.mcp.exchange import Exchange
 from homeiq_executor.api.middleware import allowed_origin
 from homeiq_executor.execution.errors import RequestRefused
@@ -44,7 +45,8 @@ async def mcp(request: web.Request) -> web.Response:
 
 
 async def _answer(request: web.Request) -> web.Response:
-    caller = authenticate(request)
+    # A browser sends Basic unasked once /status has had it, and names its origin in every POST.
+    caller = authenticate(request, basic="Origin" not in request.headers)
     if "Origin" in request.headers and not allowed_origin(request):
         raise HttpError(403, "This origin is not in ALLOWED_ORIGINS")
     executor = request.app[EXECUTOR]
@@ -52,7 +54,8 @@ async def _answer(request: web.Request) -> web.Response:
         await request.app[SDK].load()
         from homeiq_executor.api.mcp import server
 
-        exchange = Exchange(executor, caller, request[RECORD], await read_body(request))
+        client = Client.of(request.headers)
+        exchange = Exchange(executor, caller, request[RECORD], client, await read_body(request))
         return await server.answer(request, exchange)
 
 

@@ -49,7 +49,11 @@ class _Asgi:
     """A request that has been read, and a reply that is collected whole."""
 
     def __init__(self, request: web.Request, body: bytes) -> None:
-        ours = {b"content-type": b"application/json", b"content-length": b"%d" % len(body)}
+        ours = {
+            b"accept": b"application/json, text/event-stream",  # The reply is JSON in any case.
+            b"content-type": b"application/json",
+            b"content-length": b"%d" % len(body),
+        }
         theirs = [(name.lower(), value) for name, value in request.raw_headers]
         self.scope = {
             "type": "http",
