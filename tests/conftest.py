@@ -14,6 +14,7 @@ TIERS = {
     "quick": "needs no VM, browser or database",
     "services": "needs Chromium, PostgreSQL or promtool",
     "microvm": "needs real Firecracker",
+    "home_assistant": "installs Home Assistant, and runs it in a network namespace",
     "appliance": "provisions a virtual NUC",
 }
 

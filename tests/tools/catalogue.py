@@ -64,11 +64,9 @@ def doing(house, **fields):
 def everywhere(house):
     """What needs only the stand-in, and so runs on both backends."""
     return {
-        "data.query_device_history": http(
-            f"{house.url}/mcp/tools/query_device_history", method="POST"
-        ),
         **tools_in(documented("python", "yaml"), {}),
         "house.do": doing(house),
+        "house.change": doing(house, effect="write", method="POST"),
     }
 
 
@@ -95,11 +93,14 @@ def everything(house, secure_port, mcp_port, closed_port):
     say = {"kind": "mcp", "tool": "Say"}
     tools = {
         **tools_in(example(), {"http://127.0.0.1:8006": house.url}),
-        **{name: tool for name, tool in everywhere(house).items() if not name.startswith("data.")},
+        **everywhere(house),
         **tools_in(documented("http", "yaml"), {"http://127.0.0.1:8123": house.url}),
         **tools_in(documented("mcp", "yaml"), {"http://127.0.0.1:8123": upstream}),
         **_guarded(house.port),
-        "house.change": doing(house, effect="write", method="POST"),
+        "house.audited": doing(house, effect="write", method="POST", audit=["tag", "door"]),
+        "house.text": doing(house, output={"type": "string"}),
+        "house.picture": doing(house, output={"type": "string", "format": "binary"}),
+        "house.commas": doing(house, lists="comma"),
         "house.hasty": doing(house, timeout=0.05),
         "house.fixed": http(f"{house.url}/fixed?scope=public"),
         "house.strict": http(f"{house.url}/strict", method="POST", input=_STRICT),

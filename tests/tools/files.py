@@ -1,10 +1,13 @@
 """Tools files, and `homeiq-executor tools check` on them."""
 
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import yaml
 
-from tests.support.service import ROOT
+from tests.support.service import PATIENCE, ROOT, environment
 
 
 def write(path, content):
@@ -16,11 +19,29 @@ def write(path, content):
     return path
 
 
-def example():
-    return (ROOT / "examples" / "tools.yaml").read_text()
+def check_connect(folder, tools, **variables):
+    """On the stub network. Gives the exit status, and (ok or fail, finding) for each tool."""
+    path = write(folder / "tools.yaml", {"tools": tools})
+    command = [sys.executable, "-P", Path(__file__).with_name("stub_network.py"), "tools", "check"]
+    done = subprocess.run(
+        [*command, "--connect", path],
+        env=environment("local", **variables),
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=False,
+    )
+    found = re.findall(r"^(ok|fail) +([\w.]+): (.*)", done.stdout, re.M)
+    assert len(found) == len(tools), done.stderr
+    return done.returncode, {name: (status, finding) for status, name, finding in found}
 
 
-def documented(heading, language):
+def example(name="tools.yaml"):
+    return (ROOT / "examples" / name).read_text()
+
+
+def documented(heading, language, page="tools.md"):
     """The first block in this language under a heading of the manual."""
-    section = (ROOT / "docs" / "tools.md").read_text().partition(f"# {heading}\n")[2]
+    section = (ROOT / "docs" / page).read_text().partition(f"# {heading}\n")[2]
     return re.search(rf"```{language}\n(.*?)```", section, re.S)[1]

@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import json
 import threading
+import time
 from collections import defaultdict
 from dataclasses import dataclass
 from email.message import Message
@@ -37,6 +38,7 @@ class House(ThreadingHTTPServer):
         self.seen = []
         self.eight = threading.Barrier(8)
         self.holding = defaultdict(threading.Event)
+        self.busy_until = {}
         self.released = defaultdict(threading.Event)
         self.hung_up = defaultdict(threading.Event)
 
@@ -64,16 +66,35 @@ class _Handler(BaseHTTPRequestHandler):
             else:
                 self.route(parts, parse_qs(query), json.loads(body or "null"))
 
-    do_GET = do_POST = do_DELETE = answer
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
     def route(self, parts, query, body):
         house = self.server
         match parts:
             case ["mcp", "tools", "get_devices"]:
-                self.send([{"id": "lamp"}, {"id": "meter"}])
+                devices = [
+                    {"device_id": "a1", "name": "Lamp"},
+                    {"device_id": "b2", "name": "Meter"},
+                ]
+                self.send({"count": 2, "devices": devices})
             case ["mcp", "tools", "query_device_history"]:
-                entity = body["entity_id"]
-                self.send([{"entity_id": entity, "state": n % 100} for n in range(ROWS)])
+                asked = {key: body[key] for key in ("entity_id", "start_time", "end_time")}
+                data = _records(body["entity_id"], ROWS)
+                self.send({**asked, "data_points": len(data), "data": data[:1000]})
+            case ["mcp", "tools", "search_events"]:
+                events = _records("light.porch", int(query.get("limit", [100])[0]))
+                self.send({"count": len(events), "events": events})
+            case ["do", "rows", entity]:
+                self.send(_records(entity, ROWS))
+            case ["do", "bytes", _]:
+                self.send(bytes.fromhex(query.get("hex", [""])[0]), kind=query["type"][0])
+            case ["do", "later", _]:  # Busy until the wait that it asks for is over
+                now = time.monotonic()
+                if now >= house.busy_until.setdefault(self.path, now + 1):
+                    self.send("ready")
+                else:
+                    asked = body or {name: value for name, [value] in query.items()}
+                    self.send("busy", int(asked["status"]), **{"Retry-After": asked["wait"]})
             case ["api", "states", entity]:
                 self.send({"entity_id": entity})
             case ["do", "together", tag]:  # Answers only once eight requests are waiting.
@@ -119,6 +140,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *parts):
         pass
+
+
+def _records(entity, count):
+    """As InfluxDB's client gives them, and HomeIQ's data API passes them on."""
+    fixed = {"_time": "2026-01-05T00:00:00+00:00", "_field": "state", "entity_id": entity}
+    return [{"_value": n % 100, **fixed} for n in range(count)]
 
 
 def _leaks():

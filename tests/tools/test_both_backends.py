@@ -11,9 +11,9 @@ from tests.tools.house import ROWS
 pytestmark = pytest.mark.both
 
 SUMMARY = """
-import data
-rows = await data.query_device_history(entity_id=entity, start_time="a", end_time="b")
-{"rows": len(rows), "mean": sum(row["state"] for row in rows) / len(rows)}
+import house
+rows = await house.do("rows", entity)
+{"rows": len(rows), "mean": sum(row["_value"] for row in rows) / len(rows)}
 """
 
 
@@ -50,6 +50,19 @@ import asyncio, house
 await asyncio.gather(*(house.do(action="together", tag=str(n)) for n in range(16)))
 """
     assert narrow.value(code) == [str(n) for n in range(16)]
+
+
+def test_bytes_arrive_whole_and_run_may_be_awaited(narrow):
+    code = """
+picture = await tools["house.do"].run("bytes", "x", type="image/jpeg", hex=bytes(range(256)).hex())
+picture == bytes(range(256))
+"""
+    assert narrow.value(code) is True
+
+
+def test_a_forgotten_await_fails_the_run(narrow):
+    code = "import house\nasync def main():\n    await house.do('echo', 'x')\nmain()\nprint('done')"
+    assert "main() on line 4 was never awaited" in narrow.run(code)["error"]
 
 
 def test_python_tools_do_not_deadlock_a_full_pool(narrow):

@@ -1,6 +1,7 @@
 """Grants, argument checks, limits and records, whatever the kind of tool."""
 
 import json
+import re
 
 import pytest
 
@@ -14,7 +15,11 @@ DEVICES = ("data.get_devices", {})
 
 
 def test_the_manuals_first_example(tooled):
-    assert tooled.value(documented("Calling a tool", "python")) == {"devices": 2, "rows": 2 * ROWS}
+    assert tooled.value(documented("Calling a tool", "python")) == {
+        "devices": ["Lamp", "Meter"],
+        "points": 2 * ROWS,
+        "given": 2000,
+    }
 
 
 def test_a_token_reaches_only_what_it_was_granted(tooled, house):
@@ -63,7 +68,7 @@ def test_get_tools_lists_a_tokens_grants_and_no_address_or_secret(tooled, house)
         "data.search_events": "read",
         "home.turn_on": "write",
     }
-    assert listed[-1]["signature"] == "home.turn_on(*, name: Literal['Desk lamp', 'Porch light'])"
+    assert listed[-1]["signature"] == "home.turn_on(name: Literal['Desk lamp', 'Porch light'])"
     everything = tooled.http.get("/tools").text
     assert not [text for text in ("s3cr3t", "Bearer", house.url, READER) if text in everything]
     assert tooled.http.get("/tools", headers={"X-Executor-Token": "other"}).status_code == 401
@@ -71,9 +76,10 @@ def test_get_tools_lists_a_tokens_grants_and_no_address_or_secret(tooled, house)
 
 def test_a_signature_follows_the_schema(tooled):
     listed = {tool["name"]: tool["signature"] for tool in tooled.http.get("/tools").json()["tools"]}
-    assert listed["data.get_devices"] == "data.get_devices()"
+    assert listed["data.get_devices"].startswith("data.get_devices() -> {'count': int, 'devices': ")
+    assert listed["house.picture"] == "house.picture(action: Any, tag: Any) -> bytes"
     assert listed["house.strict"] == (
-        "house.strict(*, name: str, count: int = 3, set: list[Any] = ..., tree: list[Any] = ..., "
+        "house.strict(name: str, *, count: int = 3, set: list[Any] = ..., tree: list[Any] = ..., "
         "**more: {'from': {'unit': Literal['W']} | None})"
     )
 
@@ -142,6 +148,46 @@ def test_only_reads_are_tried_again(tooled, house):
     assert ends == ["ok", "error", "error", "error", "error"]
     attempts = [len(house.asked("/{action}/{tag}".format(**sent))) for _, sent in calls]
     assert attempts == [3, 1, 3, 1, 1]
+
+
+def test_a_read_waits_for_retry_after_and_a_write_does_not(tooled, house):
+    code = """
+import asyncio, house
+waits = [house.do("later", f"read-{status}", status=status, wait=1) for status in (429, 503)]
+await asyncio.gather(*waits)
+"""
+    assert tooled.value(code) == ["ready", "ready"]
+    assert [len(house.asked(f"/later/read-{status}")) for status in (429, 503)] == [2, 2]
+    call = do("later", "write", tool="house.change", status=429, wait="1")
+    [answer], _ = call_each(tooled, [call], tools=["house.change"])
+    assert "asked for a wait of 1 seconds" in answer
+    assert len(house.asked("/later/write")) == 1
+
+
+@pytest.mark.parametrize("wait", ["86400", "Fri, 31 Dec 9999 23:59:59 GMT"])
+def test_a_wait_that_the_run_has_no_time_for_fails_at_once(tooled, house, wait):
+    [answer], _ = call_each(tooled, [do("later", len(wait), status=429, wait=wait)])
+    assert re.search(r"answered 429, and asked for a wait of \d+ seconds", answer)
+    assert len(house.asked(f"/later/{len(wait)}?")) == 1
+
+
+def test_the_audit_log_holds_the_arguments_that_a_tool_names_and_no_others(tooled):
+    code = """
+import house
+await house.audited("echo", "unlock", door="front", code="not-for-the-log")
+await house.do("echo", "not-for-the-log")
+await house.audited("echo", "long", door=[secret, "x" * 2000])
+await house.audited("echo", "..")
+"""
+    reply = tooled.run(code, context={"secret": KEY}, tools=["house.audited", "house.do"])
+    line = audit_line(tooled, reply["request_id"])
+    first, plain, long, refused = line["tool_calls"]
+    assert first["arguments"] == {"tag": "unlock", "door": "front"}
+    assert "arguments" not in plain
+    assert long["arguments"]["door"] == {"cut": '["[redacted]", "' + "x" * 984, "characters": 2018}
+    assert (refused["outcome"], refused["arguments"]) == ("refused", {"tag": ".."})
+    assert "not-for-the-log" not in json.dumps(line)
+    assert "arguments" not in reply["tool_calls"][0]
 
 
 def test_a_failed_run_lists_its_calls_in_order_and_cancels_those_left_open(tooled, house):

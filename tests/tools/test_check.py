@@ -59,6 +59,12 @@ def test_the_example_is_usable_and_draws_no_warning(check):
     assert KEY not in result.output
 
 
+def test_the_home_assistant_example_draws_no_warning(check):
+    result = check(example("home-assistant.yaml"), "--strict", HA_TOKEN=KEY)
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert [row[1] for row in rows(result) if "write" in row] == ["home.call_service"]
+
+
 def test_the_file_defaults_to_tools_file(check, refusal, tmp_path):
     path = write(tmp_path / "other.yaml", example())
     assert "Tools: 3." in check(None, TOOLS_FILE=str(path)).stdout
@@ -127,6 +133,10 @@ def test_other_ways_to_save_the_file_read_the_same(check, saved):
         (one(HTTP, input={"properties": {"a": {"maxlength": 3}}}), "'maxlength' is not a keyword"),
         (one(HTTP, input={"patternProperties": {"a": {}}}), "patternProperties is not supported"),
         (one(HTTP, input={"properties": {"a": {"pattern": "(?=a)"}}}), "look-around"),
+        (one(HTTP, audit=["door"]), "`audit` names 'door', which input.properties lacks"),
+        (one(HTTP, body="door"), "`body` names 'door'"),
+        (one(HTTP, output={"type": "list"}), "tools/a.b/output: not a JSON Schema"),
+        (one(HTTP, output={"$ref": "#/$defs/absent"}), "a $ref must be"),
         (one(SQL, dsn="not a dsn"), "postgresql://user:password@host/database"),
         (one(SQL, query="SELECT %(a)s"), "which input.properties lacks"),
         (one(PYTHON, code="import os"), "tools/a.b/code: Import of 'os' is not permitted"),

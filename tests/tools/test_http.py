@@ -4,9 +4,12 @@ import json
 import random
 from urllib.parse import unquote
 
+import jsonschema
+
 from tests.tools.catalogue import NEVER, PRIVATE, PUBLIC, named
 from tests.tools.files import documented
 from tests.tools.helpers import call_each, do
+from tests.tools.house import KEY
 
 
 def at(namespace, *addresses):
@@ -18,7 +21,7 @@ def test_the_manuals_example(tooled):
 
 
 def test_the_example_file_speaks_the_data_api(tooled, house):
-    history = {"entity_id": "a", "start_time": "b", "end_time": "c", "fields": ["state"]}
+    history = {"entity_id": "a", "start_time": "-7d", "end_time": "now()", "fields": ["state"]}
     code = """
 import data
 await data.query_device_history(**history)
@@ -30,8 +33,27 @@ await data.search_events(start_time="2026-01-05T00:00:00+01:00", limit=5)
     assert json.loads(first.body) == history
     assert (second.method, second.body) == ("POST", b"")
     assert second.target == (
-        "/mcp/tools/search_events?start_time=2026-01-05T00%3A00%3A00%2B01%3A00&limit=5"
+        "/mcp/tools/search_events?start_time=2026-01-05T00%3A00%3A00%2B01%3A00"
+        "&end_time=now%28%29&limit=5"
     )
+
+
+def test_the_example_file_declares_the_shapes_that_the_data_api_has(tooled):
+    span = {"entity_id": "sensor.power", "start_time": "-24h", "end_time": "now()"}
+    calls = [
+        ("data.get_devices", {}),
+        ("data.query_device_history", span),
+        ("data.search_events", {}),
+    ]
+    shapes = {tool["name"]: tool["output"] for tool in tooled.http.get("/tools").json()["tools"]}
+    for (name, _), answer in zip(calls, call_each(tooled, calls)[0], strict=True):
+        jsonschema.validate(answer, shapes[name])
+        assert answer.keys() == shapes[name]["properties"].keys()
+
+
+def test_the_example_file_keeps_flux_out_of_a_time(tooled):
+    call = ("data.search_events", {"start_time": "-1h) |> count("})
+    assert call_each(tooled, [call])[1] == ["refused"]
 
 
 def test_a_path_value_cannot_change_the_path(tooled, house):
@@ -70,14 +92,58 @@ def test_the_body_is_parsed_if_it_is_json(tooled):
         ("text/plain", '1,"error":null', '1,"error":null'),
         ("text/plain; charset=latin-1", "é", "Ã©"),
         ("text/plain; charset=unheard-of", "é", "é"),
+        ("application/x-ndjson", '{"a": "\u2028"}\r\n\n2\n', [{"a": "\u2028"}, 2]),
+        ("application/jsonl; charset=utf-8", "[1]", [[1]]),
+        ("application/x-ndjson", "", []),
+        ("image/svg+xml", "<svg/>", "<svg/>"),
     ]
     answers, _ = call_each(tooled, [do("raw", type=kind, body=body) for kind, body, _ in expected])
     assert answers == [value for _, _, value in expected]
 
 
+def received(service, kind, body, tool="house.do"):
+    code = "answer = tools[tool].run('bytes', 'x', type=kind, hex=body)\nrepr(answer)"
+    return service.value(code, context={"tool": tool, "kind": kind, "body": body.hex()})
+
+
+def test_what_is_not_text_arrives_as_its_bytes(tooled):
+    csv = "Küche;21,5°\n"
+    expected = [
+        ("image/jpeg", b"\xff\xd8\xff\xe0\0\x10JFIF", None),
+        ("application/pdf", b"%PDF-1.4 all ASCII", None),
+        ("application/octet-stream", b"[1]", None),
+        ("application/x-unheard-of", b"a\0b", None),
+        ("text/csv", csv.encode("latin-1"), None),
+        ("application/json", b'"\xe9"', None),
+        ("text/plain; charset=hex", b"61", None),
+        ("text/csv; charset=ISO-8859-1", csv.encode("latin-1"), csv),
+        ("text/csv; charset=utf-16", csv.encode("utf-16"), csv),
+    ]
+    for kind, body, text in expected:
+        assert received(tooled, kind, body) == repr(text or body), kind
+
+
+def test_a_declared_output_settles_what_text_is(tooled):
+    texts = [received(tooled, "text/plain", body, "house.text") for body in (b"[6]", b"6", b"")]
+    assert texts == ["'[6]'", "'6'", "''"]
+    assert received(tooled, "text/plain", b"[6]", "house.picture") == "b'[6]'"
+
+
+def test_a_secret_is_redacted_in_bytes_too(tooled):
+    for encoding in ("latin-1", "utf-16"):
+        answer = received(tooled, "text/csv", f"é,{KEY}".encode(encoding))
+        assert answer.endswith("[redacted]'")
+
+
+def test_a_list_may_be_joined_with_commas(tooled):
+    [answer], _ = call_each(tooled, [do("echo", tool="house.commas", a=["x", 2], b=[], c="y")])
+    assert answer["query"] == {"a": ["x,2"], "c": ["y"]}
+
+
 def test_a_failure_names_its_cause_and_no_address(tooled):
     expected = {
         "labelled as JSON": do("raw", type="application/json", body='{"a":'),
+        "and is not": do("raw", type="application/x-ndjson", body="1\n2,3"),
         "over 64 levels": do("raw", type="application/json", body="[" * 1200),
         "compressed": do("gzip"),
         'answered 404: {"detail": "as asked"}': do("status", 404),

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.service import PATIENCE
-from tests.tools.files import documented
+from tests.tools import catalogue
+from tests.tools.files import check_connect, documented
 from tests.tools.helpers import call_each, do, hanging_up
 from tests.tools.house import KEY
 
@@ -19,7 +20,7 @@ def upstream(mcp_socket):
 def test_the_manuals_example(tooled, upstream):
     answer = tooled.value(documented("mcp", "python"), tools=["home.turn_on"])
     assert answer == {"turned_on": "Desk lamp"}
-    assert upstream.calls[-1] == ("HassTurnOn", {"name": "Desk lamp"})
+    assert upstream.calls[-1] == ("intent__HassTurnOn", {"name": "Desk lamp"})
 
 
 def test_only_the_allowed_part_of_the_upstream_is_reached(tooled, upstream):
@@ -56,6 +57,25 @@ def test_a_broken_upstream_fails_its_own_calls_and_nothing_else(tooled, upstream
         assert cause in answer
     assert "/redirected/mcp" not in upstream.paths
     assert tooled.http.get("/health").json()["status"] == "healthy"
+
+
+def test_check_connect_finds_each_tool_on_the_server_and_calls_none(upstream, mcp_socket, tmp_path):
+    url = f"http://127.0.0.1:{mcp_socket.getsockname()[1]}/api/mcp"
+    tools = {
+        "up.listed": catalogue.http(url, kind="mcp", tool="intent__HassTurnOn", effect="write"),
+        "up.misnamed": catalogue.http(url, kind="mcp", tool="HassTurnOn"),
+        "up.stranger": catalogue.http(url, kind="mcp", tool="Say", headers={}),
+    }
+    before = len(upstream.calls)
+    assert check_connect(tmp_path, tools, **catalogue.SECRETS)[1] == {
+        "up.listed": ("ok", "the server lists intent__HassTurnOn"),
+        "up.misnamed": (
+            "fail",
+            "the server lists no tool named HassTurnOn; is it intent__HassTurnOn?",
+        ),
+        "up.stranger": ("fail", "the upstream answered 401"),
+    }
+    assert len(upstream.calls) == before
 
 
 def test_a_caller_who_hangs_up_cancels_the_upstream_call(tooled, upstream):

@@ -12,7 +12,7 @@ from executor_protocol import frames
 from homeiq_executor.tools import answers, arguments
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.callers import covers
-from homeiq_executor.tools.config.yamlfile import Document, YamlError
+from homeiq_executor.tools.config.yamlfile import Document, YamlError, dump
 from homeiq_executor.tools.failures import CallRefused
 from homeiq_executor.tools.redaction import Redactor
 
@@ -49,6 +49,19 @@ def test_any_text_reads_as_json_values_or_names_a_line(pieces):
         value = str(error)
         assert value.startswith("line ")
     assert json.loads(json.dumps(value, allow_nan=False)) == value
+
+
+@given(values(SCALARS | TEXT | st.sampled_from(["1e3", "~", "on", "<<", "\x85", 1e20, 0.5]), TEXT))
+def test_what_is_dumped_reads_as_itself(value):
+    assert Document(dump({"a": value}, indent=2)).value == {"a": value}
+
+
+@given(
+    st.lists(values(SCALARS | st.text("a\n\r\u2028\x85"), TEXT)), st.sampled_from(["\n", "\r\n"])
+)
+def test_ndjson_reads_as_its_lines(rows, ending):
+    text = "".join(json.dumps(row, ensure_ascii=False) + ending for row in rows)
+    assert answers.parse_lines(text) == rows
 
 
 def test_yaml_does_not_guess():

@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.service import PATIENCE, Service, eventually
 from tests.tools.catalogue import tools_in
-from tests.tools.files import documented, write
+from tests.tools.files import check_connect, documented, write
 from tests.tools.helpers import call_each, hanging_up
 
 pytestmark = pytest.mark.services
@@ -180,3 +180,22 @@ def test_a_failure_names_its_cause_and_no_address_or_password(service):
         assert cause in str(answer)
     assert "127.0.0.1" not in str(answers)
     assert PASSWORD not in service.log + service.stdout
+
+
+def test_check_connect_logs_in_and_plans_each_query_without_running_it(database, tmp_path):
+    [tool] = tools_in(documented("sql", "yaml"), {":5432": f":{database.info.port}"}).values()
+    owner = f"host={database.info.host} port={database.info.port} user=owner dbname=homeiq"
+    expected = {
+        "can plan the query": ("ok", {}),
+        "plan the query": ("ok", {"query": "SELECT wipe()", "dsn": owner}),
+        "without arguments": ("ok", {"query": "SELECT %(meter)s + %(since)s"}),
+        '"reading" does not exist': ("fail", {"query": "SELECT * FROM reading"}),
+        "permission denied": ("fail", {"query": "SELECT * FROM pg_authid"}),
+        "authentication failed": ("fail", {"dsn": tool["dsn"].replace("}", "}x")}),
+    }
+    tools = {f"db.q{n}": tool | changes for n, (_, changes) in enumerate(expected.values())}
+    _, found = check_connect(tmp_path, tools, DB_PASSWORD=PASSWORD)
+    for (cause, (status, _)), (seen, finding) in zip(expected.items(), found.values(), strict=True):
+        assert (seen, cause in finding) == (status, True), finding
+        assert PASSWORD not in finding
+    assert database.execute("SELECT count(*) FROM readings").fetchone() == (4,)

@@ -25,12 +25,16 @@ class Upstream:
         self._manager = StreamableHTTPSessionManager(server)
 
     async def _list(self, context, params):
-        return types.ListToolsResult(tools=[])
+        later = params and params.cursor
+        tool = types.Tool(
+            name="intent__HassTurnOn" if later else "Say", input_schema={"type": "object"}
+        )
+        return types.ListToolsResult(tools=[tool], next_cursor=None if later else "more")
 
     async def _call(self, context, params):
         self.calls.append((params.name, params.arguments))
         arguments = params.arguments
-        if params.name == "HassTurnOn":
+        if params.name == "intent__HassTurnOn":
             arguments = {"texts": [json.dumps({"turned_on": arguments["name"]})]}
         if arguments.get("hold"):
             self.holding.set()

@@ -21,6 +21,7 @@ class ToolView(BaseModel):
     )
     signature: str = Field(description="The call, as Python")
     input: dict[str, Any] = Field(description="JSON Schema of the arguments")
+    output: dict[str, Any] | None = Field(description="JSON Schema of the answer, if declared")
 
 
 class ToolList(BaseModel):
@@ -36,6 +37,7 @@ async def list_tools(request: web.Request) -> web.Response:
             effect=tool.effect,
             signature=signature(name, tool),
             input=tool.input,
+            output=tool.output,
         )
         for name, tool in granted.items()
     ]
@@ -60,3 +62,4 @@ ROUTES: tuple[Route, ...] = (
 def set_up(app: web.Application) -> None:
     """Attach what these routes need to the application."""
     app[route.SDK] = route.Sdk()
+    app.router.add_post("/mcp/", route.mcp)  # Some clients add the slash, and follow no redirect.

@@ -1,5 +1,6 @@
 """homeiq-executor tools"""
 
+import asyncio
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ import typer
 from rich.console import Console
 from rich.table import Column, Table
 
+from homeiq_executor import textfiles
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import load_settings
 from homeiq_executor.tools.callers import OPERATOR
@@ -17,20 +19,23 @@ app = typer.Typer(no_args_is_help=True)
 
 @app.callback()
 def _group() -> None:
-    """Review the tools that code may call."""
+    """Draft and review the tools that code may call."""
 
 
 @app.command()
 def check(
     file: Annotated[Path | None, typer.Argument(help="The default is TOOLS_FILE.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on a warning too.")] = False,
+    connect: Annotated[
+        bool, typer.Option("--connect", help="Try each upstream. No write tool is called.")
+    ] = False,
 ) -> None:
     """Check a tools file, warn of risky definitions, and show which caller may call what.
 
-    It reads secrets as the service does, and connects to nothing.
-    Exit status: 0 usable, 1 warnings with --strict, 3 unusable.
+    It reads secrets as the service does, and connects to nothing without --connect.
+    Exit status: 0 usable, 1 warnings with --strict or a failure with --connect, 3 unusable.
     """
-    from homeiq_executor.tools.config import review, toolfile
+    from homeiq_executor.tools.config import probing, review, toolfile
 
     settings = load_settings()
     if (path := file or settings.tools_file) is None:
@@ -53,4 +58,44 @@ def check(
     print(f"\n{path} is usable. Tools: {len(content.tools)}. Warnings: {len(warnings)}.")
     if not settings.enable_mcp_network_tools:
         print("No call is made until ENABLE_MCP_NETWORK_TOOLS is true.")
-    raise typer.Exit(1 if strict and warnings else 0)
+    probes = asyncio.run(probing.probe_all(content, settings)) if connect else []
+    failed = sum(not probe.works for probe in probes)
+    if connect:
+        print()
+        for probe in probes:
+            print(f"{'ok' if probe.works else 'fail':<5}{probe.tool}: {probe.finding}")
+        print(f"\nTried: {len(probes)}. Failed: {failed}.")
+    raise typer.Exit(1 if failed or (strict and warnings) else 0)
+
+
+@app.command("import")
+def import_(
+    document: Annotated[str, typer.Argument(help="An OpenAPI 3 file, in JSON or YAML.")],
+    namespace: Annotated[str, typer.Option(help="The module that code imports.")] = "api",
+    url: Annotated[
+        str | None, typer.Option(help="Where the API is. The default is the document's server.")
+    ] = None,
+) -> None:
+    """Print a draft tools file for an API. Anything but GET is a write, and secrets are variables.
+
+    It connects to nothing. Exit status: 0 drafted, 3 unusable.
+    """
+    from homeiq_executor.tools.config import toolfile
+    from homeiq_executor.tools.openapi.document import Unusable
+    from homeiq_executor.tools.openapi.draft import draft
+
+    if document.startswith(("http://", "https://")):
+        raise SetupError(
+            "Save the document first, as with curl -o openapi.json, and name the file."
+        )
+    try:
+        toolfile.tool_name(f"{namespace}.{'x' * 66}")  # As long as a drafted name can be
+    except ValueError as error:
+        raise SetupError(f"--namespace {namespace}: {error}") from None
+    try:
+        made = draft(textfiles.read_text(Path(document)), namespace, url)
+    except Unusable as error:
+        raise SetupError(f"{document}: {error}") from None
+    print(made.text(), end="")
+    for note in made.left_out:
+        print(f"warning: left out {note}", file=sys.stderr)

@@ -69,15 +69,21 @@ def _request_line(record: Record, declared_tools: Container[str]) -> bytes:
             phase: round(seconds, 6)
             for phase, seconds in {"total": record.seconds, **record.phases}.items()
         },
-        tool_calls=[_tool_call(call, declared_tools) for call in record.tool_calls],
+        tool_calls=[
+            _tool_call(call, declared_tools, record.tool_arguments.get(place))
+            for place, call in enumerate(record.tool_calls)
+        ],
     )
 
 
-def _tool_call(call: ToolCall, declared_tools: Container[str]) -> dict[str, object]:
+def _tool_call(
+    call: ToolCall, declared_tools: Container[str], arguments: dict[str, object] | None
+) -> dict[str, object]:
     # The name of a tool that does not exist is the code's own text, and could be a context value.
     # A call with an effect found its tool, though a reload may have removed that since.
     name = call.name if call.effect or call.name in declared_tools else None
-    return {"name": name, "effect": call.effect, "outcome": call.outcome, "time": call.time}
+    entry = {"name": name, "effect": call.effect, "outcome": call.outcome, "time": call.time}
+    return {**entry} if arguments is None else {**entry, "arguments": arguments}
 
 
 def _line(event: str, when: float, **fields: object) -> bytes:

@@ -1,4 +1,4 @@
-"""From an upstream's text to the JSON that a sandbox is given."""
+"""From what an upstream sent to what a sandbox is given."""
 
 import json
 from typing import Any
@@ -15,6 +15,17 @@ _MAX_CONTAINERS = 500_000  # Two bytes of JSON make a list of over fifty.
 
 def parse(text: str) -> Any:
     """Raises ValueError if it is not JSON."""
+    _refuse_if_vast(text)
+    return json.loads(text)
+
+
+def parse_lines(text: str) -> list[Any]:
+    """NDJSON. Raises ValueError if a line is not JSON."""
+    _refuse_if_vast(f"[{text}]")
+    return [json.loads(line) for line in text.split("\n") if line.strip()]
+
+
+def _refuse_if_vast(text: str) -> None:
     depth, containers = nesting.measure(
         text.encode(errors="replace"), most_containers=_MAX_CONTAINERS
     )
@@ -23,7 +34,6 @@ def parse(text: str) -> Any:
             f"the answer has over {MAX_VALUE_DEPTH} levels, "
             f"or over {_MAX_CONTAINERS} arrays and objects"
         )
-    return json.loads(text)
 
 
 def parse_if_json(text: str) -> Any:
@@ -35,9 +45,10 @@ def parse_if_json(text: str) -> Any:
 
 
 def encode(value: Any, redactor: Redactor, max_bytes: int) -> bytes:
-    """Strict JSON without secrets, whatever the upstream sent."""
-    encoded = _dump(value)
-    if redactor.may_be_in(encoded):
+    """Bytes, or else strict JSON. Either is without secrets, whatever the upstream sent."""
+    if isinstance(value, bytes):
+        encoded = redactor.binary(value)
+    elif redactor.may_be_in(encoded := _dump(value)):
         encoded = _dump(redactor.value(value))
     if len(encoded) > max_bytes:
         raise too_large(max_bytes)

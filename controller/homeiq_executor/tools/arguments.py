@@ -42,13 +42,18 @@ _ANNOTATIONS = frozenset(
 
 def vet_schema(schema: Schema) -> Schema:
     """The schema as it will be used. Raises ValueError if it cannot be enforced as written."""
-    schema = {"type": "object"} | {key: schema[key] for key in schema if key != "$schema"}
+    schema = vet_any_schema({"type": "object"} | schema)
+    if schema["type"] != "object":
+        raise ValueError("arguments are passed by name, so the type must be 'object'")
+    return schema
+
+
+def vet_any_schema(schema: Schema) -> Schema:
+    schema = {key: schema[key] for key in schema if key != "$schema"}
     try:
         Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))
     except SchemaError as error:
         raise ValueError(f"not a JSON Schema at {error.json_path}: {error.message}") from None
-    if schema["type"] != "object":
-        raise ValueError("arguments are passed by name, so the type must be 'object'")
     for part in _parts(schema):
         _vet_part(part, schema)
     return schema

@@ -8,6 +8,7 @@ on trust but a name and arguments.
 import asyncio
 import contextlib
 import difflib
+import json
 import logging
 import math
 import random
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 
 _BACKOFF_SECONDS = (0.1, 0.4)  # Before the second and the third attempt at a read
 _MAX_ERROR_CHARS = 600
+_MAX_AUDITED_CHARS = 1000
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,23 +72,26 @@ class Broker:
     def session(self, caller: Caller, requested: Sequence[str] | None) -> "Session":
         return Session(self, self.granted(caller), ["*"] if requested is None else requested)
 
-    async def perform(self, tool: "Tool", arguments: dict[str, Any]) -> Any:
+    async def perform(self, tool: "Tool", arguments: dict[str, Any], deadline: float) -> Any:
         """Make a call that has passed its checks. Only a read is tried again."""
         assert self._run_snippet, "the broker is not running"
         context = CallContext(self.settings.max_tool_result_bytes, self._run_snippet)
         await tool.load()
         try:
-            async with asyncio.timeout(tool.timeout):
-                for pause in _BACKOFF_SECONDS if tool.effect == "read" else ():
-                    with contextlib.suppress(Transient):
-                        value = await tool.call(arguments, context)
-                        break
-                    await asyncio.sleep(pause * random.uniform(0.5, 1.5))
-                else:
-                    value = await tool.call(arguments, context)
+            async with asyncio.timeout(tool.timeout) as limit:
+                for backoff in _BACKOFF_SECONDS if tool.effect == "read" else ():
+                    try:
+                        return await tool.call(arguments, context)
+                    except Transient as failure:
+                        if asked := failure.retry_after or 0:
+                            if time.monotonic() + asked >= deadline:
+                                raise
+                            # The run's time bounds this wait, and the tool's does not.
+                            limit.reschedule((limit.when() or 0) + asked)
+                    await asyncio.sleep(asked or backoff * random.uniform(0.5, 1.5))
+                return await tool.call(arguments, context)
         except TimeoutError:
             raise too_slow(tool.timeout) from None
-        return value
 
 
 def reaches(requested: Sequence[str], name: str, tool: "Tool") -> bool:
@@ -130,12 +135,15 @@ class Session:
         entry = ToolCall(
             name=name, effect=tool.effect if tool else None, outcome="cancelled", time=0
         )
+        place = len(self.calls)
         self.calls.append(entry)
         began = time.monotonic()
         try:
+            if tool and tool.audit:  # First, so that a refused attempt is on record too.
+                self.audited[place] = self._for_the_log(tool.audit, tool.defaults | arguments)
             tool = self._allowed(name)
             arguments = await asyncio.to_thread(tool.checked, arguments, self._budget)
-            value = await self._broker.perform(tool, arguments)
+            value = await self._broker.perform(tool, arguments, self.deadline)
             max_bytes = self._broker.settings.max_tool_result_bytes
             answer = answers.encode(value, self._catalogue.redactor, max_bytes)
             entry.outcome = "ok"
@@ -145,7 +153,7 @@ class Session:
         finally:
             entry.time = round(time.monotonic() - began, 6)
             on_end(entry)
-        return answer, False
+        return answer, isinstance(value, bytes)
 
     def _allowed(self, name: str) -> "Tool":
         if not self._catalogue.tools:
@@ -164,6 +172,14 @@ class Session:
                 "(over MCP, the token's grant must)"
             )
         raise CallRefused("the request's `tools` leaves it out")
+
+    def _for_the_log(self, names: Sequence[str], arguments: dict[str, Any]) -> dict[str, object]:
+        kept = {name: arguments[name] for name in names if name in arguments}
+        for name, value in kept.items():
+            kept[name] = value = self._catalogue.redactor.value(value)
+            if len(text := json.dumps(value)) > _MAX_AUDITED_CHARS:
+                kept[name] = {"cut": text[:_MAX_AUDITED_CHARS], "characters": len(text)}
+        return kept
 
     def _for_the_sandbox(self, name: str, error: Exception) -> ToolFailure:
         cause = str(error)

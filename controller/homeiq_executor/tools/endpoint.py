@@ -1,6 +1,8 @@
 """What the kinds that speak HTTP share: a fixed origin, its headers, and how it is reached."""
 
+import asyncio
 import contextlib
+import os
 import re
 import ssl
 from collections.abc import Awaitable, Callable, Iterator
@@ -87,6 +89,28 @@ class Endpoint(Tool):
     def risks(self) -> Iterator[str]:
         if httpx.URL(self.url).scheme == "http" and not self.private:
             yield "it crosses the internet in plain text; use https"
+
+    async def knock(self) -> None:
+        """Open a connection to the origin, and send no request. Raises `ToolFailure`."""
+        url = httpx.URL(self.url)
+        tls = self.tls if url.scheme == "https" else None
+        port = url.port or (443 if tls else 80)
+        cause = ""
+        for address in await addresses.resolve(self.host, private=self.private):
+            try:
+                _, writer = await asyncio.open_connection(
+                    address, port, ssl=tls, server_hostname=self.host if tls else None
+                )
+            except ssl.SSLCertVerificationError as error:
+                cause = f"its certificate is not trusted: {error.verify_message}"
+            except ssl.SSLError:
+                cause = "it does not speak TLS; should the url start with http://?"
+            except OSError as error:
+                cause = os.strerror(error.errno) if error.errno else "it hung up"
+            else:
+                writer.transport.abort()
+                return
+        raise ToolFailure(f"cannot connect to {self.host} port {port}: {cause}")
 
 
 async def connect(

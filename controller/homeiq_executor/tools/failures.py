@@ -1,5 +1,10 @@
 """The ways in which a call ends badly. Each becomes a `ToolError` in the sandbox."""
 
+import contextlib
+import math
+import time
+from email.utils import mktime_tz, parsedate_tz
+
 
 class ToolFailure(Exception):
     """A call was refused or failed. The broker redacts the message before a sandbox sees it."""
@@ -12,6 +17,10 @@ class CallRefused(ToolFailure):
 class Transient(ToolFailure):
     """The same call may work in a moment."""
 
+    def __init__(self, cause: str, retry_after: float | None = None) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after  # Seconds, if the upstream said
+
 
 def too_large(max_bytes: int) -> ToolFailure:
     return ToolFailure(
@@ -19,11 +28,21 @@ def too_large(max_bytes: int) -> ToolFailure:
     )
 
 
-def bad_status(status: int, body: str = "") -> ToolFailure:
+def bad_status(status: int, body: str = "", retry_after: str = "") -> ToolFailure:
     if 300 <= status < 400:
         return ToolFailure(f"the upstream answered {status}, a redirect, which is not followed")
-    kind = Transient if status in (429, 502, 503, 504) else ToolFailure
-    return kind(f"the upstream answered {status}: {body}".removesuffix(": "))
+    wait = _seconds(retry_after) if status in (429, 503) else None
+    asked = "" if wait is None else f", and asked for a wait of {wait} seconds"
+    cause = f"the upstream answered {status}{asked}: {body}".removesuffix(": ")
+    return Transient(cause, wait) if status in (429, 502, 503, 504) else ToolFailure(cause)
+
+
+def _seconds(retry_after: str) -> int | None:
+    """The header gives seconds or a date."""
+    with contextlib.suppress(ValueError, OverflowError):
+        date = parsedate_tz(retry_after)
+        return max(0, math.ceil(mktime_tz(date) - time.time() if date else float(retry_after)))
+    return None
 
 
 def too_slow(seconds: float) -> ToolFailure:

@@ -11,6 +11,7 @@ from urllib.parse import quote, quote_plus
 MARK = "[redacted]"
 # A shorter value, such as a port, turns up in ordinary data by chance.
 MIN_SECRET_LENGTH = 6
+_ENCODINGS = ("utf-8", "latin-1", "utf-16-le", "utf-16-be")  # Of text that comes as bytes
 
 
 def _spellings(secret: str) -> set[str]:
@@ -41,6 +42,10 @@ class Redactor:
         longest_first = sorted(spellings, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self._in_json = [json.dumps(text, ensure_ascii=False)[1:-1].encode() for text in spellings]
+        in_bytes = (
+            text.encode(encoding, "replace") for text in longest_first for encoding in _ENCODINGS
+        )
+        self._in_bytes = list(dict.fromkeys(in_bytes))
 
     def may_be_in(self, encoded: bytes) -> bool:
         """A quick look at JSON that we wrote ourselves, which spares most answers the walk."""
@@ -48,6 +53,11 @@ class Redactor:
 
     def text(self, text: str) -> str:
         return self._pattern.sub(MARK, text)
+
+    def binary(self, data: bytes) -> bytes:
+        for spelling in self._in_bytes:
+            data = data.replace(spelling, MARK.encode())
+        return data
 
     def value(self, value: Any) -> Any:
         if isinstance(value, str):

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from homeiq_executor.tools.tool import Tool
 
 _MAX_FOUND = 20
-_MAX_DEPTH = 4  # A schema may refer to itself.
+_MAX_DEPTH = 5  # A schema may refer to itself.
 _TYPES: Mapping[str, str] = MappingProxyType(
     {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 )
@@ -18,22 +18,27 @@ _NOTED = "format pattern minimum maximum minLength maxLength minItems maxItems".
 
 
 def signature(name: str, tool: "Tool") -> str:
-    """Such as `data.search(*, entity_id: str, limit: int = 100)`."""
+    """Such as `data.search(entity_id: str, *, limit: int = 100) -> list[dict]`."""
     required = tool.input.get("required", ())
-    named, others = [], []
+    positional: list[str] = []
+    named: list[str] = []
+    others: list[str] = []
     rules: dict[str, dict[str, Any]] = {key: {} for key in required} | tool.parameters
     for key, rule in rules.items():
         hint = _annotation(rule, tool.input, _MAX_DEPTH)
         if not key.isidentifier() or keyword.iskeyword(key):
             others.append(f"{key!r}: {hint}")
-        elif key in required:
-            named.append(f"{key}: {hint}")
+        elif key in required:  # After one that Python cannot spell, the positions would mislead.
+            (named if others else positional).append(f"{key}: {hint}")
         else:
             named.append(f"{key}: {hint} = {repr(rule['default']) if 'default' in rule else '...'}")
-    parts = ["*", *named] if named else []
+    parts = [*positional, "*", *named] if named else positional
     if others:
         parts.append(f"**more: {{{', '.join(others)}}}")
-    return f"{name}({', '.join(parts)})"
+    elif isinstance(rest := tool.input.get("additionalProperties"), dict):
+        parts.append(f"**more: {_annotation(rest, tool.input, _MAX_DEPTH)}")
+    gives = f" -> {_annotation(tool.output, tool.output, _MAX_DEPTH)}" if tool.output else ""
+    return f"{name}({', '.join(parts)}){gives}"
 
 
 def _annotation(rule: Any, root: dict[str, Any], depth: int) -> str:
@@ -50,6 +55,8 @@ def _annotation(rule: Any, root: dict[str, Any], depth: int) -> str:
     choices = [rule | {"type": one} for one in kind] if isinstance(kind, list) else None
     if choices := choices or rule.get("anyOf") or rule.get("oneOf"):
         return " | ".join(dict.fromkeys(_annotation(one, root, depth - 1) for one in choices))
+    if rule.get("format") == "binary" and root.get("type") == "string":
+        return "bytes"
     if kind == "array":
         return f"list[{_annotation(rule.get('items'), root, depth - 1)}]"
     if kind == "object":

@@ -32,7 +32,7 @@ _MAX_NAME_LENGTH = 100
 _Problem = tuple[Sequence[str | int], str]
 
 
-def _tool_name(name: str) -> str:
+def tool_name(name: str) -> str:
     parts = name.split(".")
     if not _NAME.fullmatch(name) or len(name) > _MAX_NAME_LENGTH:
         raise ValueError("a tool's name is Python names joined by dots, such as data.get_devices")
@@ -66,7 +66,7 @@ class _Holder(Entry):
 class _Content(Entry):
     version: int = VERSION
     tools: dict[
-        Annotated[str, AfterValidator(_tool_name)],
+        Annotated[str, AfterValidator(tool_name)],
         Annotated[HttpTool | McpTool | SqlTool | PythonTool, Field(discriminator="kind")],
     ] = Field(default_factory=dict)
     callers: dict[Annotated[str, AfterValidator(_caller_name)], _Holder] = Field(

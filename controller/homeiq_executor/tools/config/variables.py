@@ -23,11 +23,13 @@ class Variables:
     def fill(self, template: str) -> str:
         return _REFERENCE.sub(self._value, template)
 
+    def lookup(self, name: str) -> str:
+        return (os.environ.get(name) or self._saved.get(name) or "").strip()
+
     def _value(self, reference: re.Match[str]) -> str:
         if not (name := reference[1]):
             raise ValueError("write a variable as ${NAME}, with letters, digits and _ alone")
-        value = (os.environ.get(name) or self._saved.get(name) or "").strip()
-        if not value:
+        if not (value := self.lookup(name)):
             raise ValueError(f"${{{name}}} is not set, in the environment or in {ENV_FILE}")
         self.used[name] = value
         return value

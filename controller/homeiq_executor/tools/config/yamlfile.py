@@ -7,6 +7,7 @@ PyYAML's own loaders keep only the last of two equal keys, and read `on` and `of
 import json
 import math
 import re
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,7 +43,8 @@ class _Composer(yaml.BaseLoader):
 
 
 class Document:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, max_values: int = _MAX_VALUES) -> None:
+        self._max_values = max_values
         self._values = 0
         try:
             self._root = _Composer(text).get_single_node()
@@ -71,8 +73,8 @@ class Document:
 
     def _convert(self, node: yaml.Node) -> Any:
         self._values += 1
-        if self._values > _MAX_VALUES:
-            raise YamlError(node.start_mark.line, f"the file holds over {_MAX_VALUES} values")
+        if self._values > self._max_values:
+            raise YamlError(node.start_mark.line, f"the file holds over {self._max_values} values")
         if node.tag not in _TAGS:
             raise YamlError(
                 node.start_mark.line, f"the tag {node.tag} is not read; a secret is ${{NAME}}"
@@ -112,3 +114,29 @@ def _unquoted(text: str) -> object:
     if text in ("true", "True", "TRUE", "false", "False", "FALSE"):
         return text.lower() == "true"
     return json.loads(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else text
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.Node:
+        # PyYAML would leave 1e3 unquoted, and spread a line end over several lines.
+        plain = _unquoted(text) == text and text.isprintable()
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if plain else '"')
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def dump(value: Any, indent: int = 0) -> str:
+    """Text that `Document` reads as this value."""
+    text = yaml.dump(
+        value,
+        Dumper=_Dumper,
+        sort_keys=False,
+        default_flow_style=None,
+        allow_unicode=True,
+        width=96,
+    )
+    return textwrap.indent(text, " " * indent)

@@ -8,19 +8,15 @@ from typing import Any, Literal, Self
 from urllib.parse import quote, unquote, urlencode
 
 import httpx
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from homeiq_executor import __version__
-from homeiq_executor.tools import addresses, answers
+from homeiq_executor.tools import addresses
+from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.call_context import Arguments, CallContext
 from homeiq_executor.tools.endpoint import Endpoint, connect, refuse_compression
-from homeiq_executor.tools.failures import (
-    CallRefused,
-    ToolFailure,
-    Transient,
-    bad_status,
-    too_large,
-)
+from homeiq_executor.tools.failures import CallRefused, Transient, too_large
+from homeiq_executor.tools.kinds.http_answers import value_of
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _MAX_URL_LENGTH = 8_000
@@ -30,6 +26,9 @@ class HttpTool(Endpoint):
     kind: Literal["http"]
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "GET"
     send: Literal["json", "query"] | None = None
+    in_query: list[str] = Field(default_factory=list)
+    body: str | None = None
+    lists: Literal["repeat", "comma"] = "repeat"
 
     @field_validator("method", mode="before")
     @classmethod
@@ -43,10 +42,27 @@ class HttpTool(Endpoint):
                 raise ValueError("each {NAME} in the url must be listed in input.required")
         return self
 
+    @model_validator(mode="after")
+    def _placed_arguments_exist(self) -> Self:
+        self.refuse_unknown_arguments("in_query", self.in_query)
+        self.refuse_unknown_arguments("body", [self.body] if self.body else [])
+        return self
+
     def risks(self) -> Iterator[str]:
         yield from super().risks()
         if self.effect == "read" and self.method not in ("GET", "POST"):
             yield f"{self.method} usually changes something, yet the effect is `read`"
+
+    async def probe(self, context: CallContext) -> str:
+        await self.knock()
+        if self.effect == "write" or self.method not in ("GET", "POST"):
+            return "its origin takes a connection; it was not called, since it writes"
+        try:
+            arguments = self.checked({}, Budget())
+        except CallRefused:
+            return "its origin takes a connection; it was not called, since it needs arguments"
+        await self.call(arguments, context)
+        return "it answered"
 
     async def call(self, arguments: Arguments, context: CallContext) -> Any:
         request = self._request(arguments)
@@ -64,7 +80,7 @@ class HttpTool(Endpoint):
                     body = await _read(response, context.max_bytes)
             except httpx.TransportError:
                 raise Transient("the upstream broke off, or does not speak HTTP") from None
-        return _answer(response, body)
+        return value_of(response, bytes(body), self.output or {})
 
     def _request(self, arguments: Arguments) -> httpx.Request:
         in_path = _PLACEHOLDER.findall(self.url)
@@ -72,8 +88,8 @@ class HttpTool(Endpoint):
         rest = {name: value for name, value in arguments.items() if name not in in_path}
         if any(name in rest for name, _ in self.fixed_query):
             raise CallRefused("an argument has the name of a parameter that the tool fixes")
-        as_json = self.send == "json" if self.send else self.method not in ("GET", "DELETE")
-        if not as_json and (query := urlencode(list(_pairs(rest)), quote_via=quote)):
+        in_query, body = self._divided(rest)
+        if query := urlencode(list(_pairs(in_query, self.lists)), quote_via=quote):
             url += ("&" if "?" in url else "?") + query
         if len(url) > _MAX_URL_LENGTH:
             raise CallRefused(f"the arguments make a URL of over {_MAX_URL_LENGTH} characters")
@@ -89,8 +105,20 @@ class HttpTool(Endpoint):
             self.method,
             url,
             headers=headers,
-            json=rest if as_json else None,
+            json=body,
             extensions={"sni_hostname": self.host},
+        )
+
+    def _divided(self, arguments: Arguments) -> tuple[Arguments, Any]:
+        """What goes in the query, and the JSON body or None."""
+        if self.body:
+            others = {name: value for name, value in arguments.items() if name != self.body}
+            return others, arguments.get(self.body)
+        if (self.send or ("query" if self.method in ("GET", "DELETE") else "json")) == "query":
+            return arguments, None
+        return (
+            {name: value for name, value in arguments.items() if name in self.in_query},
+            {name: value for name, value in arguments.items() if name not in self.in_query},
         )
 
 
@@ -102,11 +130,12 @@ def _segment(name: str, value: object) -> str:
     return quote(text, safe="")
 
 
-def _pairs(arguments: Arguments) -> Iterator[tuple[str, str]]:
+def _pairs(arguments: Arguments, lists: str) -> Iterator[tuple[str, str]]:
     for name, value in arguments.items():
-        for item in value if isinstance(value, list) else [value]:
-            if item is not None:
-                yield name, _scalar(name, item)
+        items = value if isinstance(value, list) else [value]
+        texts = [_scalar(name, item) for item in items if item is not None]
+        for text in [",".join(texts)] if texts and lists == "comma" else texts:
+            yield name, text
 
 
 def _scalar(name: str, value: object) -> str:
@@ -123,20 +152,3 @@ async def _read(response: httpx.Response, max_bytes: int) -> bytearray:
         if len(body) > max_bytes:
             raise too_large(max_bytes)
     return body
-
-
-def _answer(response: httpx.Response, body: bytearray) -> Any:
-    text = body.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
-    if not response.is_success:
-        # Written out afresh, so that no choice of escapes hides a secret from redaction.
-        said = answers.parse_if_json(text)
-        quoted = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
-        raise bad_status(response.status_code, quoted)
-    if not text:
-        return None
-    if not response.headers.get("Content-Type", "").partition(";")[0].lower().endswith("json"):
-        return answers.parse_if_json(text)
-    try:
-        return answers.parse(text)
-    except ValueError:
-        raise ToolFailure("the upstream's answer is labelled as JSON, and is not") from None

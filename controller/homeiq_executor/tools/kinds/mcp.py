@@ -4,6 +4,7 @@ The file is the allow-list. Descriptions and schemas are the operator's, never t
 nothing that a model is told or may send changes without review.
 """
 
+import difflib
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -11,6 +12,7 @@ from pydantic import Field, model_validator
 from homeiq_executor.tools import extras
 from homeiq_executor.tools.call_context import Arguments, CallContext
 from homeiq_executor.tools.endpoint import Endpoint
+from homeiq_executor.tools.failures import ToolFailure
 
 
 class McpTool(Endpoint):
@@ -25,6 +27,18 @@ class McpTool(Endpoint):
 
     async def load(self) -> None:
         await extras.import_with_mcp("homeiq_executor.tools.kinds.mcp_client")
+
+    async def probe(self, context: CallContext) -> str:
+        from homeiq_executor.tools.kinds.mcp_client import upstream_tools
+
+        await self.knock()
+        names = await upstream_tools(self, context.max_bytes)
+        if self.tool not in names:
+            prefixed = [name for name in names if name.endswith(self.tool)]
+            near = prefixed or difflib.get_close_matches(self.tool, names, 1)
+            hint = f"; is it {near[0]}?" if near else ""
+            raise ToolFailure(f"the server lists no tool named {self.tool}{hint}")
+        return f"the server lists {self.tool}"
 
     async def call(self, arguments: Arguments, context: CallContext) -> Any:
         from homeiq_executor.tools.kinds.mcp_client import call_upstream

@@ -3,8 +3,8 @@
 Nothing outlives the call, so an upstream that is down or has restarted fails only that call.
 """
 
-from collections.abc import AsyncIterator
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
 
 import httpx2
 from mcp import Client, MCPError, types
@@ -20,9 +20,26 @@ from homeiq_executor.tools.failures import ToolFailure, Transient, bad_status, t
 _WIRE_FACTOR, _HANDSHAKE_BYTES = 3, 65_536
 # A server uses these to turn down a protocol version or a stream, and the SDK then adapts.
 _NEGOTIATION = (400, 404, 405, 406)
+_Result = TypeVar("_Result")
 
 
 async def call_upstream(endpoint: Endpoint, name: str, arguments: Arguments, max_bytes: int) -> Any:
+    return _value(await _ask(endpoint, max_bytes, lambda client: client.call_tool(name, arguments)))
+
+
+async def upstream_tools(endpoint: Endpoint, max_bytes: int) -> list[str]:
+    async def names(client: Client) -> list[str]:
+        pages = [await client.list_tools()]
+        while cursor := pages[-1].next_cursor:
+            pages.append(await client.list_tools(cursor=cursor))
+        return [tool.name for page in pages for tool in page.tools]
+
+    return await _ask(endpoint, max_bytes, names)
+
+
+async def _ask(
+    endpoint: Endpoint, max_bytes: int, question: Callable[[Client], Awaitable[_Result]]
+) -> _Result:
     checked = await addresses.resolve(endpoint.host, private=endpoint.private)
     transport = _Guarded(endpoint, checked, max_bytes)
     headers = {**endpoint.headers, "Accept-Encoding": "identity"}
@@ -39,11 +56,11 @@ async def call_upstream(endpoint: Endpoint, name: str, arguments: Arguments, max
                 cache=None,
             ) as client,
         ):
-            result = await client.call_tool(name, arguments)
+            result = await question(client)
     except Exception as error:
         if result is None:  # Otherwise only the goodbye failed.
             raise transport.failure or _explained(error) from None
-    return _value(result)
+    return result
 
 
 def _explained(error: BaseException) -> ToolFailure:
@@ -104,7 +121,7 @@ class _Guarded(httpx2.AsyncHTTPTransport):
             raise self._note(failure) from None
         status = response.status_code
         if request.method == "POST" and status >= 300 and status not in _NEGOTIATION:
-            self._note(bad_status(status))
+            self._note(bad_status(status, retry_after=response.headers.get("Retry-After", "")))
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         response.stream = _Counted(response.stream, self)
         return response

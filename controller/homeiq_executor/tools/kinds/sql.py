@@ -28,6 +28,8 @@ FROM (SELECT row_to_json(tool_row.*)::text AS tool_json FROM (
 {query}
 ) AS tool_row LIMIT {rows}) AS tool_rows
 """
+# indeterminate_datatype, ambiguous_parameter, ambiguous_function and datatype_mismatch
+_NEEDS_TYPED_ARGUMENTS = ("42P18", "42P08", "42725", "42804")
 
 
 class SqlTool(Tool):
@@ -75,13 +77,38 @@ class SqlTool(Tool):
         if self._connection_field("user") == "postgres":
             yield "it connects as the superuser; give it a role that can only read"
 
+    async def _connect(self) -> "AsyncConnection":
+        from psycopg import AsyncConnection
+
+        return await AsyncConnection.connect(
+            self.dsn, client_encoding="utf8", fallback_application_name="homeiq-executor"
+        )
+
+    def _statement(self, max_bytes: int) -> str:
+        query = self.query.rstrip().rstrip(";")
+        return _WRAPPER.format(query=query, rows=self.max_rows + 1, max_bytes=max_bytes)
+
+    async def probe(self, context: CallContext) -> str:
+        """Planning the query checks its tables, columns and privileges, and does not run it."""
+        import psycopg
+
+        try:
+            async with await self._connect() as connection:
+                await connection.set_read_only(True)
+                plan = "EXPLAIN " + self._statement(context.max_bytes)
+                # Prepared, so that the text can be only one statement, as in a call.
+                await connection.execute(plan, dict.fromkeys(self.parameters), prepare=True)
+        except psycopg.Error as error:
+            if error.sqlstate in _NEEDS_TYPED_ARGUMENTS:
+                return "the login works; the query cannot be planned without arguments"
+            raise ToolFailure(error.diag.message_primary or str(error)) from None
+        return "the login works, and the database can plan the query"
+
     async def call(self, arguments: Arguments, context: CallContext) -> Any:
         import psycopg
 
         try:
-            connection = await psycopg.AsyncConnection.connect(
-                self.dsn, client_encoding="utf8", fallback_application_name="homeiq-executor"
-            )
+            connection = await self._connect()
         except psycopg.Error:
             raise Transient("the database cannot be reached, or refused the login") from None
         try:
@@ -107,15 +134,13 @@ class SqlTool(Tool):
             "SELECT set_config('statement_timeout', %s, true)",
             [str(math.ceil(self.timeout * 1000))],
         )
-        query = self.query.rstrip().rstrip(";")
-        statement = _WRAPPER.format(query=query, rows=self.max_rows + 1, max_bytes=max_bytes)
         values = dict.fromkeys(self.parameters) | {
             name: Jsonb(value) if isinstance(value, dict) else value
             for name, value in arguments.items()
         }
         rows: list[str] = []
         size = 0
-        stream: Any = connection.cursor().stream(statement, values)
+        stream: Any = connection.cursor().stream(self._statement(max_bytes), values)
         async with contextlib.aclosing(stream):
             async for (row,) in stream:
                 if len(rows) == self.max_rows:

@@ -1,0 +1,47 @@
+"""`tools check --connect`: tries each tool's upstream, and changes nothing there."""
+
+import asyncio
+from typing import NamedTuple, NoReturn
+
+from homeiq_executor.settings import Settings
+from homeiq_executor.tools.call_context import Arguments, CallContext
+from homeiq_executor.tools.config.toolfile import ToolsFile
+from homeiq_executor.tools.failures import ToolFailure
+from homeiq_executor.tools.redaction import Redactor
+from homeiq_executor.tools.tool import Tool
+
+_AT_ONCE = 8
+_MOST_SECONDS = 20
+_MAX_CHARS = 300
+
+
+class Probe(NamedTuple):
+    tool: str
+    works: bool
+    finding: str  # One line, without secrets
+
+
+async def _no_snippet(_code: str, _context: Arguments) -> NoReturn:
+    raise AssertionError("a probe runs no code")
+
+
+async def probe_all(file: ToolsFile, settings: Settings) -> list[Probe]:
+    context = CallContext(settings.max_tool_result_bytes, _no_snippet)
+    redactor = Redactor(file.secrets)
+    slots = asyncio.Semaphore(_AT_ONCE)
+
+    async def probe(name: str, tool: Tool) -> Probe:
+        seconds = min(tool.timeout, _MOST_SECONDS)
+        await tool.load()
+        try:
+            async with slots, asyncio.timeout(seconds):
+                works, finding = True, await tool.probe(context)
+        except TimeoutError:
+            works, finding = False, f"no answer came within {seconds:g} seconds"
+        except ToolFailure as failure:
+            works, finding = False, str(failure)
+        # An upstream's words go to a terminal.
+        shown = (c if c.isprintable() else " " for c in redactor.text(finding)[:_MAX_CHARS])
+        return Probe(name, works, " ".join("".join(shown).split()))
+
+    return await asyncio.gather(*(probe(name, tool) for name, tool in file.tools.items()))

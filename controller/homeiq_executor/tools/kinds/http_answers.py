@@ -1,0 +1,50 @@
+"""What code is given for the body of an HTTP answer."""
+
+import json
+import re
+from typing import Any
+
+import httpx
+
+from homeiq_executor.tools import answers
+from homeiq_executor.tools.arguments import Schema
+from homeiq_executor.tools.failures import ToolFailure, bad_status
+
+# These are bytes even when they happen to be valid text.
+_BINARY = re.compile(
+    r"(image|audio|video|font)/(?!.*\+xml$).*|.*/octet-stream"
+    r"|application/(x-)?(pdf|zip|gzip|tar|cbor|msgpack|protobuf|vnd\.openxmlformats.*)"
+)
+_NDJSON = re.compile(r".*[/+](x-)?(ndjson|jsonl|json-?lines)")
+
+
+def value_of(response: httpx.Response, body: bytes, output: Schema) -> Any:
+    """`output` is the shape that the tool declares. Raises `ToolFailure`."""
+    media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    text = _text(body, response.encoding or "utf-8")
+    if not response.is_success:
+        # Written out afresh, so that no choice of escapes hides a secret from redaction.
+        said = answers.parse_if_json(body.decode(errors="replace") if text is None else text)
+        quoted = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
+        raise bad_status(response.status_code, quoted, response.headers.get("Retry-After", ""))
+    if text is None or output.get("format") == "binary" or (body and _BINARY.fullmatch(media_type)):
+        return body
+    try:
+        if _NDJSON.fullmatch(media_type):
+            return answers.parse_lines(text)
+        if media_type.endswith("json"):
+            return answers.parse(text) if text else None
+    except ValueError:
+        raise ToolFailure("the upstream's answer is labelled as JSON, and is not") from None
+    if "\0" in text and not media_type.startswith("text/"):
+        return body
+    if output.get("type") == "string":
+        return text
+    return answers.parse_if_json(text) if text else None
+
+
+def _text(body: bytes, charset: str) -> str | None:
+    try:
+        return body.decode(charset).removeprefix("\ufeff")
+    except (UnicodeError, LookupError):
+        return None

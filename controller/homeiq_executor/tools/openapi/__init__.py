@@ -1,0 +1,1 @@
+"""Drafts a tools file from an OpenAPI document."""
