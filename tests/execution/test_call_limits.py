@@ -1,4 +1,4 @@
-"""The host caps a run's open tool calls itself, whatever the guest does."""
+"""The host bounds a run's tool calls itself, whatever the guest does."""
 
 import pytest
 
@@ -9,6 +9,8 @@ from tests.support import guests
 from tests.tools import catalogue
 from tests.tools.files import write
 from tests.tools.house import House
+
+ECHO = b'{"action":"echo","tag":"a"}'
 
 
 @pytest.fixture(scope="module")
@@ -35,3 +37,26 @@ def test_one_open_call_over_the_cap_ends_the_run_and_is_not_made(escaped):
     assert reply["error_kind"] == "crashed"
     assert "too many tool calls open" in reply["error"]
     assert [call["outcome"] for call in reply["tool_calls"]] == ["cancelled"] * MAX_OPEN_CALLS
+
+
+def test_calls_past_the_limit_end_the_run_even_one_at_a_time(escaped):
+    call, done = map(frames.encode, [Call(1, "no.such", b"{}"), Done(value=b"1")])
+    code = f"""
+import os, time
+for _ in range(200):
+    os.write(channel, {call!r})
+    os.read(channel, 4096)
+os.write(channel, {done!r})
+time.sleep(1000)
+"""
+    reply = escaped.run("0", context={"raw": code})
+    assert (reply["error_kind"], len(reply["tool_calls"])) == ("crashed", 101)
+    assert "past the limit" in reply["error"]
+
+
+def test_forged_call_of_a_tool_that_the_request_left_out_is_refused(escaped):
+    call, done = map(frames.encode, [Call(1, "house.do", ECHO), Done(value=b"1")])
+    code = f"import os\nos.write(channel, {call!r})\nos.read(channel, 4096)\n"
+    code += f"os.write(channel, {done!r})\nos.read(channel, 1)"
+    replies = [escaped.run("0", context={"raw": code}, tools=asked) for asked in (["*"], [])]
+    assert [reply["tool_calls"][0]["outcome"] for reply in replies] == ["ok", "refused"]
