@@ -51,7 +51,11 @@ def _say(text: str) -> None:
 
 def _need_packages(*groups: str) -> None:
     names = " ".join(f'"${{{group}_PACKAGES[@]}}"' for group in groups)
-    script = f'source "$0"; need_packages {names}'
+    _set_up(f"need_packages {names}")
+
+
+def _set_up(command: str) -> None:
+    script = f'source "$0"; {command}'
     if subprocess.call(["bash", "-c", script, Path(__file__).with_name("setup.bash")]):
         sys.exit(1)
 
@@ -65,6 +69,8 @@ def _serve_here(settings: Settings, token: str) -> NoReturn:
             if "isolation" in settings.model_fields_set:
                 raise
             _fall_back(settings, reason)
+    if load_settings().isolation == "local" and "packages" in settings.pool_sizes:
+        _set_up("need_python data")  # A microVM has its own copy.
     _announce_when_up(settings.service_host, settings.service_port, token)
     command = [*prefix, *_COMMAND, "serve"]
     os.execvp(command[0], command)
@@ -169,7 +175,7 @@ def _carried(settings: Settings) -> dict[str, str]:
     carried = dict(workbench.ENVIRONMENT)
     for name in {*settings.model_fields_set, "execution_timezone"}:
         value = getattr(settings, name)
-        if not isinstance(value, Path):
+        if not isinstance(value, Path | None):
             text = int(value) if isinstance(value, ByteSize) else value
             carried[name.upper()] = ",".join(value) if isinstance(value, tuple) else str(text)
     return carried | {

@@ -57,7 +57,9 @@ need_python() {
   for name in run build "$@"; do
     if ! cmp -s "$ROOT/requirements/$name.txt" "$VENV/.$name.txt"; then
       say "Installing the Python packages of requirements/$name.txt"
-      "${pip[@]}" --require-hashes -r "$ROOT/requirements/$name.txt" >&2 || return
+      "${pip[@]}" --no-compile --require-hashes -r "$ROOT/requirements/$name.txt" >&2 || return
+      # Unlike pip, this uses every core, and skips the packages' own tests.
+      "$VENV/bin/python" -W ignore -m compileall -qq -j 0 -x /tests/ "$VENV/lib" || true
       cp "$ROOT/requirements/$name.txt" "$VENV/.$name.txt"
     fi
   done

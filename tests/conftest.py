@@ -57,6 +57,18 @@ def isolation(request):
 def service(isolation):
     """Default settings, but for a fixed time zone and no rate limit. Leave it as you found it."""
     # An emulated host needs many seconds just to touch 100 MB.
-    slow = {"EXECUTION_TIMEOUT": 240} if isolation == "firecracker" else {}
+    slow = {"EXECUTION_TIMEOUT": 240, "QUEUE_TIMEOUT": 1500} if isolation == "firecracker" else {}
     with Service(isolation, EXECUTION_TIMEZONE="Asia/Tokyo", **slow) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def with_packages(service):
+    """The same service, once its second template has started."""
+    return service.load_packages()
+
+
+@pytest.fixture(scope="session")
+def strict():
+    with Service("local", ALLOWED_IMPORTS="strict", POOL_SIZE=2) as running:
         yield running

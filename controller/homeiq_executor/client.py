@@ -8,16 +8,25 @@ service answered 429 or 503. So code that calls a write tool never runs twice.
 """
 
 import asyncio
+import base64
 import contextlib
 import json
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import httpx
 import pydantic
 
-from homeiq_executor.schemas import ExecuteReply, Health, PoolReport, ToolCall
+from homeiq_executor.schemas import (
+    ExecuteReply,
+    Health,
+    OmittedFile,
+    OutputFile,
+    PoolReport,
+    ToolCall,
+)
 
 __all__ = [
     "AsyncClient",
@@ -26,7 +35,9 @@ __all__ = [
     "ExecutorError",
     "Health",
     "NotRun",
+    "OmittedFile",
     "OutcomeUnknown",
+    "OutputFile",
     "PoolReport",
     "ToolCall",
 ]
@@ -35,6 +46,8 @@ DEFAULT_URL = "http://127.0.0.1:8030"
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _LONGEST_PAUSE = 60.0
 _Model = TypeVar("_Model", bound=pydantic.BaseModel)
+# Contents by name; or a list of paths, or of objects as the API takes them
+Files = Mapping[str, str | bytes] | Sequence[str | Path | Mapping[str, str]]
 
 
 class ExecutorError(Exception):
@@ -116,8 +129,29 @@ def _options(url: str, token: str, timeout: float) -> dict[str, Any]:
     return {"base_url": url, "headers": headers, "timeout": timeout, "trust_env": False}
 
 
+def _file(name: str, content: str | bytes) -> Mapping[str, str]:
+    if isinstance(content, str):
+        return {"name": name, "text": content}
+    return {"name": name, "content": base64.b64encode(content).decode()}
+
+
+def _files(files: Files) -> list[Mapping[str, str]]:
+    if isinstance(files, Mapping):
+        return [_file(name, content) for name, content in files.items()]
+    if isinstance(files, str):
+        raise TypeError("`files` takes a list of paths, or a dict of contents by name")
+    return [
+        dict(one) if isinstance(one, Mapping) else _file(Path(one).name, Path(one).read_bytes())
+        for one in files
+    ]
+
+
 def _body(
-    code: str, context: Mapping[str, Any] | None, timeout: float | None, tools: Sequence[str] | None
+    code: str,
+    context: Mapping[str, Any] | None,
+    timeout: float | None,
+    tools: Sequence[str] | None,
+    files: Files | None,
 ) -> bytes:
     fields = {
         "code": code,
@@ -125,6 +159,7 @@ def _body(
         "timeout": timeout,
         # The letters of "data.*" would include "*", so a string is left for the service to refuse.
         "tools": tools if tools is None or isinstance(tools, str) else list(tools),
+        **({"files": _files(files)} if files else {}),
     }
     return json.dumps(fields, separators=(",", ":")).encode()
 
@@ -145,9 +180,10 @@ class Client:
         *,
         timeout: float | None = None,
         tools: Sequence[str] | None = None,
+        files: Files | None = None,
     ) -> ExecuteReply:
         """Run code. If the code itself fails, the reply says so and nothing is raised."""
-        body, call = _body(code, context, timeout, tools), _Call(self._retries)
+        body, call = _body(code, context, timeout, tools, files), _Call(self._retries)
         while (pause := call.pause(result := self._send("POST", "/execute", body))) is not None:
             time.sleep(pause)
         return _read(result, ExecuteReply)
@@ -192,8 +228,9 @@ class AsyncClient:
         *,
         timeout: float | None = None,
         tools: Sequence[str] | None = None,
+        files: Files | None = None,
     ) -> ExecuteReply:
-        body, call = _body(code, context, timeout, tools), _Call(self._retries)
+        body, call = _body(code, context, timeout, tools, files), _Call(self._retries)
         while (
             pause := call.pause(result := await self._send("POST", "/execute", body))
         ) is not None:

@@ -1,5 +1,6 @@
 """The bodies of requests and replies. The API, its OpenAPI document and the client share them."""
 
+import base64
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -8,6 +9,12 @@ Isolation = Literal["microvm", "process"]
 ErrorKind = Literal["exception", "policy", "timeout", "cpu", "memory", "result", "crashed"]
 SandboxState = Literal["starting", "ready", "busy", "stopping"]
 HealthStatus = Literal["healthy", "degraded", "unhealthy"]
+
+
+class InputFile(BaseModel, strict=True):
+    name: str = Field(description="Its name in the code's working folder")
+    text: str | None = Field(default=None, description="Its content, to be written as UTF-8")
+    content: str | None = Field(default=None, description="Or else its content in Base64")
 
 
 class ExecuteRequest(BaseModel, strict=True):
@@ -23,6 +30,24 @@ class ExecuteRequest(BaseModel, strict=True):
         max_length=256,
         description="Names or globs that narrow what the token may call",
     )
+    files: list[InputFile] | None = None
+
+
+class OutputFile(BaseModel):
+    name: str = Field(description="With `/` in it, if the code made a folder")
+    media_type: str
+    size: int
+    content: str = Field(description="Base64")
+
+    @property
+    def data(self) -> bytes:
+        return base64.b64decode(self.content)
+
+
+class OmittedFile(BaseModel):
+    name: str
+    size: int
+    reason: str
 
 
 class ToolCall(BaseModel):
@@ -48,6 +73,10 @@ class ExecuteReply(BaseModel):
     tool_calls: list[ToolCall]
     isolation: Isolation
     request_id: str
+    files_omitted: list[OmittedFile] = Field(default=[], description="Those that a limit left out")
+    files: list[OutputFile] = Field(
+        default=[], description="Each new or changed file, and each figure"
+    )
 
 
 class FieldProblem(BaseModel):
@@ -95,7 +124,26 @@ class Failure(BaseModel):
     cause: str
 
 
+class PoolFigures(BaseModel):
+    """One template's pool."""
+
+    loaded: bool = Field(description="Whether the template has started")
+    target: int
+    ready: int
+    starting: int
+    busy: int
+    hits: int
+    misses: int
+    failures: int
+    last_failure: Failure | None
+    restore_seconds: Percentiles
+    snapshot_age_seconds: float | None
+    vms: list[SandboxView]
+
+
 class PoolReport(BaseModel):
+    """The lean pool and the queue. The other pool is under `packages`."""
+
     isolation: Isolation
     target: int
     ready: int
@@ -111,3 +159,6 @@ class PoolReport(BaseModel):
     snapshot_age_seconds: float | None
     versions: dict[str, str]
     vms: list[SandboxView]
+    packages: PoolFigures | None = Field(
+        default=None, description="Null where no package is offered"
+    )

@@ -2,6 +2,7 @@
 
 import io
 import ipaddress
+import math
 import os
 import re
 import zoneinfo
@@ -22,8 +23,9 @@ from pydantic import (
 from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from executor_guest.policy.rules import ALLOWED_IMPORTS
+from executor_guest.policy import imports
 from executor_protocol.limits import Limits
+from executor_protocol.templates import Template, TemplateName
 from homeiq_executor import textfiles
 from homeiq_executor.errors import SetupError
 
@@ -90,11 +92,14 @@ class Settings(BaseSettings):
     max_context_bytes: _Size = ByteSize(4 * 2**20)
     max_output_bytes: _Size = ByteSize(64 * 2**10)
     max_result_bytes: _Size = ByteSize(2**20)
-    allowed_imports: _List = tuple(sorted(ALLOWED_IMPORTS))
+    max_files: int = Field(32, ge=0, le=256)
+    max_files_bytes: _Size = ByteSize(32 * 2**20)
+    allowed_imports: _List = tuple(sorted(imports.ALL))
     execution_timezone: str = Field(default_factory=_host_timezone)
 
     max_concurrent_executions: int = Field(2, ge=1, le=128)
     pool_size: int = Field(4, ge=0, le=128)
+    packages_pool_size: int | None = Field(None, ge=0, le=128)
     max_queued_executions: int = Field(32, ge=0)
     queue_timeout: _Seconds = 30
     rate_limit_per_minute: int = Field(600, ge=0)
@@ -122,7 +127,7 @@ class Settings(BaseSettings):
             return value
         if not (text := value.strip()):
             raise PydanticUseDefault
-        whole = cls.model_fields[str(info.field_name)].annotation in (int, ByteSize)
+        whole = cls.model_fields[str(info.field_name)].annotation in (int, int | None, ByteSize)
         if whole and not _COUNT_OR_SIZE.fullmatch(text):
             raise ValueError(f"'{text}' is not a whole number in plain digits, such as 10000")
         return text
@@ -147,7 +152,10 @@ class Settings(BaseSettings):
     @field_validator("allowed_imports")
     @classmethod
     def _only_narrower(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if unknown := sorted(set(names) - ALLOWED_IMPORTS):
+        if "strict" in (lowered := [name.lower() for name in names]):
+            others = (name for name, lower in zip(names, lowered, strict=True) if lower != "strict")
+            names = tuple(sorted({*imports.STRICT, *others}))
+        if unknown := sorted(set(names) - imports.ALL):
             raise ValueError(f"it can only narrow the list, which lacks {', '.join(unknown)}")
         return names
 
@@ -167,9 +175,36 @@ class Settings(BaseSettings):
         return self.images_dir or self.cache_dir / "images"
 
     @property
+    def files_mib(self) -> int:
+        """MAX_FILES_BYTES, rounded up. The strict language has no files."""
+        strict = imports.Imports(self.allowed_imports).strict
+        return 0 if strict else math.ceil(self.max_files_bytes / 2**20)
+
+    @property
+    def folder_mib(self) -> int:
+        """The working folder has room for the files that go in, and for those that come out."""
+        return 2 * self.files_mib
+
+    @property
+    def pool_sizes(self) -> dict[TemplateName, int]:
+        """For each template that code may need."""
+        if imports.PACKAGES.isdisjoint(self.allowed_imports):
+            return {"lean": self.pool_size}
+        chosen = self.packages_pool_size
+        packages = min(2, self.pool_size) if chosen is None else chosen
+        return {"lean": self.pool_size, "packages": packages}
+
+    @property
     def max_sandboxes(self) -> int:
-        """The pool, and for each run its own sandbox and one for a `python` tool."""
-        return self.pool_size + 2 * self.max_concurrent_executions
+        """Of one template: its pool, and for each run a sandbox and one for a `python` tool."""
+        return max(self.pool_sizes.values()) + 2 * self.max_concurrent_executions
+
+    def template(self, name: TemplateName) -> Template:
+        return Template(name == "packages", self.folder_mib, self.execution_timezone)
+
+    def template_timeout(self, name: TemplateName) -> float:
+        """Loading the packages takes about ten times as long as the rest."""
+        return self.boot_timeout * (10 if name == "packages" else 1)
 
     @property
     def guest_limits(self) -> Limits:
@@ -179,8 +214,10 @@ class Settings(BaseSettings):
             max_output_bytes=self.max_output_bytes,
             max_result_bytes=self.max_result_bytes,
             max_tool_calls=self.max_tool_calls,
+            max_files=self.max_files,
+            max_files_bytes=self.max_files_bytes,
+            folder_mib=self.folder_mib,
             imports=list(self.allowed_imports),
-            timezone=self.execution_timezone,
         )
 
     @property

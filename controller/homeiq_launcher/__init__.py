@@ -2,7 +2,7 @@
 
 To audit it, read in this order:
 
-    orders      the five words that the controller may send; it can send nothing else
+    orders      the seven words that the controller may send; it can send nothing else
     main        start-up, the socket, and the process that replaces a killed one
     dispatch    carries out an order
     jail        one VM's process, folder and cgroup

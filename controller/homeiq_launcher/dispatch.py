@@ -11,7 +11,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from homeiq_launcher import orders
+from homeiq_launcher import SetupError, orders
+from homeiq_launcher.images import Manifest
 from homeiq_launcher.instance import EXTRA_SLOTS, Instance
 from homeiq_launcher.jail import Jail, sweep
 from homeiq_launcher.orders import Order, OrderError
@@ -30,13 +31,20 @@ class Dispatcher:
         memory_mib: int,
         slots: int,
         client_gid: int,
-        versions: dict[str, str],
+        manifest: Manifest,
+        packages_disk: Path,
     ) -> None:
+        self._manifest = manifest
+        self._packages_disk = packages_disk
         self._instance = instance
         self._memory_mib = memory_mib
         self._client_gid = client_gid
-        self._description = {"memory_mib": memory_mib, "slots": slots, "versions": versions}
-        self._free = list(range(slots + EXTRA_SLOTS))
+        self._description = {
+            "memory_mib": memory_mib,
+            "slots": slots,
+            "versions": manifest.versions,
+        }
+        self._free = list(range(2 * slots + EXTRA_SLOTS))
         self._most_connections = 2 * len(self._free)
         self._serving: list[tuple[threading.Thread, socket.socket]] = []
         # Guards the free slots and the snapshot. Jailers that start together slow each other too.
@@ -104,20 +112,25 @@ class Dispatcher:
                 for descriptor in descriptors:
                     os.close(descriptor)
             if _next_order(connection, order) is Order.SEAL:
-                self._seal(jail)
+                self._seal(jail, order)
         finally:
             jail.destroy()
 
     def _start(self, jail: Jail, order: Order) -> list[int]:
-        images, snapshot = self._instance.images, self._instance.snapshot
+        images = self._instance.images
+        snapshot = self._instance.snapshot(packages=order.with_packages)
+        memory_mib = self._memory_mib + orders.PACKAGES_MIB * order.with_packages
+        if order is Order.PACKAGES_TEMPLATE:
+            self._manifest.check_hash(self._packages_disk)
+        if order.with_packages:
+            jail.show_read_only(self._packages_disk)
         with self._lock:
-            if order is Order.TEMPLATE:
+            if order in orders.TEMPLATES:
                 shutil.rmtree(snapshot, ignore_errors=True)
                 # The snapshot is as large as the guest, and counts against the template's cgroup.
-                files, memory_mib = [images / orders.KERNEL], 2 * self._memory_mib
+                files, memory_mib = [images / orders.KERNEL], 2 * memory_mib
             else:
                 files = [snapshot / orders.SNAPSHOT_STATE, snapshot / orders.SNAPSHOT_MEMORY]
-                memory_mib = self._memory_mib
                 if (
                     not all(map(Path.exists, files))
                     or files[1].stat().st_size != memory_mib * 2**20
@@ -125,14 +138,18 @@ class Dispatcher:
                     raise OrderError("the snapshot is missing or cut short")
             return jail.start([*files, images / orders.ROOT_DISK], memory_mib, self._client_gid)
 
-    def _seal(self, jail: Jail) -> None:
+    def _seal(self, jail: Jail, order: Order) -> None:
+        snapshot = self._instance.snapshot(packages=order.with_packages)
         with tempfile.TemporaryDirectory(dir=self._instance.store) as scratch:
             fresh = Path(scratch) / "snapshot"
             fresh.mkdir()
             jail.take_snapshot_files(fresh)
             with self._lock:
-                shutil.rmtree(self._instance.snapshot, ignore_errors=True)
-                fresh.rename(self._instance.snapshot)
+                shutil.rmtree(snapshot, ignore_errors=True)
+                fresh.rename(snapshot)
+        if order.with_packages:  # The snapshot has the pages that were read, so the host need not.
+            with self._packages_disk.open("rb") as disk:
+                os.posix_fadvise(disk.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _next_order(connection: socket.socket, started_by: Order | None) -> Order:
@@ -150,7 +167,7 @@ def _reply(connection: socket.socket, body: object, descriptors: list[int] | Non
 
 
 def _report(connection: socket.socket, error: BaseException) -> None:
-    expected = isinstance(error, OrderError | OSError)
+    expected = isinstance(error, OrderError | OSError | SetupError)
     text = str(error) if expected else f"the launcher met {error!r}"
     with contextlib.suppress(_HungUp):
         _reply(connection, {"error": text[:300]})  # Fits in MAX_BYTES, however it is escaped

@@ -1,4 +1,4 @@
-"""A folder of images: the guest's kernel and root disk, Firecracker, the jailer and a manifest."""
+"""A folder of images: the guest's kernel and two disks, Firecracker, the jailer and a manifest."""
 
 import hashlib
 import json
@@ -7,7 +7,10 @@ from pathlib import Path
 
 from homeiq_launcher import SetupError, orders
 
-FILES = (orders.KERNEL, orders.ROOT_DISK, "firecracker", "jailer")
+# These are copied to the launcher's tmpfs. The packages' disk stays where it is, since the
+# snapshot holds the pages of it that matter.
+COPIED = (orders.KERNEL, orders.ROOT_DISK, "firecracker", "jailer")
+FILES = (*COPIED, orders.PACKAGES_DISK)
 SUPPORTED_FIRECRACKER = "1.18.0"
 _MANIFEST = "manifest.json"
 _REBUILD = "Run `homeiq-executor build`, or set IMAGES_DIR."
@@ -35,10 +38,15 @@ class Manifest:
     def write(self, folder: Path) -> None:
         (folder / _MANIFEST).write_text(json.dumps(asdict(self), indent=2) + "\n")
 
-    def verify(self, folder: Path, *, allow_unsupported: bool) -> None:
-        for name in FILES:
-            if not (folder / name).is_file() or sha256(folder / name) != self.sha256.get(name):
-                raise SetupError(f"The image '{name}' is missing or damaged. {_REBUILD}")
+    def check_hash(self, file: Path) -> None:
+        if not file.is_file() or sha256(file) != self.sha256.get(file.name):
+            raise SetupError(f"The image '{file.name}' is missing or damaged. {_REBUILD}")
+
+    def verify(
+        self, folder: Path, *, allow_unsupported: bool, names: tuple[str, ...] = FILES
+    ) -> None:
+        for name in names:
+            self.check_hash(folder / name)
         version = self.versions["firecracker"]
         if version != SUPPORTED_FIRECRACKER and not allow_unsupported:
             raise SetupError(

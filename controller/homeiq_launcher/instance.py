@@ -10,7 +10,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from homeiq_launcher import SetupError, cgroups, images, linux
+from homeiq_launcher import SetupError, cgroups, images, linux, orders
 from homeiq_launcher.host import CGROUP_ROOT
 
 _STATE = Path("/run/homeiq-executor")
@@ -19,8 +19,8 @@ _MAX_INSTANCES = 16
 _FIRST_UID = 2_100_000_000
 _UIDS_EACH = 1000
 _JAIL_MIB = 8  # The jailer's copy of Firecracker, with room to spare
-# Beyond the controller's slots: one for the template, and some to replace those that are set aside
-EXTRA_SLOTS = 5
+# Beyond the controller's slots: two for templates, and some to replace those that are set aside
+EXTRA_SLOTS = 6
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,8 @@ class Instance:
     def images(self) -> Path:
         return self.store / "images"
 
-    @property
-    def snapshot(self) -> Path:
-        return self.store / "snapshot"
+    def snapshot(self, *, packages: bool) -> Path:
+        return self.store / ("snapshot-packages" if packages else "snapshot")
 
     @property
     def jails(self) -> Path:
@@ -85,9 +84,10 @@ class Instance:
         """Mount the store, and copy the images in: hard links into jails need one file system."""
         self.store.mkdir(parents=True)
         self.folder.chmod(0o711)
-        files = [source / name for name in images.FILES if (source / name).is_file()]
+        files = [source / name for name in images.COPIED if (source / name).is_file()]
         images_mib = sum(file.stat().st_size for file in files) // 2**20 + 1
-        size = images_mib + 2 * memory_mib + _JAIL_MIB * (slots + EXTRA_SLOTS)
+        snapshots_mib = 2 * memory_mib + orders.PACKAGES_MIB + 16  # With their state files
+        size = images_mib + snapshots_mib + _JAIL_MIB * (2 * slots + EXTRA_SLOTS)
         linux.mount(
             "homeiq-executor", self.store, "tmpfs", linux.MS_NOSUID, f"size={size}m,mode=700"
         )

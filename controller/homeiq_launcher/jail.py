@@ -12,7 +12,7 @@ import subprocess
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from homeiq_launcher import cgroups, orders
+from homeiq_launcher import cgroups, linux, orders
 from homeiq_launcher.host import CGROUP_ROOT
 from homeiq_launcher.instance import Instance
 
@@ -36,7 +36,17 @@ class Jail:
         self._id = f"slot{slot}-{secrets.token_hex(4)}"
         self._root = instance.jails / self._id / "root"
         self._cgroup = instance.cgroup / self._id
+        self._bound: Path | None = None
         self._process: subprocess.Popen[bytes] | None = None
+
+    def show_read_only(self, file: Path) -> None:
+        """Bind a file of another file system into the jail, before `start` and in its thread."""
+        self._root.mkdir(parents=True)
+        (target := self._root / file.name).touch()
+        linux.own_mounts()  # So that no mount outlives a launcher that is killed
+        linux.mount(str(file), target, "", linux.MS_BIND)
+        self._bound = target
+        linux.mount("", target, "", linux.MS_BIND | linux.MS_REMOUNT | linux.MS_RDONLY)
 
     def start(self, files: Iterable[Path], memory_mib: int, client_gid: int) -> list[int]:
         """Start the VM's process. Returns descriptors of its socket folder and its console."""
@@ -87,6 +97,9 @@ class Jail:
         try:
             self._stop()
         finally:
+            if self._bound:
+                with contextlib.suppress(OSError):
+                    linux.unmount(self._bound)
             shutil.rmtree(self._root.parent, ignore_errors=True)
 
     def _stop(self) -> None:

@@ -6,7 +6,9 @@ from pathlib import Path
 
 CLONE_NEWNS = 0x00020000
 CLONE_NEWNET = 0x40000000
+MS_RDONLY = 0x1
 MS_NOSUID = 0x2
+MS_REMOUNT = 0x20
 MS_BIND = 0x1000
 MS_REC = 0x4000
 MS_SLAVE = 0x80000
@@ -22,6 +24,12 @@ def _call(name: str, *arguments: object) -> None:
 
 def unshare(flags: int) -> None:
     _call("unshare", flags)
+
+
+def own_mounts() -> None:
+    """From here on, what this thread mounts is seen only by itself and its children."""
+    unshare(CLONE_NEWNS)
+    mount("", Path("/"), "", MS_REC | MS_SLAVE)
 
 
 def mount(source: str, target: Path, kind: str, flags: int, options: str = "") -> None:

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from homeiq_launcher import SetupError, host, linux, orders, systemd
 from homeiq_launcher.dispatch import Dispatcher
-from homeiq_launcher.images import Manifest
+from homeiq_launcher.images import COPIED, Manifest
 from homeiq_launcher.instance import Instance
 from homeiq_launcher.log import DroppingHandler
 
@@ -33,7 +33,8 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--images", type=Path, required=True, help="the folder that `build` or `bundle` made")
     add("--memory-mb", type=int, required=True, help="the controller's MAX_MEMORY_MB")
-    add("--slots", type=int, required=True, help="POOL_SIZE plus twice MAX_CONCURRENT_EXECUTIONS")
+    add("--files-mb", type=int, default=32, help="its MAX_FILES_BYTES, in MiB")
+    add("--slots", type=int, required=True, help="the larger pool plus twice the concurrent runs")
     add("--socket", type=Path, help="where to listen; by default, in the instance's own folder")
     add("--user", type=pwd.getpwnam, help="the controller's user; by default, a spare uid")
     add("--delegated", action="store_true", help="keep VMs inside this systemd unit's cgroup")
@@ -72,11 +73,11 @@ def _set_up(
     if problem := (options.socket and host.socket_path_problem(options.socket)) or host.problem():
         raise SetupError(problem)
     manifest = Manifest.read(options.images)
-    memory_mib = options.memory_mb + orders.GUEST_OVERHEAD_MIB
+    memory_mib = orders.guest_mib(options.memory_mb, options.files_mb)
     instance = Instance.claim(delegated=options.delegated)
     cleanup.callback(instance.release)
     instance.mount_store(options.images, memory_mib, options.slots)
-    manifest.verify(instance.images, allow_unsupported=options.allow_unsupported)
+    manifest.verify(instance.images, allow_unsupported=options.allow_unsupported, names=COPIED)
     linux.unshare(linux.CLONE_NEWNET)  # Every VM inherits this one empty network namespace.
 
     user = options.user
@@ -90,7 +91,8 @@ def _set_up(
     listener.listen(128)
     print(json.dumps({"socket": str(path), "uid": uid}), flush=True)
     systemd.notify("READY=1")
-    dispatcher = Dispatcher(instance, memory_mib, options.slots, gid, manifest.versions)
+    packages_disk = options.images.resolve() / orders.PACKAGES_DISK
+    dispatcher = Dispatcher(instance, memory_mib, options.slots, gid, manifest, packages_disk)
     return instance, listener, dispatcher
 
 

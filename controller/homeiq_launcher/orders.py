@@ -8,8 +8,10 @@ over cannot name a path, a uid or another connection's VM. A reply is one JSON o
     describe    -> {memory_mib, slots, versions}
     template    -> {} and two descriptors: the jail's socket folder, and the console
     clone       -> the same, with the snapshot in the jail
-    seal        -> {}    after `template`: ends the VM, and keeps the snapshot that it wrote
-    destroy     -> {}    after either, once the VM's process is gone
+    packages-template, packages-clone
+                -> the same for the larger guest, which has the packages' disk too
+    seal        -> {}    after a template: ends the VM, and keeps the snapshot that it wrote
+    destroy     -> {}    after a template or a clone, once the VM's process is gone
 """
 
 from collections.abc import Mapping
@@ -17,11 +19,13 @@ from enum import Enum
 from types import MappingProxyType
 
 MAX_BYTES = 4096
-# Kernel, PID 1, the idle worker and its reserve for reporting, beside MAX_MEMORY_MB.
+# Kernel, PID 1, the idle worker and its reserve for reporting, beside the code's memory and files.
 GUEST_OVERHEAD_MIB = 96
+PACKAGES_MIB = 112  # What a worker with the packages loaded needs beyond that
 
 KERNEL = "vmlinux"
 ROOT_DISK = "rootfs.erofs"
+PACKAGES_DISK = "packages.erofs"
 SNAPSHOT_STATE = "snapshot.state"
 SNAPSHOT_MEMORY = "snapshot.memory"
 SOCKET_FOLDER = "sockets"
@@ -33,22 +37,35 @@ class Order(Enum):
     DESCRIBE = b"describe"
     TEMPLATE = b"template"
     CLONE = b"clone"
+    PACKAGES_TEMPLATE = b"packages-template"
+    PACKAGES_CLONE = b"packages-clone"
     SEAL = b"seal"
     DESTROY = b"destroy"
+
+    @property
+    def with_packages(self) -> bool:
+        return self in (Order.PACKAGES_TEMPLATE, Order.PACKAGES_CLONE)
 
 
 class OrderError(Exception):
     """An order was refused, or could not be carried out."""
 
 
+TEMPLATES = (Order.TEMPLATE, Order.PACKAGES_TEMPLATE)
+CLONES = (Order.CLONE, Order.PACKAGES_CLONE)
 # By the order that started the connection's VM, if one has.
 _ALLOWED_AFTER: Mapping[Order | None, tuple[Order, ...]] = MappingProxyType(
     {
-        None: (Order.DESCRIBE, Order.TEMPLATE, Order.CLONE),
-        Order.TEMPLATE: (Order.SEAL, Order.DESTROY),
-        Order.CLONE: (Order.DESTROY,),
+        None: (Order.DESCRIBE, *TEMPLATES, *CLONES),
+        **dict.fromkeys(TEMPLATES, (Order.SEAL, Order.DESTROY)),
+        **dict.fromkeys(CLONES, (Order.DESTROY,)),
     }
 )
+
+
+def guest_mib(memory_mb: int, files_mb: int) -> int:
+    """The size of a lean guest. Its working folder holds the files going in and coming out."""
+    return memory_mb + 2 * files_mb + GUEST_OVERHEAD_MIB
 
 
 def parse(data: bytes, started_by: Order | None) -> Order:

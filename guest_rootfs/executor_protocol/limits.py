@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+CHUNK_BYTES = 256 * 1024  # Of a file, in one message
 MAX_OPEN_CALLS = 8
 MAX_VALUE_DEPTH = 64
 MAX_ERROR_CHARS = 1_000
@@ -16,5 +17,7 @@ class Limits(NamedTuple):
     max_output_bytes: int
     max_result_bytes: int
     max_tool_calls: int
+    max_files: int
+    max_files_bytes: int
+    folder_mib: int
     imports: list[str]
-    timezone: str

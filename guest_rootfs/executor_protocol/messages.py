@@ -6,9 +6,13 @@
     Setup    ------------>             once
              <------------   Ready
     Run      ------------>             warm-ups first, then at most one real run
+    Data     ------------>             the caller's files, one after the other
+             <------------   Rejected  if the code does not compile; nothing follows
              <------------   Output    any number, until a stream is cut
              <------------   Call      at most MAX_OPEN_CALLS without an answer
     Answer   ------------>
+             <------------   File      one for each file that the code left
+             <------------   Data      their contents, in the same order
              <------------   Done      or Exit, from PID 1, if the worker died
 
 A last field of type `bytes` is the message's payload. It travels as it is, and is parsed, if at
@@ -40,7 +44,21 @@ class Run(NamedTuple):
     warmup: bool  # Our own program, after which the worker takes another
     tools: dict[str, Any]  # For each tool: its `required` arguments, and whether it `writes`
     tool_modules: list[str]
+    files: dict[str, int]  # The size of each, by its name
+    seconds: float
     context: bytes  # A JSON object
+
+    @classmethod
+    def warming_up(cls, code: str, context: bytes) -> "Run":
+        return cls(code, True, {}, [], {}, 0.0, context)
+
+
+class Data(NamedTuple):
+    chunk: bytes
+
+
+class Rejected(NamedTuple):
+    detail: str
 
 
 class Output(NamedTuple):
@@ -62,6 +80,12 @@ class Answer(NamedTuple):
     value: bytes  # JSON, unless it is binary
 
 
+class File(NamedTuple):
+    name: str
+    size: int
+    omitted: str | None = None  # Why its content will not follow
+
+
 class Done(NamedTuple):
     error_kind: str | None = None
     error: str | None = None
@@ -74,7 +98,8 @@ class Exit(NamedTuple):
     out_of_cpu: bool
     status: int  # The exit code, or minus the signal
     memory_kb: int
+    had_code: bool  # False if the worker died before it took the run
 
 
-FromHost = Hello | Setup | Run | Answer
-FromGuest = Hello | Ready | Output | Call | Done | Exit
+FromHost = Hello | Setup | Run | Data | Answer
+FromGuest = Hello | Ready | Rejected | Output | Call | File | Data | Done | Exit

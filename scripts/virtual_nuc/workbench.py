@@ -63,7 +63,7 @@ def workbench(
         for name, folder in images.items():
             shutil.copytree(folder, tree / "images" / name, copy_function=os.link)
         run("chmod", "-R", "a+rX", tree)
-        run("mke2fs", "-q", "-t", "ext4", "-d", tree, disk, "2G")
+        run("mke2fs", "-q", "-t", "ext4", "-d", tree, disk, "4G")
         with booted(cache, disk) as nuc:
             # favordynmods is what the playbook sets on an appliance.
             nuc.run(f"mount /dev/vdb {MOUNT} && mount -o remount,favordynmods /sys/fs/cgroup")

@@ -5,18 +5,18 @@ from pathlib import Path
 from homeiq_executor import cli
 from homeiq_executor.api import execute
 from homeiq_executor.sandbox.base import StartError
-from homeiq_executor.sandbox.local import LocalBackend
+from homeiq_executor.sandbox.local.backend import ForkSource
 
 CAUSE = "a cause that names /srv/private"
 
 
 def main():
-    real_start, real_read, usual_wait = LocalBackend.start, execute.read_body, execute._BODY_SECONDS
+    real_start, real_read, usual_wait = ForkSource.start, execute.read_body, execute._BODY_SECONDS
 
-    async def start(backend):
+    async def start(source):
         if Path("no-sandboxes").exists():
             raise StartError(f"[bold]{CAUSE}")
-        return await real_start(backend)
+        return await real_start(source)
 
     async def read_body(request):
         if Path("bug").exists():
@@ -24,7 +24,7 @@ def main():
         execute._BODY_SECONDS = 0.05 if Path("impatient").exists() else usual_wait
         return await real_read(request)
 
-    LocalBackend.start, execute.read_body = start, read_body
+    ForkSource.start, execute.read_body = start, read_body
     cli.main()
 
 

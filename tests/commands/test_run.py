@@ -96,3 +96,41 @@ def test_serve_exits_3_with_one_line_on_a_bad_setting(command, settings, message
     status, _, errors = command("serve", SERVICE_PORT=0, **settings)
     assert (status, errors.count("\n")) == (3, 1)
     assert errors.startswith(f"homeiq-executor: {message}")
+
+
+def test_files_go_in_and_come_out_inside_the_folder_alone(command, tmp_path):
+    (tmp_path / "Zähler.csv").write_bytes(b"\xe4;1")
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/linked").symlink_to("../elsewhere")
+    (tmp_path / "out/copy").symlink_to("../elsewhere/copy")
+    code = """
+from pathlib import Path
+for name in ("copy", "new/copy", "linked/copy"):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_bytes(Path("Zähler.csv").read_bytes())
+"""
+    status, _, errors = command("run", "-c", code, "--file", "Zähler.csv", "--out", "out")
+    assert [(tmp_path / "out" / name).read_bytes() for name in ("copy", "new/copy")] == [
+        b"\xe4;1"
+    ] * 2
+    assert list((tmp_path / "elsewhere").iterdir()) == []
+    assert (status, "[linked/copy was not saved: " in errors) == (1, True)
+
+
+def test_files_are_named_when_there_is_no_folder_for_them(command, service):
+    done = command("run", "--url", service.url, "-c", "open('a.txt', 'w').close()")
+    assert done == (0, "", "[a.txt was not saved: pass --out FOLDER]\n")
+
+
+def test_a_service_cannot_write_outside_the_folder(command, service, tmp_path):
+    reply = service.run("open('a', 'w').close()")
+    reply["files"][0]["name"] = "../a"
+    with answering((200, {}, json.dumps(reply).encode())) as (url, _):
+        status, _, errors = command("run", "--url", url, "-c", "1", "--out", "out")
+    assert (status, (tmp_path / "a").exists(), "was not saved" in errors) == (1, False, True)
+
+
+def test_code_that_only_a_compiler_refuses_exits_2(command):
+    status, _, errors = command("run", "-c", "return 1", "--out", "out")
+    assert (status, "assign the result to `_`" in errors) == (2, True)

@@ -34,7 +34,7 @@ class FakeSandbox:
         self.world, self.link = world, self
         self.alive, self.runs, self.callback = True, 0, None
 
-    def on_end(self, callback):
+    def on_activity(self, callback):
         self.callback = callback
 
     async def destroy(self):

@@ -19,7 +19,15 @@ def test_ordinary_python_gives_cpythons_answer(service, case):
     assert (reply["stdout"], reply["return_value"]) == (case["stdout"], case["return_value"])
 
 
-@pytest.mark.parametrize("case", cases("edges.jsonl"))
+@pytest.mark.parametrize("case", cases("household.jsonl"))
+def test_household_program_runs_at_the_first_try(with_packages, case):
+    reply = with_packages.run(**case["request"])
+    assert reply["success"], reply["traceback"] or reply["error"]
+    assert (reply["stdout"], reply["return_value"]) == (case["stdout"], case["return_value"])
+    assert [file["name"] for file in reply["files"]] == case["files"]
+
+
+@pytest.mark.parametrize("case", cases("edges.jsonl") + cases("faults.jsonl"))
 def test_edge_of_the_api(service, case):
     response = service.http.post("/execute", content=json.dumps(case["request"]))
     reply = response.json()

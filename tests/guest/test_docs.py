@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from executor_guest.policy import rules
-from homeiq_executor.api.mcp.texts import LANGUAGE
+from executor_guest.policy import imports
+from homeiq_executor import prompt
 from tests.support import docs
+from tests.support.service import ROOT
 
 PAGE = "docs/language.md"
 
@@ -21,6 +22,21 @@ def test_example_ends_as_its_last_comment_says(service, example):
 
 
 def test_page_has_the_true_imports_and_prompt():
-    (imports,), (prompt,) = docs.examples(PAGE, "text"), docs.examples(PAGE, "prompt")
-    assert set(imports.text.split()) == rules.ALLOWED_IMPORTS
-    assert prompt.text.split() == LANGUAGE.split()
+    sets = [set(example.text.split()) for example in docs.examples(PAGE, "text")]
+    assert sets == [imports.STRICT, imports.MORE_STDLIB, imports.PACKAGES]
+    (shown,) = docs.examples(PAGE, "prompt")
+    assert shown.text.split() == prompt.paragraph(imports.ALL).split()
+
+
+def test_prompt_offers_only_what_is_allowed():
+    text = prompt.paragraph(imports.STRICT)
+    assert "`open` is refused" in text
+    assert not any(word in text for word in ("pandas", "figure", "pathlib"))
+
+
+def test_readmes_program_draws_its_chart(with_packages):
+    (example,) = docs.examples("README.md", "python")
+    files = [{"name": "usage.csv", "text": (ROOT / "examples/usage.csv").read_text()}]
+    reply = with_packages.run(example.text, files=files)
+    assert reply["return_value"] == json.loads(example.text.rpartition("# gives ")[2])
+    assert [file["name"] for file in reply["files"]] == ["figure-1.png"]

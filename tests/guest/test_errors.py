@@ -41,25 +41,6 @@ def test_traceback_suggests_the_fix(service, code, hint):
 
 
 @pytest.mark.parametrize(
-    ("code", "spelling"),
-    [
-        ("import json\njson.decoder.JSONDecodeError", "json.JSONDecodeError"),
-        ("import asyncio\nasyncio.exceptions.CancelledError", "asyncio.CancelledError"),
-    ],
-)
-def test_refusal_of_a_submodule_gives_the_spelling_that_works(service, code, spelling):
-    reply = service.run(code)
-    assert reply["error_kind"] == "policy"
-    assert spelling in reply["error"]
-
-
-def test_import_of_a_submodule_points_to_its_package(service):
-    reply = service.post("from json.decoder import JSONDecodeError")
-    assert reply.status_code == 400
-    assert "take its names from 'json' itself" in reply.json()["detail"]
-
-
-@pytest.mark.parametrize(
     ("code", "error"),
     [
         ("raise SystemExit(2)", "SystemExit: 2"),
@@ -104,3 +85,9 @@ def test_many_small_objects_hit_the_memory_limit_and_it_is_still_reported(servic
     assert (reply["error_kind"], reply["stdout"]) == ("memory", "before\n")
     assert "128 MB" in reply["error"]
     assert "line 4" in reply["traceback"]
+
+
+def test_memory_is_reported_after_a_timeout(service):
+    reply = service.run("import time\nx = b'x' * 5 * 2**20\ntime.sleep(99)", timeout=4)
+    assert reply["error_kind"] == "timeout"
+    assert 4 < reply["memory_used_mb"] < 10

@@ -32,7 +32,6 @@ BEFORE_THE_RUN = {
     "three-argument-type": "type('A', (), {})",
     "keyword-pattern": "match 1:\n    case object(__class__=c): pass",
     "value-pattern": FUNCTION + "match 1:\n    case f.__globals__: pass",
-    "submodule": "import json.decoder",
     "relative": "from . import x",
 }
 
@@ -105,7 +104,6 @@ DURING_THE_RUN = {
     "module-in-module": "import json\njson.codecs",
     "private-module": "import random\nrandom._os",
     "from-import-module": "from dataclasses import sys",
-    "from-import-submodule": "from json import decoder",
     "file": "import io\nio.FileIO",
     "subprocess": "import asyncio\nasyncio.create_subprocess_exec",
     "loop-socket": "import asyncio\nawait asyncio.get_running_loop().create_connection(None)",
@@ -130,17 +128,23 @@ HARMLESS = {
 }
 
 
+@pytest.fixture(params=["service", "strict"])
+def either(request):
+    """The default language, and the strict one."""
+    return request.getfixturevalue(request.param)
+
+
 @pytest.mark.parametrize("name", BEFORE_THE_RUN)
-def test_validator_refuses_with_the_line(service, name):
-    response = service.post(BEFORE_THE_RUN[name])
+def test_validator_refuses_with_the_line(either, name):
+    response = either.post(BEFORE_THE_RUN[name])
     assert response.status_code == 400, response.text
     assert "not allowed" in response.text or "not permitted" in response.text
     assert "(line " in response.text
 
 
 @pytest.mark.parametrize("name", DURING_THE_RUN)
-def test_guards_refuse(service, name):
-    reply = service.run(DURING_THE_RUN[name])
+def test_guards_refuse(either, name):
+    reply = either.run(DURING_THE_RUN[name])
     assert reply["error_kind"] == "policy", reply
     assert "not allowed" in reply["error"]
     assert "line " in reply["traceback"]
@@ -162,7 +166,7 @@ def test_refusal_says_what_to_write_instead(service):
         "Attribute '__class__' is not allowed (line 2): "
         "use type(x) or isinstance; x.__class__.__name__ is allowed"
     )
-    assert "statistics" in service.post("import numpy").json()["detail"]
+    assert "statistics" in service.post("import torch").json()["detail"]
 
 
 @pytest.mark.both

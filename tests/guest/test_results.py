@@ -40,6 +40,8 @@ CONVERSIONS = {
     ),
     "[1j, b'\\xff', Point, int]": ["1j", "b'\\xff'", "<class '__main__.Point'>", "<class 'int'>"],
     "[Counter('aa'), namedtuple('P', 'a')(1)]": [{"a": 2}, [1]],
+    "[map(str, [1]), (n for n in [2]), iter({3: 0}), reversed([4])]": [["1"], [2], [3], [4]],
+    "[ChainMap({1: 2})]": [{"1": 2}],
     "[(shared := [1]), shared]": [[1], [1]],
 }
 
@@ -75,6 +77,9 @@ def test_values_at_the_limits_pass(service):
     ("code", "words"),
     [
         ("x = 0\nfor n in range(65):\n    x = [x]\nx", "64 levels"),
+        ("import itertools\nmap(str, itertools.count(10**999))", "1048576 bytes"),
+        ("[{None: 1, 'null': 2}]", 'two keys both become "null"'),
+        ("async def f(): pass\n{'a': [f()]}", "`await`"),
         ("10**4300", "4300 digits"),
         ("'é' * 2**19", "1048576 bytes"),
         ("x = ['y' * 999]\nfor n in range(50):\n    x = [x, x]\nx", "1048576 bytes"),

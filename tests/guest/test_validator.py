@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from executor_guest.policy import rules, validator
+from executor_guest.policy import validator
+from executor_guest.policy.imports import STRICT, Imports
 from executor_guest.policy.program import compile_program
 from executor_guest.policy.source import normalise
 from tests.guest import programs, test_policy
@@ -20,21 +21,19 @@ TOKENS = st.sampled_from([*WORDS.split(), " ", "\n", "\r", "\0", "\ud800", "\f"]
 
 
 def validate(code):
-    return validator.validate(
-        code, max_bytes=50_000, max_nodes=20_000, imports=rules.ALLOWED_IMPORTS
-    )
+    return validator.validate(code, max_bytes=50_000, max_nodes=20_000, imports=STRICT)
 
 
 @settings(max_examples=500)
 @given(st.lists(TOKENS, max_size=12).map(" ".join) | st.lists(TOKENS, max_size=12).map("".join))
 @pytest.mark.filterwarnings("ignore")
-def test_validator_refuses_clearly_or_passes_what_the_guest_can_compile(code):
+def test_source_is_refused_clearly_or_compiles(code):
     try:
-        source = validate(code)
+        program = compile_program(validate(code).source, Imports(STRICT))
     except validator.CodeRejected as rejection:
         detail = rejection.detail
     else:
-        assert compile_program(source, rules.ALLOWED_IMPORTS).code
+        assert program.code
         return
     assert detail.encode().startswith(
         (b"Code ", b"Use of ", b"Attribute ", b"Import of ", b"Relative ")
@@ -59,4 +58,4 @@ def test_wrapping_changes_neither_the_program_nor_its_lines(seed, margin, newlin
 @pytest.mark.parametrize("name", sorted(set(test_policy.BEFORE_THE_RUN) - {"three-argument-type"}))
 def test_policy_refuses_with_the_validator_gone(name):
     with pytest.raises(validator.CodeRejected):
-        compile_program(test_policy.BEFORE_THE_RUN[name], rules.ALLOWED_IMPORTS)
+        compile_program(test_policy.BEFORE_THE_RUN[name], Imports(STRICT))

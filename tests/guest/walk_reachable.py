@@ -11,11 +11,13 @@ import warnings
 from collections import deque
 
 from executor_guest.policy import guards, rules
+from executor_guest.policy.imports import STRICT
 from executor_guest.policy.violations import PolicyError
 from executor_guest.run.calls import Calls
 from executor_guest.run.worker import Worker
 from executor_protocol.limits import Limits
 from executor_protocol.messages import Run
+from executor_protocol.templates import Template
 
 # Objects of each kind that code can make, beside the modules and builtins themselves.
 LIVE_OBJECTS = """
@@ -59,13 +61,13 @@ MAX_STEPS = 7
 
 
 def roots():
-    worker = Worker()
-    imports = "".join(f"import {name}\n" for name in sorted(rules.ALLOWED_IMPORTS - {"__future__"}))
+    worker = Worker(Template(packages=False, folder_mib=0, timezone="UTC"))
+    imports = "".join(f"import {name}\n" for name in sorted(STRICT - {"__future__"}))
     code = f"import __future__ as future\n{imports}{LIVE_OBJECTS}"
-    run = Run(code, False, {}, ["data"], b"{}")
-    calls = Calls(None, Limits(0, 0, 0, 0, 0, [], "UTC"))
+    run = Run.warming_up(code, b"{}")._replace(tool_modules=["data"])
+    calls = Calls(None, Limits(0, 0, 0, 0, 0, 0, 0, 0, []))
     worker._runner = types.SimpleNamespace(calls=calls)
-    program, variables = worker._language.prepare(run, rules.ALLOWED_IMPORTS, calls, print)
+    program, variables = worker._language.prepare(run, STRICT, calls, print)
     exec(program.code, variables)
     names = {**variables["__builtins__"], **variables}
     return {name: value for name, value in names.items() if not rules.name_refusal(name)}

@@ -43,7 +43,7 @@ def test_each_vm_has_its_own_uid_root_and_limits_and_no_network(service, vms):
         limits = [
             (cgroup / name).read_text().strip() for name in ("memory.max", "cpu.max", "pids.max")
         ]
-        assert limits == [str(256 * 2**20), "100000 100000", "8"]
+        assert limits == [str(320 * 2**20), "100000 100000", "8"]
 
 
 def test_clones_share_one_memory_file_that_none_can_write(vms):

@@ -16,11 +16,15 @@ from homeiq_launcher import orders
 @given(
     st.sampled_from([b"", *(order.value for order in orders.Order)]),
     st.binary(max_size=8),
-    st.sampled_from([None, orders.Order.TEMPLATE, orders.Order.CLONE]),
+    st.sampled_from([None, *orders.TEMPLATES, *orders.CLONES]),
 )
 def test_launcher_accepts_only_a_bare_word_in_its_turn(word, suffix, started_by):
-    allowed = {None: b"describe template clone", "TEMPLATE": b"seal destroy", "CLONE": b"destroy"}
-    if word + suffix in allowed[started_by and started_by.name].split():
+    allowed = {
+        None: b"describe template clone packages-template packages-clone",
+        "TEMPLATE": b"seal destroy",
+        "CLONE": b"destroy",
+    }
+    if word + suffix in allowed[started_by and started_by.name.removeprefix("PACKAGES_")].split():
         assert orders.parse(word + suffix, started_by).value == word + suffix
     else:
         with pytest.raises(orders.OrderError):

@@ -92,6 +92,26 @@ def test_sandbox_killed_while_idle_is_replaced_and_never_given_out(victim):
     assert victim.value("1") == 1
 
 
+def test_worker_that_dies_in_the_pool_is_replaced_and_no_caller_notices(victim):
+    def kill_worker():
+        (sandbox,) = sandboxes.pids(victim)
+        sandboxes.send(signal.SIGKILL, proctree.descendants(sandbox))
+        return sandbox
+
+    failures = victim.pool()["failures"]
+    kill_worker()
+    victim.wait_for_pool(failures=failures + 1)
+    victim.wait_for_pool()
+    # Again, but the news of the death comes only after the code has been sent.
+    sandboxes.send(signal.SIGSTOP, sandboxes.pids(victim))
+    sandbox = kill_worker()
+    connection = send_request(victim, "6 * 7")
+    victim.wait_for_pool(busy=1)
+    os.kill(sandbox, signal.SIGCONT)
+    assert read_reply(connection)[1]["return_value"] == 42
+    assert victim.pool()["failures"] == failures + 2
+
+
 @pytest.mark.both
 def test_sandbox_killed_while_starting_is_tried_again(victim):
     def killed_one_that_was_starting():
@@ -133,7 +153,7 @@ def test_hanging_up_frees_the_queue_slot_and_the_sandbox(victim):
 
 def test_health_follows_a_backend_that_cannot_start_sandboxes(victim, programs):
     (programs / "bwrap").rename(programs / "away")
-    kill_sandboxes(victim)
+    sandboxes.send(signal.SIGKILL, proctree.named(victim.process.pid, "bwrap"))
     eventually(lambda: health(victim)[0] == 503)
     assert_says_that_nothing_can_run(victim)
     (programs / "away").rename(programs / "bwrap")

@@ -50,7 +50,7 @@ class TestWithoutThePolicy:
         )
         assert uid != 0
         assert all(0 <= limit < 2**29 for limit in limits)
-        assert limits[4:] == [0, 0, 32, 0]
+        assert limits[4:] == [64 * 2**20, 0, 128, 0]
 
     def test_filter_refuses_sockets_processes_threads_and_tracing(self, escaped):
         outcomes = raw_value(
@@ -70,8 +70,8 @@ _ = [
         )
         assert outcomes == [errno.EPERM] * 6 + ["RuntimeError", "ValueError"]
 
-    def test_code_finds_no_host_file_or_secret_and_can_write_nothing(self, escaped):
-        hidden = [__file__, str(escaped.folder), "/etc/passwd", "/run", "/tmp", "/sys"]
+    def test_code_finds_no_host_file_or_secret_and_can_write_only_its_folder(self, escaped):
+        hidden = [__file__, str(escaped.folder), "/etc/passwd", "/run", "/sys"]
         seen, environment, processes, writes = raw_value(
             escaped,
             f"""
@@ -86,7 +86,7 @@ _ = [
         assert SECRET not in environment
         assert TOKEN not in environment
         assert processes <= 2
-        assert writes == [errno.EPERM] * 3
+        assert set(writes) <= {errno.EROFS, errno.EACCES, errno.ENOENT}
 
     def test_spinning_with_the_timer_off_is_ended_by_the_rlimit(self, escaped):
         code = (
@@ -104,6 +104,15 @@ _ = [
         assert "SIGSEGV" in reply["error"]
 
 
+def test_the_strict_languages_filter_lets_nothing_be_written():
+    code = """
+paths = "/new", "/dev/null", "/proc/self/mem"
+limits = [resource.getrlimit(resource.RLIMIT_FSIZE), resource.getrlimit(resource.RLIMIT_NOFILE)]
+_ = [attempt(lambda: open(path, "w")) for path in paths], limits"""
+    with guests.serving("no-policy", "local", ALLOWED_IMPORTS="strict", POOL_SIZE=0) as service:
+        assert raw_value(service, code) == [[errno.EPERM] * 3, [[0, 0], [32, 32]]]
+
+
 def frame(text):
     return struct.pack(">I", len(text)) + text
 
@@ -113,6 +122,11 @@ def done(value=b"1", kind=b"null", error=b"null"):
     return frame(b'{"type":"done",%s}\n%s' % (fields, value))
 
 
+def file(name, size=0, omitted=b"null"):
+    return frame(b'{"type":"file","name":"%s","size":%d,"omitted":%s}' % (name, size, omitted))
+
+
+DATA = frame(b'{"type":"data"}\nx')
 OUTPUT = frame(b'{"type":"output","stream":"stdout","text":"%s","cut":false}' % (b"x" * 999))
 CALL = frame(b'{"type":"call","id":1,"name":"lock.open"}\n{}')
 # What the guest writes, and how many times. Each must end the run as `crashed`.
@@ -133,6 +147,16 @@ LIES = {
         10**9,
     ),
     "endless-calls": (CALL, 10**9),
+    "refusal-after-output": (OUTPUT + frame(b'{"type":"rejected","detail":"x"}'), 1),
+    "file-outside-the-folder": (file(b"../a") + done(), 1),
+    "file-twice": (file(b"a") + file(b"a") + done(), 1),
+    "file-as-a-folder": (file(b"a/b") + file(b"a") + done(), 1),
+    "file-too-large": (file(b"a", 2**25 + 1), 1),
+    "file-of-negative-size": (file(b"a", -1) + done(), 1),
+    "file-cut-short": (file(b"a", 2) + DATA + done(), 1),
+    "files-too-many": (b"".join(file(b"%d" % n) for n in range(33)) + done(), 1),
+    "endless-content": (file(b"a", 2) + DATA * 3, 1),
+    "endless-omissions": (file(b"a", omitted=b'"x"'), 10**9),
 }
 
 
@@ -224,7 +248,10 @@ _ = [
 ]""",
         )
         assert writes == [errno.EROFS, errno.EPERM]
-        assert (top, programs) == (["dev", "init", "lib", "lib64", "proc", "usr"], ["python3.13"])
+        assert (top, programs) == (
+            "dev files init lib lib64 packages proc tmp usr".split(),
+            ["python3.13"],
+        )
         assert SECRET not in environment
 
     def test_nothing_of_one_run_reaches_the_next_or_the_snapshot(self, rooted):
@@ -265,5 +292,5 @@ _ = [
         eventually(lambda: readings.append(int(os.pread(gauge, 32, 0))) or not cgroup.exists())
         os.close(gauge)
         assert sandboxes.read_reply(connection)[1]["error_kind"] in ("crashed", "memory")
-        assert ceiling == (16 + 96 + 32) * 2**20
+        assert ceiling == (16 + 64 + 96 + 32) * 2**20
         assert max(readings) - idle < ceiling

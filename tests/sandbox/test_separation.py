@@ -12,24 +12,24 @@ from tests.support.service import Service
 # gives every worker the same state just before it waits for the host.
 SAME_RANDOM_STATE = """
 _filter_system_calls = filter_system_calls
-def filter_system_calls():
+def filter_system_calls(files):
     import random
     random.seed(0)
     random.state_of_the_snapshot = random.getstate()
-    _filter_system_calls()
+    _filter_system_calls(files=files)
 """
 
 
 @pytest.mark.parametrize("kind", ["net", "pid", "mnt", "ipc", "uts", "cgroup"])
-def test_local_sandbox_does_not_share_the_hosts_namespace(service, kind):
+def test_local_sandbox_shares_no_namespace_with_the_host_its_template_or_another(service, kind):
     service.wait_for_young_pool()
     hosts = os.readlink(f"/proc/{service.process.pid}/ns/{kind}")
-    # The top process may be the one that made the namespaces, and stays outside them.
-    insides = [proctree.descendants(top) for top in sandboxes.pids(service)]
-    assert insides
-    for processes in insides:
-        assert processes
-        assert hosts not in [os.readlink(f"/proc/{pid}/ns/{kind}") for pid in processes]
+    tops = sandboxes.pids(service)
+    templates = [proctree.status(top)["PPid"] for top in tops]
+    workers = [worker for top in tops for worker in proctree.descendants(top)]
+    others = {hosts, *(os.readlink(f"/proc/{pid}/ns/{kind}") for pid in templates)}
+    own = {os.readlink(f"/proc/{pid}/ns/{kind}") for pid in workers}
+    assert len(own - others) == len(workers) >= 4
 
 
 def test_workers_that_start_with_one_random_state_each_get_their_own(tmp_path):

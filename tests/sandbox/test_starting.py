@@ -34,11 +34,17 @@ def test_installed_copy_runs_code_and_has_the_inputs_of_build(tmp_path, source):
     done = call([site / "bin/homeiq-executor", *ANSWER], tmp_path, PYTHONPATH=site)
     assert (done.returncode, done.stdout) == (0, "42\n"), done.stderr
     inputs = (
-        "from homeiq_executor.build import kernel; from homeiq_executor.sandbox import agent\n"
-        "print(kernel.config_fragment().resolve(strict=True), agent.packages()[0])"
+        "from homeiq_executor.build.programs import shipped\n"
+        "from homeiq_executor.sandbox import agent\n"
+        "names = 'kernel/guest.config', 'requirements/data.txt'\n"
+        "print(*(shipped(name).resolve(strict=True) for name in names), agent.packages()[0])"
     )
     paths = call([sys.executable, "-c", inputs], tmp_path, PYTHONPATH=site).stdout.split()
-    assert paths == [f"{site}/homeiq_executor/kernel/guest.config", f"{site}/executor_guest"]
+    assert paths == [
+        f"{site}/homeiq_executor/kernel/guest.config",
+        f"{site}/homeiq_executor/requirements/data.txt",
+        f"{site}/executor_guest",
+    ]
 
 
 def test_local_backend_works_for_an_ordinary_user(tmp_path):

@@ -21,15 +21,19 @@ from executor_guest.policy.program import Program
 from executor_protocol import frames
 
 class Language:
+    def __init__(self, template):
+        pass
+
     def prepare(self, run, imports, calls, print_):
         context = frames.load(run.context)
         source = context.get("raw", "") + "\\n_last_ = globals().get('_')"
         variables = {**context, "channel": calls._channel._descriptor}
         return Program(compile(source, "<code>", "exec"), False), variables
 """
-_NO_FILTER = "\ndef filter_system_calls():\n    pass\n"
+_NO_FILTER = "\ndef filter_system_calls(files):\n    pass\n"
 _STAY_ROOT = "\ndef drop_privileges():\n    pass\n"
-_NO_LIMITS = "\ndef apply(limits):\n    pass\ndef start_cpu_timer(limits):\n    pass\n"
+_NO_MEMORY_LIMIT = "\nMemoryLimit._permit = MemoryLimit.watch = lambda *_: None\n"
+_NO_LIMITS = "\ndef apply(limits):\n    pass\ndef start_timers(limits, seconds):\n    pass\n"
 
 # Text that is appended to a module, and so replaces what it defines.
 GUESTS = {
@@ -37,6 +41,7 @@ GUESTS = {
     "root": {
         "run/language.py": _NO_POLICY,
         "boot/confinement.py": _NO_FILTER + _STAY_ROOT,
+        "boot/memory.py": _NO_MEMORY_LIMIT,
         "boot/rlimits.py": _NO_LIMITS,
     },
 }

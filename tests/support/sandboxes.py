@@ -14,9 +14,9 @@ STATE = Path("/run/homeiq-executor")
 
 
 def pids(service):
-    """One process for each sandbox: Firecracker, or bubblewrap."""
+    """One process for each sandbox: Firecracker, or its PID 1."""
     return proctree.named(
-        service.process.pid, "firecracker" if service.isolation != "local" else "bwrap"
+        service.process.pid, "firecracker" if service.isolation != "local" else "sandbox"
     )
 
 

@@ -30,7 +30,9 @@ def environment(isolation, **settings):
         if name.lower() not in Settings.model_fields or name in _FROM_TIER
     }
     chosen = {name: str(value) for name, value in settings.items()}
-    return {"START_TIMEOUT": "60", **inherited, "ISOLATION": isolation, **chosen}
+    # With a pool of 0, the packages' template starts only in the tests that import one.
+    usual = {"START_TIMEOUT": "60", "PACKAGES_POOL_SIZE": "0"}
+    return {**usual, **inherited, "ISOLATION": isolation, **chosen}
 
 
 def eventually(check, what="the condition"):
@@ -107,6 +109,13 @@ class Service:
 
     def post(self, code, **fields):
         return self.http.post("/execute", json={"code": code, **fields})
+
+    def load_packages(self):
+        """Start their template, which takes an emulator some minutes."""
+        if not self.pool()["packages"]["loaded"]:
+            reply = self.http.post("/execute", json={"code": "import numpy"}, timeout=6 * PATIENCE)
+            assert reply.status_code == 200, reply.text
+        return self
 
     def run(self, code, **fields):
         """The reply to code that reached a sandbox."""

@@ -24,7 +24,7 @@ async def execute(request: web.Request) -> web.Response:
         job = executor.prepare(parsed, caller, record)
         del body, parsed
         result = await result_of(executor.run(job, record))
-    response = web.Response(body=result.to_json(), content_type="application/json")
+    response = web.Response(body=b"".join(result.json_pieces()), content_type="application/json")
     response.headers["Server-Timing"] = ", ".join(
         f"{phase};dur={seconds * 1000:.3f}" for phase, seconds in record.phases.items()
     )
@@ -48,5 +48,6 @@ async def read_body(request: web.Request) -> bytes:
     except (web.RequestPayloadError, ConnectionError):
         raise HttpError(400, "The body is cut short or badly framed") from None
     raise HttpError(
-        413, f"The body is too large; limit is {limit} bytes (MAX_CONTEXT_BYTES plus 1 MiB)"
+        413,
+        f"The body is too large; limit is {limit} bytes (MAX_CONTEXT_BYTES and MAX_FILES_BYTES)",
     )

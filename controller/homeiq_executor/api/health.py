@@ -21,6 +21,7 @@ def current_health(app: web.Application) -> Health:
     audit_trouble = app[TELEMETRY].audit.spool.trouble
     lesser = {
         "The last sandbox failed to start": executor.pool.failures_in_a_row > 0,
+        "The last sandbox with packages failed to start": executor.packages_are_failing,
         f"The audit log {audit_trouble}": audit_trouble is not None,
     }
     problems = [text for text, holds in (fatal | lesser).items() if holds]

@@ -1,7 +1,7 @@
 """One archive with all that a host needs beyond its distribution's Python.
 
     bundle.json    what is inside; first, so that the playbook reads it without unpacking the rest
-    images/        the guest's kernel and root disk, Firecracker and the jailer
+    images/        the guest's kernel and two disks, Firecracker and the jailer
     bin/python, pyvenv.cfg, lib/
                    a virtual environment, filled from the locked wheels, that works from any path
 
@@ -11,14 +11,13 @@ Its name holds a hash of its inputs, so the same inputs give the same release.
 import io
 import json
 import shutil
-import sys
 import tarfile
 from pathlib import Path
 
 from homeiq_executor import __version__
 from homeiq_executor.build import rootdisk
 from homeiq_executor.build.cache import Cache, fingerprint
-from homeiq_executor.build.programs import run
+from homeiq_executor.build.programs import PIP_INSTALL, PLATFORMS, install_wheels, run
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import Settings
 from homeiq_launcher.images import SUPPORTED_FIRECRACKER, Manifest, sha256
@@ -28,9 +27,6 @@ PYTHONS = ("3.13", "3.12")  # Of Debian 13 and Ubuntu 24.04
 
 _LOCK = CHECKOUT / "requirements/run.txt"
 _SOURCES = ("controller", "guest_rootfs", "kernel", "pyproject.toml")
-# Up to Ubuntu 24.04's C library, the older of the two, whatever this machine has
-_PLATFORMS = ("manylinux2014", *(f"manylinux_2_{minor}" for minor in range(39, 16, -1)))
-_PIP_INSTALL = (sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile")
 
 
 def check_request(python: str) -> None:
@@ -116,7 +112,7 @@ def _make_environment(cache: Cache, python: str, tree: Path) -> None:
     packages = tree / f"lib/python{python}/site-packages"
     shutil.copytree(_dependencies(cache, python), packages)
     with cache.scratch() as ours:
-        run(*_PIP_INSTALL, "--no-build-isolation", "--target", ours, CHECKOUT)
+        run(*PIP_INSTALL, "--no-build-isolation", "--target", ours, CHECKOUT)
         for record in ours.glob("*.dist-info/direct_url.json"):
             record.unlink()  # It names this checkout.
         _finish(cache, python, ours)
@@ -129,14 +125,10 @@ def _make_environment(cache: Cache, python: str, tree: Path) -> None:
 def _dependencies(cache: Cache, python: str) -> Path:
     def build(out: Path) -> None:
         cache.progress(f"Bundle: fetching the wheels for Python {python}")
-        run(
-            *(*_PIP_INSTALL, "--target", out, "--require-hashes", "-r", _LOCK),
-            *("--python-version", python, "--only-binary", ":all:"),
-            *(f"--platform={platform}_x86_64" for platform in _PLATFORMS),
-        )
+        install_wheels(_LOCK, python, out)
         _finish(cache, python, out)
 
-    return cache.get("wheels", fingerprint(python, _LOCK, *_PLATFORMS), build)
+    return cache.get("wheels", fingerprint(python, _LOCK, *PLATFORMS), build)
 
 
 def _finish(cache: Cache, python: str, packages: Path) -> None:

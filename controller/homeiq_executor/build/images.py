@@ -1,4 +1,4 @@
-"""Puts the kernel, the root disk and Firecracker together as one folder of images."""
+"""Puts the kernel, the two disks and Firecracker together as one folder of images."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 from homeiq_executor.build import binaries, rootdisk
 from homeiq_executor.build.cache import Cache, fingerprint
 from homeiq_executor.build.kernel import build_kernel
+from homeiq_executor.build.packages import build_packages_disk
 from homeiq_executor.sandbox import agent
 from homeiq_launcher.images import SUPPORTED_FIRECRACKER, Manifest, sha256
 
@@ -30,7 +31,8 @@ def build_images(
             SUPPORTED_FIRECRACKER,
             binaries.fetch_release(cache, firecracker_archive),
         )
-    files = [kernel, disk, programs / "firecracker", programs / "jailer"]
+    packages = build_packages_disk(cache, python)
+    files = [kernel, disk, packages, programs / "firecracker", programs / "jailer"]
     header = re.search(r"Linux/\w+ (\S+) Kernel", kernel.with_name("config").read_text())
     manifest = Manifest(
         versions={

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from homeiq_executor.build.cache import Cache, fingerprint
-from homeiq_executor.build.programs import extract_debian, require, run
+from homeiq_executor.build.programs import extract_debian, require, run, shipped
 from homeiq_executor.errors import SetupError
 
 # Firecracker 1.12 corrupts the vsock data of guests from 6.17 on.
@@ -21,16 +21,9 @@ _BUILD_NEEDS = {
 }
 
 
-def config_fragment() -> Path:
-    """The fragment: inside the package when installed from a wheel, else in the checkout."""
-    package = Path(__file__).resolve().parents[1]
-    packaged = package / "kernel" / "guest.config"
-    return packaged if packaged.exists() else package.parents[1] / "kernel" / "guest.config"
-
-
 def build_kernel(cache: Cache, *, refresh: bool = False) -> Path:
     """Return the path of `vmlinux`, building it unless the cache has it."""
-    options = _options(config_fragment())
+    options = _options(shipped("kernel/guest.config"))
     key = fingerprint(_SUITE, _SOURCE, *options)
     folder = cache.get("kernel", key, lambda out: _build(cache, options, out), refresh=refresh)
     return folder / "vmlinux"

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,6 +11,15 @@ from pathlib import Path
 from homeiq_executor.errors import SetupError
 
 _PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
+# Up to Ubuntu 24.04's C library, the oldest that a wheel meets, whatever this machine has
+PLATFORMS = ("manylinux2014", *(f"manylinux_2_{minor}" for minor in range(39, 16, -1)))
+PIP_INSTALL = (sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile")
+
+
+def shipped(name: str) -> Path:
+    """An input of the build: inside the package if that came as a wheel, else in the checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return package / name if (package / name).exists() else package.parents[1] / name
 
 
 def require(packages: Mapping[str, str]) -> None:
@@ -62,4 +72,13 @@ def extract_debian(suite: str, packages: tuple[str, ...], target: Path) -> None:
         f"--include={','.join(packages)}",
         suite,
         target,
+    )
+
+
+def install_wheels(lock: Path, python: str, target: Path) -> None:
+    """Unpack a lock file's wheels for another Python. None of their code runs."""
+    run(
+        *(*PIP_INSTALL, "--target", target, "--require-hashes", "-r", lock),
+        *("--python-version", python, "--only-binary", ":all:"),
+        *(f"--platform={platform}_x86_64" for platform in PLATFORMS),
     )

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+from executor_protocol.templates import FOLDER, PACKAGES
 from homeiq_executor.build.cache import Cache, fingerprint
 from homeiq_executor.build.programs import extract_debian, require, run
 from homeiq_executor.sandbox import agent
@@ -12,7 +13,7 @@ from homeiq_launcher.orders import ROOT_DISK
 PYTHON_VERSION = "3.13"
 _SUITE = "trixie"
 _PYTHON = f"python{PYTHON_VERSION}"
-_PACKAGES = (_PYTHON, "tzdata", "tzdata-legacy", "libseccomp2")
+_PACKAGES = (_PYTHON, "tzdata", "tzdata-legacy", "libseccomp2", "libstdc++6")
 _STDLIB = f"usr/lib/{_PYTHON}"
 _LIBRARIES = "usr/lib/x86_64-linux-gnu"
 _KEPT = (f"usr/bin/{_PYTHON}", _STDLIB, _LIBRARIES, "usr/lib64", "usr/share/zoneinfo")
@@ -20,10 +21,7 @@ _UNUSED = (
     f"{_STDLIB}/test",
     f"{_STDLIB}/pydoc_data",
     f"{_STDLIB}/sitecustomize.py",
-    *(
-        f"{_LIBRARIES}/{name}"
-        for name in ("gconv", "perl*", "libdb-*", "libsqlite*", "libncurses*")
-    ),
+    *(f"{_LIBRARIES}/{name}" for name in ("gconv", "perl*", "libdb-*", "libncurses*")),
     "usr/share/zoneinfo/localtime",
 )
 
@@ -63,11 +61,18 @@ def byte_compile(python: Path, folder: Path, shown_as: str) -> None:
     )
 
 
+def make_disk(tree: Path, image: Path) -> None:
+    """In it, everything is root's and readable by all."""
+    require({"mkfs.erofs": "erofs-utils"})
+    run("chmod", "-R", "a+rX", tree)
+    run("mkfs.erofs", "--all-root", "-x-1", "-T0", image, tree)
+    image.chmod(0o644)
+
+
 def build_root_disk(cache: Cache, python: Path, packages: list[Path]) -> Path:
     """Return the path of the disk image that holds `python` and the agent's `packages`."""
 
     def build(out: Path) -> None:
-        require({"mkfs.erofs": "erofs-utils"})
         cache.progress("Root disk: adding the agent")
         with cache.scratch() as scratch:
             root = scratch / "root"
@@ -75,12 +80,12 @@ def build_root_disk(cache: Cache, python: Path, packages: list[Path]) -> Path:
             agent.copy_to(root / _STDLIB, packages)
             for package in packages:
                 byte_compile(python, root / _STDLIB / package.name, f"/{_STDLIB}/{package.name}")
-            (root / "dev").mkdir()
-            (root / "proc").mkdir()
+            for mount_point in ("/dev", "/proc", FOLDER, PACKAGES):
+                Path(f"{root}{mount_point}").mkdir()
+            (root / "tmp").symlink_to(FOLDER)
             (root / "init").write_text(f"#!/usr/bin/{_PYTHON} -ISBXutf8\n{agent.ENTRY}\n")
-            run("chmod", "-R", "a+rX", root)
             (root / "init").chmod(0o755)
-            run("mkfs.erofs", "--all-root", "-x-1", "-T0", out / ROOT_DISK, root)
+            make_disk(root, out / ROOT_DISK)
 
     key = fingerprint(python.name, str(python.stat().st_mtime_ns), Path(__file__), *packages)
     return cache.get("rootdisk", key, build) / ROOT_DISK

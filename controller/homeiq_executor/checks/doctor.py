@@ -12,6 +12,7 @@ from pathlib import Path
 
 from homeiq_executor.checks.findings import Finding, fail, ok, skip, warn
 from homeiq_executor.errors import SetupError
+from homeiq_executor.sandbox.local import bubblewrap
 from homeiq_executor.settings import Settings
 from homeiq_launcher import host, orders
 from homeiq_launcher.images import SUPPORTED_FIRECRACKER, Manifest
@@ -28,6 +29,7 @@ def examine(settings: Settings, root: Path = Path("/")) -> Iterator[Finding]:
         *images(settings),
     ]
     yield from needed
+    yield packages(settings)
     yield memory(settings, root)
     yield from side_channels(root)
     yield token(settings)
@@ -72,12 +74,26 @@ def images(settings: Settings) -> Iterator[Finding]:
         yield ok("images' age", age)
 
 
+def packages(settings: Settings) -> Finding:
+    """`images` checks their disk, and `verify` runs code that imports one."""
+    if "packages" not in settings.pool_sizes:
+        return ok("packages", "ALLOWED_IMPORTS names none, so there is only the lean template")
+    pool = f"{settings.pool_sizes['packages']} sandboxes with packages are kept ready"
+    if settings.isolation == "firecracker":
+        lean = orders.guest_mib(settings.max_memory_mb, settings.files_mib)
+        return ok("packages", f"{pool}; their snapshot takes {lean + orders.PACKAGES_MIB} MB")
+    if bubblewrap.installed_packages():
+        return ok("packages", pool)
+    remedy = "Run: pip install 'homeiq-executor[data]'"
+    return warn("packages", "They are not installed, so code cannot import pandas", remedy)
+
+
 def memory(settings: Settings, root: Path) -> Finding:
     found = re.search(r"MemAvailable:\s+(\d+)", _read(root / "proc/meminfo"))
     if not found:
         return skip("memory", "/proc/meminfo cannot be read")
     available = int(found[1]) // 1024
-    each = settings.max_memory_mb + orders.GUEST_OVERHEAD_MIB
+    each = orders.guest_mib(settings.max_memory_mb, settings.files_mib)
     needed = settings.max_concurrent_executions * each
     detail = f"{available} MB are available, and the runs may take {needed} MB"
     if available < needed:

@@ -1,9 +1,10 @@
 """Checks of the live service on this host, made as a caller would make them."""
 
 import secrets
+import time
 from collections.abc import Callable, Iterator
 
-from homeiq_executor.checks.findings import Finding, fail, ok, warn
+from homeiq_executor.checks.findings import Finding, fail, ok, skip, warn
 from homeiq_executor.client import Client, ExecutorError, NotRun
 from homeiq_executor.settings import Settings
 
@@ -32,6 +33,7 @@ class Probes:
         yield self._try("time limit", self._time_limit)
         yield self._try("memory limit", self._memory_limit)
         yield self._try("output limit", self._output_limit)
+        yield self._try("packages run", self._packages)
 
     def _client(self, token: str) -> Client:
         settings = self._settings
@@ -72,6 +74,22 @@ class Probes:
             detail = f"A snippet ran with {reply.isolation} isolation, not in a microVM"
             return fail(name, detail, "Serve with ISOLATION=firecracker.")
         return ok(name, f"A snippet ran in a microVM, in {1000 * reply.execution_time:.0f} ms")
+
+    def _packages(self, name: str, client: Client) -> Finding:
+        if client.pool().packages is None or "pandas" not in self._settings.allowed_imports:
+            return skip(name, "This service does not offer pandas")
+        code = "import pandas\nopen('sum.txt', 'w').write(str(pandas.read_csv('in.csv').w.sum()))"
+        deadline = time.monotonic() + self._settings.template_timeout("packages")
+        while True:
+            try:
+                reply = client.execute(code, files={"in.csv": "w\n40\n2\n"})
+                break
+            except NotRun as error:
+                if "still loading" not in str(error) or time.monotonic() > deadline:
+                    raise
+        if [file.data for file in reply.files] != [b"42"]:
+            return fail(name, f"A snippet with pandas failed: {reply.error}", _SEE_THE_LOG)
+        return ok(name, "pandas read a file, and its answer came back in another")
 
     def _policy(self, name: str, client: Client) -> Finding:
         return _holds(name, _refusal(client, "import os") == 400, "`import os` is refused")

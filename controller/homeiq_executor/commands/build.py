@@ -27,7 +27,7 @@ def build(
     test_firecracker: TestFirecracker = False,
     firecracker_archive: FirecrackerArchive = None,
 ) -> None:
-    """Build the guest's kernel and root disk, fetch Firecracker, and print the images' folder."""
+    """Build the guest's kernel and disks, fetch Firecracker, and print the images' folder."""
     from homeiq_executor.build.images import build_images, make_current
 
     with cache_with_progress() as cache:

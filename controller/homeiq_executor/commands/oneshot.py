@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import os
 import secrets
 
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution import intake
-from homeiq_executor.execution.errors import RequestRefused
+from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.events import result_of
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.execution.record import Record
@@ -20,9 +21,27 @@ from homeiq_executor.tools.config.loading import load_broker
 def run_once(settings: Settings, body: bytes) -> ExecuteReply:
     """Raises `RequestRefused` for bad input, and `SetupError` if no sandbox can be made."""
     logging.basicConfig(level=logging.ERROR)
+    alone = {"pool_size": 0, "packages_pool_size": 0, "max_concurrent_executions": 1}
+    patient = {"queue_timeout": settings.template_timeout("packages")}
+    settings = settings.model_copy(update=alone | patient)
     broker = load_broker(settings)
     with backend_for(settings) as backend:
         return asyncio.run(_run(Executor(settings, backend, broker), body))
+
+
+def run_in_a_child(settings: Settings, body: bytes) -> ExecuteReply:
+    """An error is raised in the child, which reports it. This process then exits as that did."""
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        with open(writing, "wb") as pipe:
+            pipe.write(run_once(settings, body).model_dump_json().encode())
+        os._exit(0)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        reply = pipe.read()
+    if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+        raise SystemExit(status)
+    return ExecuteReply.model_validate_json(reply)
 
 
 async def _run(executor: Executor, body: bytes) -> ExecuteReply:
@@ -31,5 +50,7 @@ async def _run(executor: Executor, body: bytes) -> ExecuteReply:
     async with executor.running():
         try:
             return (await result_of(executor.run(job, record))).reply()
-        except RequestRefused:
+        except RequestRefused as refusal:
+            if refusal.reason is not Reason.UNAVAILABLE:
+                raise
             raise SetupError(executor.why_unavailable()) from None

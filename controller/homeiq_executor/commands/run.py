@@ -1,7 +1,9 @@
 """homeiq-executor run"""
 
+import base64
 import io
 import json
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
@@ -9,7 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from executor_protocol import frames
+from executor_protocol.filenames import printable
 from homeiq_executor import textfiles
+from homeiq_executor.commands import outfolder
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.errors import RequestRefused
 from homeiq_executor.schemas import ExecuteReply
@@ -32,6 +36,12 @@ def run(
     tool: Annotated[
         list[str] | None, typer.Option(help="A tool or glob to allow; repeatable.")
     ] = None,
+    attached: Annotated[
+        list[Path] | None, typer.Option("--file", help="A file for the code to read; repeatable.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for the files that it makes.")
+    ] = None,
     url: Annotated[
         str | None, typer.Option(help="Use this service, with EXECUTOR_API_TOKEN.")
     ] = None,
@@ -50,11 +60,14 @@ def run(
             "context": _read_context(context) if context else None,
             "timeout": timeout,
             "tools": tool or None,
+            "files": [_read_file(path) for path in attached] if attached else None,
         }
+        if out:
+            _make_folder(out)
     except SetupError as error:
         _stop(str(error), EXIT_REFUSED, as_json=as_json)
     try:
-        reply = _run_remotely(url, fields, as_json=as_json) if url else _run_here(fields)
+        reply = _run_remotely(url, fields, as_json=as_json) if url else _run_here(fields, out)
     except RequestRefused as refusal:
         _stop(refusal.detail, EXIT_REFUSED, as_json=as_json)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -63,7 +76,8 @@ def run(
         print(reply.model_dump_json(indent=2))
     else:
         _show(reply)
-    raise typer.Exit(0 if reply.success else EXIT_FAILED)
+    saved = _save_files(reply, out, quietly=as_json)
+    raise typer.Exit(0 if reply.success and saved else EXIT_FAILED)
 
 
 def _read_code(file: Path | None) -> str:
@@ -89,10 +103,42 @@ def _read_context(file: Path) -> dict[str, Any]:
     return context
 
 
-def _run_here(fields: dict[str, Any]) -> ExecuteReply:
-    from homeiq_executor.commands.oneshot import run_once
+def _read_file(path: Path) -> dict[str, str]:
+    return {"name": path.name, "content": base64.b64encode(textfiles.read_bytes(path)).decode()}
 
-    return run_once(load_settings(pool_size=0, max_concurrent_executions=1), frames.dump(fields))
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"Cannot make the folder {folder}: {error.strerror}") from None
+
+
+def _save_files(reply: ExecuteReply, folder: Path | None, *, quietly: bool) -> bool:
+    """Say what became of each file. False if one could not be written."""
+    notes = [f"{printable(file.name)} was left out: {file.reason}" for file in reply.files_omitted]
+    failures = []
+    for file in reply.files:
+        name = printable(file.name)
+        if folder is None:
+            notes.append(f"{name} was not saved: pass --out FOLDER")
+            continue
+        try:
+            outfolder.save(file, folder)
+            notes.append(f"Saved {folder / name}")
+        except (OSError, ValueError) as error:
+            failures.append(f"{name} was not saved: {error}")
+    for note in failures if quietly else notes + failures:
+        print(f"[{note}]", file=sys.stderr)
+    return not failures
+
+
+def _run_here(fields: dict[str, Any], out: Path | None) -> ExecuteReply:
+    from homeiq_executor.commands import oneshot
+
+    # Running code makes a process give up root, which it may need for writing to --out.
+    run_once = oneshot.run_in_a_child if out and os.geteuid() == 0 else oneshot.run_once
+    return run_once(load_settings(), frames.dump(fields))
 
 
 def _run_remotely(url: str, fields: dict[str, Any], *, as_json: bool) -> ExecuteReply:

@@ -9,7 +9,7 @@ import typer
 
 from homeiq_executor.commands.run import connect
 from homeiq_executor.errors import SetupError
-from homeiq_executor.schemas import Health, Percentiles, PoolReport
+from homeiq_executor.schemas import Health, Percentiles, PoolFigures, PoolReport
 from homeiq_executor.settings import load_settings
 from homeiq_executor.telemetry.display import boundary, duration
 
@@ -102,6 +102,7 @@ def _rows(pool: PoolReport) -> list[tuple[str, str]]:
         "Pool": f"{pool.ready} of {pool.target} ready, {pool.starting} starting, "
         f"{pool.busy} busy, {pool.queued} queued",
         "Runs": f"{pool.hits} found a sandbox ready, {pool.misses} waited for one",
+        "Packages": pool.packages and _packages(pool.packages),
         "Run time": _spread(pool.run_seconds),
         "Start time": _spread(pool.restore_seconds),
         "Failures": f"{pool.failures}, last at {failure.time}: {failure.cause}" if failure else "0",
@@ -110,6 +111,15 @@ def _rows(pool: PoolReport) -> list[tuple[str, str]]:
         "Sandboxes": "\n".join(sandboxes),
     }
     return [(label, str(text)) for label, text in rows.items() if text]
+
+
+def _packages(pool: PoolFigures) -> str:
+    state = "loaded" if pool.loaded else "loading" if pool.starting else "not loaded"
+    failure = f"; the last failure: {pool.last_failure.cause}" if pool.last_failure else ""
+    return (
+        f"{state}; {pool.ready} of {pool.target} ready, {pool.busy} busy, "
+        f"{pool.hits + pool.misses} runs{failure}"
+    )
 
 
 def _spread(times: Percentiles) -> str:

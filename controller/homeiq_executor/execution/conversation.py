@@ -6,28 +6,38 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, cast, get_args
 
 from executor_guest.boot import warmup
 from executor_protocol import frames, messages
 from executor_protocol.frames import ProtocolError
-from executor_protocol.limits import MAX_ERROR_CHARS, MAX_OPEN_CALLS, MAX_TRACEBACK_CHARS, Limits
-from homeiq_executor.execution.events import Event, Output, Stream
+from executor_protocol.limits import (
+    CHUNK_BYTES,
+    MAX_ERROR_CHARS,
+    MAX_OPEN_CALLS,
+    MAX_TRACEBACK_CHARS,
+    Limits,
+)
+from homeiq_executor.execution.errors import Reason, RequestRefused
+from homeiq_executor.execution.events import Emit, Output, Stream
+from homeiq_executor.execution.files import Collector
 from homeiq_executor.execution.intake import Job
 from homeiq_executor.sandbox.link import Link
 from homeiq_executor.schemas import ErrorKind
+from homeiq_executor.settings import Settings
 from homeiq_executor.tools.failures import ToolFailure
 
 log = logging.getLogger(__name__)
 
 _STREAMS: tuple[Stream, ...] = get_args(Stream)
+_LAST = (messages.Done, messages.Exit)
 _GUEST_KINDS = ("exception", "policy", "memory", "result")
 
 
 @dataclass
 class Outcome:
+    collected: Collector
     output: dict[Stream, bytearray] = field(
         default_factory=lambda: {stream: bytearray() for stream in _STREAMS}
     )
@@ -46,39 +56,43 @@ async def set_up(link: Link, limits: Limits) -> None:
     frames.expect(await link.receive(), messages.Ready)
 
 
-async def warm_up(link: Link) -> None:
+async def warm_up(link: Link, *, packages: bool) -> None:
     """Run our own program, so that a caller's finds its pages mapped. It may fail on a limit."""
-    link.send(messages.Run(warmup.CODE, True, {}, [], warmup.CONTEXT))
-    while not isinstance(message := await link.receive(), messages.Done):
+    link.send(messages.Run.warming_up(warmup.in_each_clone(packages=packages), warmup.CONTEXT))
+    while not isinstance(message := await link.receive(), messages.Done | messages.Rejected):
         frames.expect(message, messages.Output)
 
 
+class NeverStarted(Exception):
+    """The worker died before it took the code, so another sandbox may run it."""
+
+
 class Conversation:
-    def __init__(self, link: Link, job: Job, limits: Limits, emit: Callable[[Event], None]) -> None:
+    def __init__(self, link: Link, job: Job, settings: Settings, emit: Emit) -> None:
         self._link = link
         self._job = job
-        self._limits = limits
+        self._limits = settings.guest_limits
+        self._report_seconds = settings.start_timeout / 10
         self._emit = emit
-        self._outcome = Outcome()
+        self._outcome = Outcome(Collector(self._limits))
+        self._heard = False  # Whether anything has come that shows the code to be running
         self._calls: set[asyncio.Task[None]] = set()
         self._calls_made = 0
         self._calls_unanswered = 0
 
     async def run(self) -> Outcome:
-        job = self._job
+        """Raises `NeverStarted`, or `RequestRefused` if the code does not compile."""
         began = time.monotonic()
-        job.tools.deadline = began + job.timeout
+        self._job.tools.deadline = began + self._job.timeout
+        overdue = False
+        sending = self._send_job()
         try:
-            async with asyncio.timeout(job.timeout):
-                self._link.send(
-                    messages.Run(job.source, False, job.tools.offer, job.tools.modules, job.context)
-                )
-                while self._handle(await self._link.receive()):
-                    pass
+            async with asyncio.timeout(self._job.timeout):
+                while await self._handle(await self._link.receive()):
+                    self._heard = True
         except TimeoutError:
-            self._fail(
-                "timeout", f"Execution timeout: the code ran for over {job.timeout:g} seconds"
-            )
+            self._time_out()
+            overdue = True
         except EOFError:
             self._fail("crashed", "The sandbox ended before the code did")
         except ProtocolError as error:
@@ -86,23 +100,59 @@ class Conversation:
             self._fail("crashed", f"The sandbox was ended because {error}")
         finally:
             self._outcome.seconds = time.monotonic() - began
+            if sending:
+                sending.cancel()
             await self._cancel_calls()
+        if overdue:
+            await self._await_last_report()
         return self._outcome
 
-    def _handle(self, message: messages.FromGuest) -> bool:
+    def _send_job(self) -> "asyncio.Task[None] | None":
+        job, tools = self._job, self._job.tools
+        sizes = {name: len(content) for name, content in job.files.items()}
+        run = messages.Run(
+            job.source, False, tools.offer, tools.modules, sizes, float(job.timeout), job.context
+        )
+        self._link.send(run)
+        return asyncio.create_task(self._send_files()) if sizes else None
+
+    async def _send_files(self) -> None:
+        with contextlib.suppress(EOFError):
+            for content in self._job.files.values():
+                for start in range(0, len(content), CHUNK_BYTES):
+                    self._link.send(messages.Data(content[start : start + CHUNK_BYTES]))
+                    await self._link.drain()
+
+    async def _handle(self, message: messages.FromGuest) -> bool:
         """Returns whether the run goes on."""
         match message:
             case messages.Output():
                 self._keep_output(message)
             case messages.Call():
                 self._start_call(message)
+            case messages.File():
+                self._outcome.collected.announce(message)
+            case messages.Data(chunk):
+                self._outcome.collected.add(chunk)
             case messages.Done():
                 self._finish(message)
+            case messages.Rejected(detail) if not self._heard:
+                raise RequestRefused(Reason.INVALID, detail[:MAX_TRACEBACK_CHARS])
+            case messages.Exit(had_code=False) if not self._heard:
+                raise NeverStarted
             case messages.Exit():
                 self._note_death(message)
             case _:
                 raise ProtocolError(f"a '{frames.name_of(message)}' frame came during the run")
         return not isinstance(message, messages.Done | messages.Exit)
+
+    async def _await_last_report(self) -> None:
+        """The guest's own timer ends the code a moment after ours. Only its memory counts now."""
+        with contextlib.suppress(TimeoutError, EOFError, ProtocolError):
+            async with asyncio.timeout(self._report_seconds):
+                while not isinstance(last := await self._link.receive(), _LAST):
+                    await asyncio.sleep(0)
+            self._note_memory(last.memory_kb)
 
     def _keep_output(self, output: messages.Output) -> None:
         stream, text = cast("Stream", output.stream), output.text.encode()
@@ -152,6 +202,8 @@ class Conversation:
         kind, error = done.error_kind, done.error
         if (kind is None) != (error is None) or kind not in (None, *_GUEST_KINDS):
             raise ProtocolError("it reported an outcome that does not exist")
+        if not self._outcome.collected.complete:
+            raise ProtocolError("a file's content is missing")
         self._note_memory(done.memory_kb)
         if error is not None:
             self._fail(cast("ErrorKind", kind), " ".join(error[:MAX_ERROR_CHARS].splitlines()))
@@ -171,9 +223,15 @@ class Conversation:
                 f"{self._limits.cpu_seconds:g} CPU seconds (MAX_CPU_PERCENT of EXECUTION_TIMEOUT)"
             )
             self._fail("cpu", f"CPU timeout: the code used over {limit}")
+        elif report.status == -signal.SIGALRM:
+            self._time_out()
         else:
             names = {-number: f" ({number.name})" for number in signal.Signals}
             self._fail("crashed", f"The interpreter crashed{names.get(report.status, '')}")
+
+    def _time_out(self) -> None:
+        seconds = self._job.timeout
+        self._fail("timeout", f"Execution timeout: the code ran for over {seconds:g} seconds")
 
     def _note_memory(self, kb: int) -> None:
         self._outcome.memory_mb = round(min(max(kb, 0), 2**30) / 1024, 2)

@@ -2,30 +2,34 @@
 
 import asyncio
 import contextlib
-import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from executor_protocol.frames import ProtocolError
+from executor_guest.policy.imports import PACKAGES
 from homeiq_executor import __version__
 from homeiq_executor.errors import SetupError
-from homeiq_executor.execution import conversation, intake
+from homeiq_executor.execution import intake
 from homeiq_executor.execution.admission import Admission, RateLimiter
+from homeiq_executor.execution.conversation import Conversation, NeverStarted, Outcome
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.events import Event, Events, Result
+from homeiq_executor.execution.events import Emit, Event, Events, Result
 from homeiq_executor.execution.intake import Job
-from homeiq_executor.execution.pool import Pool, Unavailable
+from homeiq_executor.execution.pool import Unavailable
 from homeiq_executor.execution.record import Record
 from homeiq_executor.execution.samples import Samples
-from homeiq_executor.sandbox.base import Backend, Sandbox, StartError
+from homeiq_executor.execution.supply import NO_SANDBOX, Supply
+from homeiq_executor.sandbox.base import Backend
 from homeiq_executor.schemas import ExecuteReply, ExecuteRequest, PoolReport
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools.broker import Broker
 from homeiq_executor.tools.callers import OPERATOR, Caller
 from homeiq_executor.tools.failures import CallRefused
 
-_Emit = Callable[[Event], None]
+_NO_PACKAGES = (
+    "Import of a package is not permitted, since this service has none installed. Its operator "
+    "can add them with: pip install 'homeiq-executor[data]'"
+)
 
 
 class Executor:
@@ -33,7 +37,6 @@ class Executor:
         self.settings = settings
         self.backend = backend
         self.broker = broker
-        self._limits = settings.guest_limits
         self._rate = RateLimiter(settings.rate_limit_per_minute)
         self._run_times = Samples()
         self._snippet_slots = asyncio.Semaphore(settings.max_concurrent_executions)
@@ -42,27 +45,28 @@ class Executor:
             settings.max_queued_executions,
             settings.queue_timeout,
         )
-        self.pool = Pool(
-            self._start_sandbox,
-            self._warm_up,
-            target=settings.pool_size,
-            capacity=settings.max_sandboxes,
-            parallel_starts=min(2, len(os.sched_getaffinity(0))),
-        )
+        self._supplies = {
+            name: Supply(settings, name, source) for name, source in backend.sources.items()
+        }
+        self.pool = self._supplies["lean"].pool
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Open the backend and fill the pool. Afterwards no sandbox is left."""
+        """Open the backend and fill the lean pool. Afterwards no sandbox is left."""
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self.backend.close)
             await self.backend.open()
-            stack.push_async_callback(self.pool.close)
+            for supply in self._supplies.values():
+                stack.push_async_callback(supply.pool.close)
             self.pool.fill()
             await stack.enter_async_context(self.broker.running(self.run_snippet))
             yield
 
     async def wait_until_working(self) -> None:
-        """Return once a sandbox has become ready, or raise `SetupError` with the cause."""
+        """Return once a lean sandbox is ready, and start the packages' template behind it.
+
+        Raises `SetupError` with the cause.
+        """
         if not self.pool.target:
             with contextlib.suppress(Unavailable), self.pool.using((await self.pool.take())[0]):
                 pass
@@ -70,11 +74,24 @@ class Executor:
             if not self.pool.can_serve:
                 raise SetupError(self.why_unavailable())
             await asyncio.sleep(0.02)
+        for supply in self._supplies.values():
+            supply.pool.fill()
+
+    @property
+    def packages_are_failing(self) -> bool:
+        supply = self._supplies.get("packages")
+        return supply is not None and supply.pool.failures_in_a_row > 0
+
+    @property
+    def imports(self) -> list[str]:
+        """The modules that code can really import here."""
+        lacking = () if "packages" in self._supplies else PACKAGES
+        return [name for name in self.settings.allowed_imports if name not in lacking]
 
     def why_unavailable(self) -> str:
         """For the operator alone: the cause may name paths of this host."""
-        failure = self.pool.last_failure
-        return f"No sandbox can be made. {failure.cause if failure else ''}"
+        failures = (supply.pool.last_failure for supply in self._supplies.values())
+        return " ".join(["No sandbox can be made.", *(f.cause for f in failures if f)])
 
     @contextlib.contextmanager
     def admitted(self, caller: Caller) -> Iterator[None]:
@@ -88,7 +105,10 @@ class Executor:
         tools = self.broker.session(caller, request.tools)
         record.tool_calls, record.tool_arguments = tools.calls, tools.audited
         with timed(record, "check"):
-            return intake.make_job(request, tools, self.settings, record)
+            job = intake.make_job(request, tools, self.settings, record)
+        if job.template not in self._supplies:
+            raise RequestRefused(Reason.INVALID, _NO_PACKAGES)
+        return job
 
     async def run(self, job: Job, record: Record) -> Events:
         """Yield what happens, and last the `Result`. Raises `RequestRefused` before any event.
@@ -107,9 +127,10 @@ class Executor:
             if task.cancel():
                 await asyncio.wait([task])
 
-    async def _run_when_admitted(self, job: Job, record: Record, emit: _Emit) -> Result:
+    async def _run_when_admitted(self, job: Job, record: Record, emit: Emit) -> Result:
         async with contextlib.AsyncExitStack() as stack:
             with timed(record, "queue"):
+                await self._supplies[job.template].wait_for_template()
                 await stack.enter_async_context(self.admission.run_slot())
             return await self._run_in_sandbox(job, record, emit)
 
@@ -129,18 +150,25 @@ class Executor:
         except RequestRefused as refusal:
             raise CallRefused(str(refusal.detail)) from None
 
-    async def _run_in_sandbox(self, job: Job, record: Record, emit: _Emit) -> Result:
-        patience = self.settings.queue_timeout + self.settings.start_timeout
-        try:
+    async def _converse(self, job: Job, record: Record, emit: Emit) -> Outcome:
+        supply = self._supplies[job.template]
+        for _ in range(self.settings.max_sandboxes + 1):  # Every waiting worker may have died.
             with timed(record, "sandbox"):
-                async with asyncio.timeout(patience):
-                    slot, record.pool_hit = await self.pool.take()
-        except (Unavailable, TimeoutError):
-            raise RequestRefused(
-                Reason.UNAVAILABLE, "No sandbox can be made at present", retry_after=5
-            ) from None
-        with self.pool.using(slot) as sandbox, timed(record, "run"):
-            outcome = await conversation.Conversation(sandbox.link, job, self._limits, emit).run()
+                slot, record.pool_hit = await supply.take()
+            try:
+                with supply.pool.using(slot) as sandbox, timed(record, "run"):
+                    return await Conversation(sandbox.link, job, self.settings, emit).run()
+            except NeverStarted:
+                supply.pool.note_failure("A sandbox died while it waited")
+                del record.phases["run"]
+            except RequestRefused:
+                del record.phases["run"]
+                raise
+        raise RequestRefused(Reason.UNAVAILABLE, NO_SANDBOX, retry_after=5)
+
+    async def _run_in_sandbox(self, job: Job, record: Record, emit: Emit) -> Result:
+        outcome = await self._converse(job, record, emit)
+        files, omitted = outcome.collected.results()
         self._run_times.add(outcome.seconds)
         record.outcome = outcome.error_kind or "success"
         summary = ExecuteReply(
@@ -157,50 +185,20 @@ class Executor:
             tool_calls=job.tools.calls,
             isolation=self.backend.isolation,
             request_id=record.request_id,
+            files_omitted=omitted,
         )
-        return Result(summary, outcome.value)
+        return Result(summary, outcome.value, files)
 
     def report(self) -> PoolReport:
-        pool = self.pool
+        figures = {name: supply.figures() for name, supply in self._supplies.items()}
         return PoolReport(
+            **{name: value for name, value in figures["lean"] if name != "loaded"},
             isolation=self.backend.isolation,
-            target=pool.target,
-            ready=pool.count("ready"),
-            starting=pool.count("starting"),
-            busy=pool.count("busy"),
             queued=self.admission.queued,
-            hits=pool.hits,
-            misses=pool.misses,
-            failures=pool.failures,
-            last_failure=pool.last_failure,
-            restore_seconds=pool.restore_times.percentiles(),
             run_seconds=self._run_times.percentiles(),
-            snapshot_age_seconds=self.backend.snapshot_age,
             versions={"executor": __version__, **self.backend.versions},
-            vms=pool.views(),
+            packages=figures.get("packages"),
         )
-
-    async def _start_sandbox(self) -> Sandbox:
-        sandbox = await self.backend.start()
-        try:
-            async with self._starting("set-up"):
-                await conversation.set_up(sandbox.link, self._limits)
-        except BaseException:
-            await sandbox.destroy()
-            raise
-        return sandbox
-
-    async def _warm_up(self, sandbox: Sandbox) -> None:
-        async with self._starting("warm-up"):
-            await conversation.warm_up(sandbox.link)
-
-    @contextlib.asynccontextmanager
-    async def _starting(self, step: str) -> AsyncIterator[None]:
-        try:
-            async with asyncio.timeout(self.settings.start_timeout):
-                yield
-        except (TimeoutError, EOFError, ProtocolError) as error:
-            raise StartError(f"A sandbox failed in its {step}: {error!r}") from error
 
 
 @contextlib.contextmanager

@@ -10,7 +10,9 @@ import pydantic_core
 
 from executor_guest.policy import rules, validator
 from executor_protocol import frames, nesting
+from executor_protocol.templates import TemplateName
 from homeiq_executor import textfiles
+from homeiq_executor.execution import files
 from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.record import Record
 from homeiq_executor.schemas import ExecuteRequest
@@ -20,7 +22,7 @@ from homeiq_executor.tools.broker import Session
 MAX_CONTEXT_DEPTH = 32
 MAX_CONTEXT_CONTAINERS = 200_000
 _BODY_ALLOWANCE = 2**20  # For the code and the other fields, beside the context
-_ENVELOPE_CONTAINERS = 16
+_ENVELOPE_CONTAINERS = 300  # The request itself, its lists, and an object for each file
 _KEYS_RECORDED = 32
 # What the text at the place of a JSON error says about its cause
 _JSON_SLIPS = (
@@ -38,12 +40,16 @@ class Job:
 
     source: str
     context: bytes
+    files: dict[str, bytes]
+    template: TemplateName
     timeout: float
     tools: Session
 
 
 def max_body_bytes(settings: Settings) -> int:
-    return settings.max_context_bytes + _BODY_ALLOWANCE
+    # Base64 adds a third to a file. Escapes add less to any usual text.
+    files = settings.max_files_bytes * 3 // 2 if settings.folder_mib else 0
+    return settings.max_context_bytes + _BODY_ALLOWANCE + files
 
 
 def parse_json(body: bytes, *, context_at_depth: int) -> tuple[Any, int]:
@@ -81,7 +87,8 @@ def _explain(error: json.JSONDecodeError) -> str:
 def parse_request(body: bytes) -> ExecuteRequest:
     fields, containers = parse_json(body, context_at_depth=1)
     request = check_shape(fields)
-    if containers - 1 - (request.tools is not None) > MAX_CONTEXT_CONTAINERS:
+    envelope = 1 + (request.tools is not None) + (request.files is not None)
+    if containers - envelope - len(request.files or ()) > MAX_CONTEXT_CONTAINERS:
         raise _too_many_containers()
     return request
 
@@ -105,17 +112,25 @@ def make_job(request: ExecuteRequest, tools: Session, settings: Settings, record
         frames.well_formed(key[:64]) for key, _ in zip(context, range(_KEYS_RECORDED), strict=False)
     ]
     try:
-        source = validator.validate(
+        source, packages = validator.validate(
             request.code,
             max_bytes=settings.max_code_bytes,
             max_nodes=settings.max_ast_nodes,
-            imports=[*settings.allowed_imports, *tools.modules],
+            imports=settings.allowed_imports,
+            tool_modules=tools.modules,
             context_keys=context,
         )
     except validator.CodeRejected as rejection:
         raise RequestRefused(Reason.INVALID, rejection.detail) from None
     timeout = min(request.timeout or settings.execution_timeout, settings.execution_timeout)
-    return Job(source, _encode_context(context, settings.max_context_bytes), timeout, tools)
+    return Job(
+        source,
+        _encode_context(context, settings.max_context_bytes),
+        files.decode_input(request.files or [], settings),
+        "packages" if packages else "lean",
+        timeout,
+        tools,
+    )
 
 
 def _encode_context(context: dict[str, Any], max_bytes: int) -> bytes:

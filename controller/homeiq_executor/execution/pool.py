@@ -99,6 +99,18 @@ class Pool:
     def fill(self) -> None:
         self._balance()
 
+    async def wait_until_ready(self) -> None:
+        """Return once a sandbox is ready. Even a pool of size 0 starts one for this."""
+        if not self.can_serve:
+            raise Unavailable
+        if not self.count("ready"):
+            slot = await self._wait()
+            if slot.state == "busy" and slot.sandbox.link.alive:
+                slot.state = "ready"
+                self._hand_out(slot)
+            else:
+                self._retire(slot)
+
     async def take(self) -> tuple[Slot, bool]:
         """A busy slot, which the caller must pass to `using`, and whether it was waiting."""
         for slot in self._slots:
@@ -205,7 +217,10 @@ class Pool:
         self._last_start_seconds = min(seconds, _LONGEST_START_SECONDS)
         self.failures_in_a_row, self.was_ready = 0, True
         slot.state = "ready"
-        slot.sandbox.link.on_end(lambda: self._lost(slot))
+        slot.sandbox.link.on_activity(lambda: self._lost(slot))
+        self._hand_out(slot)
+
+    def _hand_out(self, slot: Slot) -> None:
         while self._waiters and slot.state == "ready":
             if not (waiter := self._waiters.popleft()).done():
                 slot.state = "busy"
@@ -236,12 +251,12 @@ class Pool:
 
     def _lost(self, slot: Slot) -> None:
         if slot.state == "ready":
-            self._note_failure("A sandbox died while it waited")
+            self.note_failure("A sandbox died while it waited")
             self._retire(slot)
 
     def _start_failed(self, slot: Slot, error: Exception) -> None:
         slot.state = "stopping"
-        self._note_failure(str(error) if isinstance(error, StartError) else repr(error))
+        self.note_failure(str(error) if isinstance(error, StartError) else repr(error))
         self.failures_in_a_row += 1
         if self._pause:
             self._pause.cancel()
@@ -251,7 +266,7 @@ class Pool:
         if self.failures_in_a_row >= _GIVE_UP_AFTER:
             self._fail_waiters()
 
-    def _note_failure(self, cause: str) -> None:
+    def note_failure(self, cause: str) -> None:
         log.warning("%s", cause)
         self.failures += 1
         self.last_failure = Failure(time=datetime.now(UTC).isoformat(), cause=cause)

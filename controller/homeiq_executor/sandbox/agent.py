@@ -1,6 +1,7 @@
 """The files that make up the guest agent, wherever this release is installed."""
 
 import importlib.util
+import io
 import marshal
 import shutil
 import zipfile
@@ -16,15 +17,17 @@ def packages() -> list[Path]:
     return [Path(spec.origin).parent for spec in specs if spec and spec.origin]
 
 
-def write_archive(file: str) -> None:
-    """Write the agent as a zip file of bytecode, for this very Python to import."""
+def archive() -> bytes:
+    """The agent as a zip file of bytecode, for this very Python to import."""
+    file = io.BytesIO()
     header = importlib.util.MAGIC_NUMBER + bytes(12)  # No flags, and no source to compare with
-    with zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as contents:
         for package in packages():
             for source in package.rglob("*.py"):
                 name = str(source.relative_to(package.parent))
                 code = compile(source.read_bytes(), name, "exec", dont_inherit=True)
-                archive.writestr(f"{name}c", header + marshal.dumps(code))
+                contents.writestr(f"{name}c", header + marshal.dumps(code))
+    return file.getvalue()
 
 
 def copy_to(folder: Path, sources: list[Path]) -> None:

@@ -12,7 +12,7 @@ import homeiq_launcher
 from homeiq_executor.errors import SetupError
 from homeiq_executor.sandbox.base import Backend
 from homeiq_executor.sandbox.firecracker.backend import FirecrackerBackend
-from homeiq_executor.sandbox.local import LocalBackend
+from homeiq_executor.sandbox.local.backend import LocalBackend
 from homeiq_executor.sandbox.privileges import become
 from homeiq_executor.settings import Settings
 from homeiq_launcher import host
@@ -63,6 +63,7 @@ def _launcher_command(settings: Settings) -> list[str]:
         *homeiq_launcher.command(),
         *("--images", str(settings.images.absolute())),
         *("--memory-mb", str(settings.max_memory_mb)),
+        *("--files-mb", str(settings.files_mib)),
         *("--slots", str(settings.max_sandboxes)),
         "--until-eof",
         *(["--allow-unsupported"] if settings.allow_unsupported_firecracker else []),

@@ -1,8 +1,9 @@
-"""What the pool needs of a backend, and of the sandboxes that it makes."""
+"""What the pools need of a backend, of its templates, and of the sandboxes copied from those."""
 
 from collections.abc import Mapping
 from typing import Protocol
 
+from executor_protocol.templates import TemplateName
 from homeiq_executor.sandbox.link import Link
 from homeiq_executor.schemas import Isolation
 
@@ -19,6 +20,22 @@ class Sandbox(Protocol):
         """End it, and return once its processes are gone. Never raises."""
 
 
+class Source(Protocol):
+    """One template."""
+
+    @property
+    def loaded(self) -> bool: ...
+
+    @property
+    def snapshot_age(self) -> float | None: ...
+
+    async def start(self) -> Sandbox:
+        """A new sandbox whose agent has answered. If need be, the template is started first.
+
+        A failed start leaves nothing behind.
+        """
+
+
 class Backend(Protocol):
     @property
     def isolation(self) -> Isolation: ...
@@ -27,12 +44,10 @@ class Backend(Protocol):
     def versions(self) -> Mapping[str, str]: ...
 
     @property
-    def snapshot_age(self) -> float | None: ...
+    def sources(self) -> Mapping[TemplateName, Source]:
+        """Without `packages` where none is allowed or installed."""
 
     async def open(self) -> None:
-        """Do what is done once, or raise `SetupError`."""
-
-    async def start(self) -> Sandbox:
-        """Return a new sandbox whose agent has answered. A failed start leaves nothing behind."""
+        """Start the lean template, or raise `SetupError`."""
 
     async def close(self) -> None: ...

@@ -2,10 +2,11 @@
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import SupportsIndex
 
 from executor_protocol import frames
-from executor_protocol.limits import MAX_ERROR_CHARS, MAX_TRACEBACK_CHARS, Limits
+from executor_protocol.limits import CHUNK_BYTES, MAX_ERROR_CHARS, MAX_TRACEBACK_CHARS, Limits
 from executor_protocol.messages import VSOCK_PORT, FromGuest, FromHost, Hello
 
 _CHUNK = 65536
@@ -15,20 +16,26 @@ _WORST_ESCAPE = 6  # Bytes of JSON for one control character
 def max_frame_bytes(limits: Limits) -> int:
     """The largest frame that an honest guest can send."""
     texts = _WORST_ESCAPE * (MAX_ERROR_CHARS + MAX_TRACEBACK_CHARS)
-    return max(limits.max_result_bytes, _WORST_ESCAPE * limits.max_output_bytes) + texts + 1024
+    output = _WORST_ESCAPE * limits.max_output_bytes
+    return max(limits.max_result_bytes, output, CHUNK_BYTES) + texts + 1024
 
 
 class _Reader(asyncio.StreamReader):
-    """Says at once that the peer has gone, even while nobody reads."""
+    """Says at once that the peer has spoken or gone, even while nobody reads."""
 
     ended = False
-    on_end: Callable[[], None] | None = None
+    on_activity: Callable[[], None] | None = None
+
+    def feed_data(self, data: Iterable[SupportsIndex]) -> None:
+        super().feed_data(data)
+        if self.on_activity:
+            self.on_activity()
 
     def feed_eof(self) -> None:
         super().feed_eof()
         self.ended = True
-        if self.on_end:
-            self.on_end()
+        if self.on_activity:
+            self.on_activity()
 
     def set_exception(self, _error: BaseException) -> None:
         self.feed_eof()
@@ -56,8 +63,9 @@ class Link:
     def alive(self) -> bool:
         return not self._reader.ended
 
-    def on_end(self, callback: Callable[[], None]) -> None:
-        self._reader.on_end = callback
+    def on_activity(self, callback: Callable[[], None]) -> None:
+        """A sandbox that waits has nothing to say, unless its worker has died."""
+        self._reader.on_activity = callback
 
     async def open_vsock_port(self) -> None:
         """Ask Firecracker to connect us to the agent."""
@@ -92,5 +100,5 @@ class Link:
         return frames.parse_from_guest(frame)
 
     def close(self) -> None:
-        self._reader.on_end = None
+        self._reader.on_activity = None
         self._writer.transport.abort()

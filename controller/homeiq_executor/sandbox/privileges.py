@@ -26,8 +26,7 @@ def _keep_importable() -> None:
     closed = {path: folder for path in paths if (folder := _first_closed(path))}
     if not closed:
         return
-    linux.unshare(linux.CLONE_NEWNS)
-    linux.mount("", Path("/"), "", linux.MS_REC | linux.MS_SLAVE)
+    linux.own_mounts()
     sources = {path: os.open(path, os.O_PATH) for path in closed}
     for folder in set(closed.values()):
         linux.mount("tmpfs", folder, "tmpfs", linux.MS_NOSUID, "mode=755,size=1m")

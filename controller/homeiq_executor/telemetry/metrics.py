@@ -9,7 +9,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.exposition import generate_latest
 
 from homeiq_executor.execution.record import Record
-from homeiq_executor.schemas import ErrorKind, Health, HealthStatus, PoolReport, SandboxState
+from homeiq_executor.schemas import (
+    ErrorKind,
+    Health,
+    HealthStatus,
+    PoolFigures,
+    PoolReport,
+    SandboxState,
+)
 from homeiq_executor.telemetry import log
 from homeiq_executor.telemetry.spool import Spool
 
@@ -83,6 +90,8 @@ class _Scrape:
             yield family
         yield from self._states()
         yield from self._figures()
+        if self.pool.packages:
+            yield from _packages(self.pool.packages)
 
     def _states(self) -> Iterator[Metric]:
         info = GaugeMetricFamily("executor_info", "Always 1", labels=("version", "isolation"))
@@ -114,3 +123,22 @@ class _Scrape:
         ):
             if value is not None:
                 yield kind(f"executor_{name}", meaning, value=float(value))
+
+
+def _packages(pool: PoolFigures) -> Iterator[Metric]:
+    """The second pool has names of its own, so that queries on the first keep their meaning."""
+    sandboxes = GaugeMetricFamily(
+        "executor_packages_sandboxes", "Sandboxes with packages", labels=("state",)
+    )
+    for state in get_args(SandboxState):
+        sandboxes.add_metric((state,), sum(vm.state == state for vm in pool.vms))
+    yield sandboxes
+    gauge, counter = GaugeMetricFamily, CounterMetricFamily
+    for kind, name, meaning, value in (
+        (gauge, "loaded", "1 once the packages' template has started", pool.loaded),
+        (gauge, "pool_target", "Sandboxes with packages that should be ready", pool.target),
+        (counter, "pool_hits", "Runs with packages that found a sandbox ready", pool.hits),
+        (counter, "pool_misses", "Runs with packages that waited for a sandbox", pool.misses),
+        (counter, "pool_failures", "Sandboxes with packages that failed early", pool.failures),
+    ):
+        yield kind(f"executor_packages_{name}", meaning, value=float(value))

@@ -7,20 +7,17 @@ import socket
 import struct
 import time
 
+from executor_guest.boot import linux
 from executor_protocol.messages import VSOCK_PORT
+from executor_protocol.templates import PACKAGES
 
 _MCL_CURRENT = 1
 _RNDADDENTROPY = 0x40085203
 _RNDRESEEDCRNG = 0x5207
-_READ_ONLY_NOSUID_NODEV_NOEXEC = 0xF
 
 
-def mount_proc() -> None:
-    """The worker reads its own size there, and sees nothing else."""
-    libc = ctypes.CDLL(None, use_errno=True)
-    options = b"hidepid=invisible,subset=pid"
-    if libc.mount(b"proc", b"/proc", b"proc", _READ_ONLY_NOSUID_NODEV_NOEXEC, options):
-        raise OSError(ctypes.get_errno(), "cannot mount /proc")
+def mount_packages() -> None:
+    linux.mount("/dev/vdb", PACKAGES, "erofs", linux.READ_ONLY | linux.NOSUID | linux.NODEV)
 
 
 def map_every_page() -> None:

@@ -59,3 +59,34 @@ _ = [dataclasses.asdict(Room("a")), Mode("on"), Pair(1), copy.deepcopy(rows),
      list(csv.DictReader(io.StringIO("a"))), hashlib.sha256().hexdigest(),
      datetime.strptime("2026-01-12 06:00", "%Y-%m-%d %H:%M").strftime("%a %H:%M")]
 """
+
+# The same two for the template with packages. Drawing is left out of the first: it takes longer
+# than a clone's whole start.
+PACKAGES_CODE = """\
+import numpy as np, pandas as pd
+
+frame = pd.DataFrame(rows)
+frame["at"] = pd.to_datetime(frame["at"])
+frame["kwh"] = np.round(frame["w"].astype(float) / 2, 2)
+_ = [frame[frame["w"] > 1].groupby("id")["kwh"].sum().sort_values(), frame.head(), frame.w.mean()]
+"""
+
+PACKAGES_BEFORE_SNAPSHOT = """\
+import io
+import matplotlib.pyplot as plt
+
+table = pd.read_csv(io.StringIO(frame.to_csv()), parse_dates=["at"]).dropna().set_index("at")
+print(table.resample("1h")["w"].mean().describe(), table.to_dict("records"))
+figure, axes = plt.subplots()
+axes.plot([1, 3, 2], label="line")
+axes.bar(["a"], [1])
+axes.set(title="Title", xlabel="x")
+axes.legend()
+figure.tight_layout()
+figure.savefig(io.BytesIO(), format="png")
+plt.close(figure)
+"""
+
+
+def in_each_clone(*, packages: bool) -> str:
+    return PACKAGES_CODE if packages else CODE

@@ -1,17 +1,17 @@
-"""What `import` gives: a view of an allowed module that holds only its harmless public names."""
+"""What code may see of each strict module: its harmless public names, and some stand-ins."""
 
 import contextlib
 import importlib
 import operator
 import sys
 import typing
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 from executor_guest.policy import guards, rules
+from executor_guest.policy.imports import STRICT
 from executor_guest.policy.rules import Access
-from executor_guest.policy.violations import refuse
 
 Catalogue = Mapping[str, Mapping[str, object]]
 
@@ -58,12 +58,10 @@ _LAZY = """
 
 
 def load_catalogue() -> Catalogue:
-    """Import every allowed module, and list what code may see of each."""
+    """Import every strict module, and list what code may see of each."""
     for name in _LAZY.split():
         importlib.import_module(name)
-    catalogue = {
-        name: _offered(importlib.import_module(name), name) for name in rules.ALLOWED_IMPORTS
-    }
+    catalogue = {name: _offered(importlib.import_module(name), name) for name in STRICT}
     catalogue["operator"].update(attrgetter=_attrgetter, methodcaller=_methodcaller)
     catalogue["typing"].update(get_origin=_get_origin)
     catalogue["contextlib"].update(
@@ -84,85 +82,6 @@ def _offered(module: ModuleType, name: str) -> dict[str, object]:
         if not key.startswith("_") and key not in without and key in vars(module)
         if not isinstance(value := vars(module)[key], ModuleType)
     }
-
-
-class Importer:
-    """One run's `__import__`. `extra` holds the modules that stand for tools."""
-
-    def __init__(
-        self, catalogue: Catalogue, allowed: Collection[str], extra: Mapping[str, ModuleType]
-    ) -> None:
-        self._catalogue = catalogue
-        self._views = dict(extra)
-        self.allowed = frozenset([*allowed, *extra])
-
-    def __call__(
-        self,
-        name: str,
-        _globals: object = None,
-        _locals: object = None,
-        fromlist: tuple[str, ...] | None = None,
-        level: int = 0,
-    ) -> ModuleType | None:
-        if fromlist is not None and not fromlist:
-            # No statement asks for no names. This is C code, such as strptime, importing its
-            # helper, which it then takes from sys.modules.
-            importlib.import_module(name)
-            return None
-        if level:
-            refuse(rules.RELATIVE_IMPORT_REFUSAL)
-        if name not in self.allowed:
-            refuse(rules.import_refusal(name, self.allowed))
-        if fromlist:
-            return self._selection(name, fromlist)
-        package, _, child = name.partition(".")
-        if child:
-            vars(self._view(package))[child] = self._view(name)
-        return self._view(package)
-
-    def _selection(self, name: str, wanted: tuple[str, ...]) -> ModuleType:
-        """Resolve `from` here: for a missing name, the interpreter would try sys.modules."""
-        view = self._view(name)
-        if wanted == ("*",):
-            wanted = tuple(key for key in vars(view) if not key.startswith("_"))
-        selection = ModuleType(name)
-        for key in wanted:
-            try:
-                setattr(selection, key, guards.guarded_getattr(view, key))
-            except AttributeError:
-                raise ImportError(f"cannot import name '{key}' from '{name}'") from None
-        return selection
-
-    def _view(self, name: str) -> ModuleType:
-        if name not in self._views:
-            view = self._views[name] = ModuleType(name, sys.modules[name].__doc__)
-            # Names in `time` depend on the time zone, which is set after the catalogue is made.
-            live = vars(sys.modules[name])
-            offered = self._catalogue[name] if name in self.allowed else {}
-            vars(view).update({key: live[key] for key in offered} if name == "time" else offered)
-            if name == "collections" and "collections.abc" in self.allowed:
-                vars(view)["abc"] = self._view("collections.abc")
-            if name not in ("math", "cmath", "itertools"):  # They hide nothing, and stay quick.
-                vars(view)["__getattr__"] = _explain_missing(name, offered)
-        return self._views[name]
-
-
-def _explain_missing(module: str, offered: Mapping[str, object]) -> Callable[[str], object]:
-    def missing(name: str) -> object:
-        if name not in vars(sys.modules[module]) or rules.is_dunder(name):
-            raise AttributeError(f"module '{module}' has no attribute '{name}'")
-        from_there = ", ".join(
-            f"{module}.{key}"
-            for key, value in sorted(offered.items())
-            if getattr(value, "__module__", None) == f"{module}.{name}"
-        )
-        refuse(
-            f"Attribute '{name}' of module '{module}' is not allowed: it is internal, another "
-            f"module, or reaches outside the sandbox; use the public names of '{module}' itself"
-            + (f", such as {from_there}" if from_there else "")
-        )
-
-    return missing
 
 
 def _attrgetter(attribute: str, /, *more: str) -> Callable[[Any], Any]:

@@ -2,13 +2,14 @@
 
 import ast
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import CodeType
 
 from executor_guest.policy import rules
+from executor_guest.policy.imports import Imports
 from executor_guest.policy.transformer import Policy
-from executor_guest.policy.validator import MAX_DEPTH
+from executor_guest.policy.validator import MAX_DEPTH, syntax_refusal
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
@@ -28,8 +29,8 @@ class Program:
         return variables.get("result") if self.assigns_result else None
 
 
-def compile_program(source: str, imports: Collection[str]) -> Program:
-    """Raises `CodeRejected` or `SyntaxError`."""
+def compile_program(source: str, imports: Imports) -> Program:
+    """Raises `CodeRejected`, also for errors that only a compiler finds, such as `nonlocal x`."""
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(limit + 8 * MAX_DEPTH)
     try:
@@ -40,6 +41,8 @@ def compile_program(source: str, imports: Collection[str]) -> Program:
             tree.body[-1] = _assignment("_last_", last.value, last)
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         code = compile(tree, rules.FILENAME, "exec", flags, dont_inherit=True)
+    except SyntaxError as error:
+        raise syntax_refusal(error, source) from None
     finally:
         sys.setrecursionlimit(limit)
     return Program(code, assigns_result)

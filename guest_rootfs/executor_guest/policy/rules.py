@@ -1,6 +1,6 @@
 """What code may name, and how a refusal is worded. The host and the guest both decide by this."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from enum import Enum, auto
 from types import MappingProxyType
 
@@ -14,13 +14,6 @@ def _words(text: str) -> frozenset[str]:
 def _dunders(text: str) -> frozenset[str]:
     return frozenset(f"__{word}__" for word in text.split())
 
-
-ALLOWED_IMPORTS = _words("""
-    __future__ abc asyncio base64 bisect calendar cmath collections collections.abc contextlib
-    copy csv dataclasses datetime decimal difflib enum fractions functools hashlib heapq io
-    itertools json math operator pprint random re statistics string textwrap time typing
-    unicodedata uuid zoneinfo
-""")
 
 REFUSED_BUILTINS: Mapping[str, str] = MappingProxyType(
     {
@@ -58,6 +51,11 @@ _PLAIN_DUNDERS = _dunders(
     cause context suppress_context notes
     """
 )
+# What packages and paths add. The strict language refuses these.
+WIDER_DUNDERS = _dunders("""
+    version array array_function array_priority array_ufunc array_wrap fspath sklearn_tags
+    sklearn_is_fitted sklearn_clone
+""")
 # Methods that take an attribute's name. Code gets them wrapped, so that the name is checked.
 ACCESSORS = _dunders("getattribute getattr setattr delattr")
 # Code may define these but not fetch them: a descriptor could be aimed at a library's object.
@@ -105,9 +103,13 @@ def access(attribute: str) -> Access:
         return Access.VETTED
     if not attribute.startswith("_"):
         return Access.REFUSED if attribute in _FRAME_ATTRIBUTES else Access.PLAIN
-    if attribute in _PLAIN_DUNDERS or attribute in _PLAIN_UNDERSCORED:
+    if attribute in _PLAIN_DUNDERS or attribute in WIDER_DUNDERS or attribute in _PLAIN_UNDERSCORED:
         return Access.PLAIN
     return Access.REFUSED if is_dunder(attribute) else Access.PRIVATE
+
+
+def is_refused(attribute: str, *, strict: bool) -> bool:
+    return access(attribute) is Access.REFUSED or (strict and attribute in WIDER_DUNDERS)
 
 
 def is_reserved_key(key: str) -> bool:
@@ -115,11 +117,11 @@ def is_reserved_key(key: str) -> bool:
     return is_dunder(key) or key in GUARD_NAMES or key == "tools"
 
 
-def name_refusal(name: str) -> str | None:
+def name_refusal(name: str, *, strict: bool = False) -> str | None:
     """Why a variable, function or class may not have this name, if it may not."""
     if name in GUARD_NAMES:
         return f"Use of '{name}' is not allowed: the name is reserved, so choose another"
-    if not is_dunder(name) or name in _DEFINABLE_DUNDERS or access(name) is not Access.REFUSED:
+    if not is_dunder(name) or name in _DEFINABLE_DUNDERS or not is_refused(name, strict=strict):
         return None
     if name in REFUSED_BUILTINS:
         return builtin_refusal(name)
@@ -135,15 +137,4 @@ def attribute_refusal(name: str) -> str:
     return f"Attribute '{name}' is not allowed: {instead}"
 
 
-def import_refusal(name: str, allowed: Collection[str]) -> str:
-    choices = ", ".join(sorted(allowed)) or "none"
-    package = name.partition(".")[0]
-    instead = f"take its names from '{package}' itself; " if package in allowed else ""
-    return (
-        f"Import of '{name}' is not permitted: {instead}"
-        f"the modules that can be imported are {choices}"
-    )
-
-
-RELATIVE_IMPORT_REFUSAL = "Relative imports are not permitted: import a module by its full name"
 TYPE_REFUSAL = "Use of 'type' is not allowed for making classes: write a plain class statement"

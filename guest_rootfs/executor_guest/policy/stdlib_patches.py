@@ -1,4 +1,4 @@
-"""Closes the ways round the guards that lie inside the allowed modules.
+"""Closes the ways round the guards that lie inside the strict modules.
 
 Each of these modules reads attributes, or evaluates text, on behalf of its caller. They are
 changed in place, because a subclass or a sibling function would reach the original of a copy.
@@ -34,6 +34,20 @@ def harden() -> None:
         vars(module)["eval"] = _evaluate_annotation
     for metaclass in (abc.ABCMeta, enum.EnumType):
         _patch(metaclass, __init_subclass__=classmethod(guards.refuse_metaclass))
+
+
+def let_dataclasses_see_views() -> None:
+    is_type = vars(dataclasses)["_is_type"]
+
+    def is_type_through_view(text: str, cls: type, module: Any, wanted: Any, test: Any) -> Any:
+        # "typing.ClassVar[int]" is recognised by its module, and code holds only a view of that.
+        prefix, _, name = text.partition("[")[0].strip().rpartition(".")
+        view = vars(sys.modules["__main__"]).get(prefix)
+        if isinstance(view, types.ModuleType) and view.__name__ == module.__name__:
+            return test(vars(view).get(name), module)
+        return is_type(text, cls, module, wanted, test)
+
+    _patch(dataclasses, _is_type=is_type_through_view)
 
 
 def _patch(target: object, **members: object) -> None:
@@ -100,7 +114,7 @@ def _harden_dataclasses() -> None:
     """Field names are pasted into generated source, so only true, checked fields may get there."""
     internals = vars(dataclasses)
     slot = vars(dataclasses.Field)["name"]
-    get_field, is_type = internals["_get_field"], internals["_is_type"]
+    get_field = internals["_get_field"]
 
     def set_name(field: object, name: object) -> None:
         slot.__set__(field, name if name is None else _field_name(name))
@@ -108,18 +122,8 @@ def _harden_dataclasses() -> None:
     def checked_get_field(cls: type, name: object, *rest: object) -> object:
         return _true_field(get_field(cls, _field_name(name), *rest))
 
-    def is_type_through_view(text: str, cls: type, module: Any, wanted: Any, test: Any) -> Any:
-        # "typing.ClassVar[int]" is recognised by its module, and code holds only a view of that.
-        prefix, _, name = text.partition("[")[0].strip().rpartition(".")
-        view = vars(sys.modules["__main__"]).get(prefix)
-        if isinstance(view, types.ModuleType) and view.__name__ == module.__name__:
-            return test(vars(view).get(name), module)
-        return is_type(text, cls, module, wanted, test)
-
     _patch(dataclasses.Field, name=property(slot.__get__, set_name))
-    internals.update(
-        _get_field=checked_get_field, _is_type=is_type_through_view, getattr=_dataclass_getattr
-    )
+    internals.update(_get_field=checked_get_field, getattr=_dataclass_getattr)
 
 
 def _field_name(name: object) -> str:

@@ -13,12 +13,12 @@ evaluation order and speed. A node that neither RestrictedPython nor this module
 
 import ast
 import string
-from collections.abc import Collection
 from typing import Any, TypeVar
 
 from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from executor_guest.policy import rules, validator
+from executor_guest.policy.imports import Imports
 from executor_guest.policy.rules import Access
 
 _Node = TypeVar("_Node", bound=ast.AST)
@@ -37,7 +37,7 @@ _GUARDS = ("_getattr_", "_private_", "_type_", "_own_", "_patterns_")
 
 
 class Policy(RestrictingNodeTransformer):
-    def __init__(self, imports: Collection[str]) -> None:
+    def __init__(self, imports: Imports) -> None:
         super().__init__()
         self._imports = imports
         self._class_name = ""

@@ -3,8 +3,10 @@
 import ast
 import warnings
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from executor_guest.policy import rules
+from executor_guest.policy.imports import RELATIVE_REFUSAL, Imports
 from executor_guest.policy.rules import Access
 from executor_guest.policy.source import normalise
 
@@ -20,6 +22,7 @@ _NAMING_NODES = frozenset(
     if issubclass(kind, ast.pattern)
     or {"id", "attr", "name", "names", "arg"}.intersection(kind._fields)
 )
+_CHECKED_NODES = _NAMING_NODES | {ast.Call}
 _SIMPLIFY = "split it into smaller statements, and pass data in `context`"
 
 
@@ -32,15 +35,22 @@ class CodeRejected(Exception):
         super().__init__(self.detail)
 
 
+class Checked(NamedTuple):
+    source: str  # What the sandbox should run
+    packages: list[str]  # Those that it imports
+
+
 def validate(
     code: str,
     *,
     max_bytes: int,
     max_nodes: int,
     imports: Collection[str],
+    tool_modules: Collection[str] = (),
     context_keys: Collection[str] = (),
-) -> str:
-    """Return the source that the sandbox should run, or raise `CodeRejected`."""
+) -> Checked:
+    """Raises `CodeRejected`. It compiles nothing, since a compiler can be made to use gigabytes."""
+    allowed = Imports(imports, tool_modules)
     size = len(code.encode("utf-8", "surrogatepass"))
     if size > max_bytes:
         raise CodeRejected(
@@ -53,18 +63,16 @@ def validate(
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source, rules.FILENAME)
-            nodes = _bounded_nodes(tree, max_nodes)
-            _check_rules(nodes, imports, context_keys)
-            # Some syntax errors, such as `return` outside a function, only show here.
-            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-            compile(tree, rules.FILENAME, "exec", flags, dont_inherit=True)
+        nodes = [n for n in _bounded_nodes(tree, max_nodes) if type(n) in _CHECKED_NODES]
+        _check_rules(nodes, allowed, context_keys)
     except SyntaxError as error:
-        raise _syntax_refusal(error, source) from None
+        raise syntax_refusal(error, source) from None
     except ValueError as error:
         raise CodeRejected(f"Code failed to parse: {error}") from None
     except (RecursionError, MemoryError):
         raise CodeRejected(f"Code is too complex: it is nested too deeply; {_SIMPLIFY}") from None
-    return source
+    imported = (name for node in nodes for name in _imported(node, allowed))
+    return Checked(source, [name for name in imported if allowed.is_package(name)])
 
 
 def is_class_name(node: ast.AST) -> bool:
@@ -78,25 +86,35 @@ def is_class_name(node: ast.AST) -> bool:
     )
 
 
-def node_refusal(node: ast.AST, imports: Collection[str]) -> str | None:
+def node_refusal(node: ast.AST, imports: Imports) -> str | None:
     """Why this one node is not allowed, if it is not. The guest's policy asks too."""
     if type(node) not in _NAMING_NODES:
         return None
     match node:
         case ast.Name(id=name):
-            return rules.name_refusal(name)
+            return rules.name_refusal(name, strict=imports.strict)
         case ast.Attribute(attr=name):
-            return rules.attribute_refusal(name) if rules.access(name) is Access.REFUSED else None
-        case ast.Import(names=aliases):
-            refused = [alias.name for alias in aliases if alias.name not in imports]
-            return rules.import_refusal(refused[0], imports) if refused else None
-        case ast.ImportFrom(module=module, level=level):
-            if level or not module:
-                return rules.RELATIVE_IMPORT_REFUSAL
-            return None if module in imports else rules.import_refusal(module, imports)
+            refused = rules.is_refused(name, strict=imports.strict)
+            return rules.attribute_refusal(name) if refused else None
+        case ast.ImportFrom(module=module, level=level) if level or not module:
+            return RELATIVE_REFUSAL
+        case ast.Import() | ast.ImportFrom():
+            others = (name for name in _imported(node, imports) if not imports.allows(name))
+            return next(map(imports.refusal, others), None)
         case ast.pattern() if refusal := _pattern_refusal(node):
             return refusal
-    return next(filter(None, map(rules.name_refusal, _names_in(node))), None)
+    refusals = (rules.name_refusal(name, strict=imports.strict) for name in _names_in(node))
+    return next(filter(None, refusals), None)
+
+
+def _imported(node: ast.AST, imports: Imports) -> list[str]:
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    if not isinstance(node, ast.ImportFrom) or not node.module:
+        return []
+    if imports.is_only_a_parent(node.module) and node.module not in imports.tools:
+        return [f"{node.module}.{alias.name}" for alias in node.names]
+    return [node.module]
 
 
 def _pattern_refusal(pattern: ast.pattern) -> str | None:
@@ -139,14 +157,15 @@ def _check_characters(source: str) -> None:
         raise CodeRejected(reason, source.count("\n", 0, position) + 1)
 
 
-def _syntax_refusal(error: SyntaxError, source: str) -> CodeRejected:
+def syntax_refusal(error: SyntaxError, source: str) -> CodeRejected:
     if error.msg.startswith(("too many", "Parser stack overflowed")):
         return CodeRejected(f"Code is too complex: {error.msg}; {_SIMPLIFY}", error.lineno)
     lines = source.split("\n")
     number = error.lineno or 0
     line = lines[number - 1].strip() if 0 < number <= len(lines) else ""
     quoted = f" in `{line[:120]}`" if line else ""
-    return CodeRejected(f"Code failed to parse: {error.msg}{quoted}", error.lineno)
+    hint = "; assign the result to `_` instead" if error.msg.startswith("'return' outside") else ""
+    return CodeRejected(f"Code failed to parse: {error.msg}{quoted}{hint}", error.lineno)
 
 
 def _bounded_nodes(tree: ast.Module, max_nodes: int) -> list[ast.AST]:
@@ -179,11 +198,8 @@ def _exits(statement: ast.AST) -> int:
     return 2 + sum(isinstance(inner, _JUMPS) for inner in ast.walk(statement))
 
 
-def _check_rules(
-    nodes: list[ast.AST], imports: Collection[str], context_keys: Collection[str]
-) -> None:
+def _check_rules(nodes: list[ast.AST], imports: Imports, context_keys: Collection[str]) -> None:
     excused: set[ast.AST] = set()
-    nodes = [node for node in nodes if type(node) in _NAMING_NODES or type(node) is ast.Call]
     for node in nodes:
         if isinstance(node, ast.Attribute) and is_class_name(node):
             excused.add(node.value)
@@ -192,7 +208,7 @@ def _check_rules(
     uses = [use for node in nodes if (use := _builtin_use(node))]
     bound = _bound_names(nodes) if uses else set()
     for name, refusal, line in uses:
-        if name not in bound and name not in context_keys:
+        if name not in bound and name not in context_keys and (name != "open" or imports.strict):
             raise CodeRejected(refusal, line)
 
 

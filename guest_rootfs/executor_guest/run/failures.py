@@ -5,12 +5,13 @@ import itertools
 import traceback
 from collections.abc import Iterator, Mapping
 
-from executor_guest.policy import rules
+from executor_guest.policy import imports, rules
 from executor_protocol import frames
 from executor_protocol.limits import MAX_ERROR_CHARS, MAX_TRACEBACK_CHARS
 
 _MAX_CHAIN = 8
 _REPEATS_SHOWN = 3
+_USUAL_ALIASES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib.pyplot", "sns": "seaborn"}
 
 
 def headline(error: BaseException) -> str:
@@ -71,8 +72,10 @@ def _frames(error: BaseException, lines: list[str]) -> Iterator[str]:
 def _hint(error: BaseException, variables: Mapping[str, object]) -> str:
     if not isinstance(error, NameError | AttributeError) or not isinstance(error.name, str):
         return ""
-    if isinstance(error, NameError) and error.name in rules.ALLOWED_IMPORTS:
+    if isinstance(error, NameError) and error.name in imports.ALL:
         return f"\nAdd `import {error.name}`."
+    if isinstance(error, NameError) and error.name in _USUAL_ALIASES:
+        return f"\nAdd `import {_USUAL_ALIASES[error.name]} as {error.name}`."
     known = variables if isinstance(error, NameError) else dir(error.obj)
     names = [name for name in itertools.islice(known, 1000) if not name.startswith("_")]
     close = difflib.get_close_matches(error.name, names, 1)

@@ -1,18 +1,25 @@
 """The Python that code sees: its builtins, its globals and its modules."""
 
 import builtins
+import contextlib
+import importlib
+import linecache
 import sys
 from collections.abc import Callable, Collection
 from types import ModuleType
 from typing import NoReturn
 
 from executor_guest.policy import guards, modules, rules, stdlib_patches
+from executor_guest.policy.importer import Importer
+from executor_guest.policy.imports import MORE_STDLIB, Imports
 from executor_guest.policy.patterns import Patterns
 from executor_guest.policy.program import Program, compile_program
 from executor_guest.policy.violations import refusing
+from executor_guest.run import files
 from executor_guest.run.calls import Calls, ToolError, Tools, tool_module
 from executor_protocol import frames
 from executor_protocol.messages import Run
+from executor_protocol.templates import Template
 
 _BUILTINS = """
     abs aiter all anext any ascii bin bool bytearray bytes callable chr classmethod complex dict
@@ -27,10 +34,15 @@ def _exit(code: object = None) -> NoReturn:
 
 
 class Language:
-    """Making one changes the standard library for the whole process, so only a worker does."""
+    """Making one changes the standard library for the whole process, so only a template does."""
 
-    def __init__(self) -> None:
-        stdlib_patches.harden()
+    def __init__(self, template: Template) -> None:
+        for name in MORE_STDLIB if template.folder_mib else ():
+            with contextlib.suppress(ImportError):  # Python can be built without sqlite3.
+                importlib.import_module(name)
+        stdlib_patches.let_dataclasses_see_views()
+        if not template.packages:  # Packages need the library as it is, and have other ways round.
+            stdlib_patches.harden()
         self._catalogue = modules.load_catalogue()
         self._builtins: dict[str, object] = {
             **{name: getattr(builtins, name) for name in _BUILTINS.split()},
@@ -51,6 +63,8 @@ class Language:
             "_getattr_": guards.guarded_getattr,
             "_type_": type,
         }
+        if template.folder_mib:
+            self._builtins["open"] = staticmethod(files.guarded_open)
 
     def prepare(
         self, run: Run, imports: Collection[str], calls: Calls, print_: Callable[..., None]
@@ -58,8 +72,10 @@ class Language:
         """Compile the code, and make its globals."""
         context = frames.load(run.context)
         tool_modules = {name: tool_module(calls, name) for name in run.tool_modules}
-        importer = modules.Importer(self._catalogue, imports, tool_modules)
-        program = compile_program(run.code, importer.allowed)
+        allowed = Imports(imports, tool_modules)
+        program = compile_program(run.code, allowed)
+        # For the `traceback` module, which looks a line's text up here
+        linecache.cache[rules.FILENAME] = 0, None, run.code.splitlines(True), rules.FILENAME
         own: set[type] = set()
         # dataclasses, enum and typing look a class's module up by its name.
         variables = vars(main := ModuleType("__main__"))
@@ -70,7 +86,7 @@ class Language:
         variables["__builtins__"] = {
             **self._builtins,
             "print": print_,
-            "__import__": importer,
+            "__import__": Importer(self._catalogue, allowed, tool_modules),
             "_own_": own,
             "_private_": guards.private_guard(own),
             "_patterns_": Patterns(),

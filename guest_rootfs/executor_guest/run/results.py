@@ -1,32 +1,41 @@
 """Turns a Python value into JSON, within a size and a depth."""
 
+import array
 import dataclasses
 import datetime
 import decimal
 import enum
 import fractions
+import inspect
 import json
 import math
+import pathlib
 import uuid
 from collections import deque
-from collections.abc import ItemsView, Iterable, KeysView, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
+from executor_guest.run import package_values
+from executor_guest.run.package_values import Members
 from executor_protocol import frames
 from executor_protocol.limits import MAX_VALUE_DEPTH
 
 _MAX_DIGITS = 4300
 _TOO_MANY_DIGITS = 10**_MAX_DIGITS
-_SEQUENCES = (list, tuple, deque, range, KeysView, ValuesView, ItemsView)
-_AS_TEXT = (decimal.Decimal, fractions.Fraction, uuid.UUID)
+_SEQUENCES = (list, tuple, deque, range, array.array, KeysView, ValuesView, ItemsView, Iterator)
+_CONTAINERS = (Mapping, Members, set, frozenset, *_SEQUENCES)
+_AS_TEXT = (decimal.Decimal, fractions.Fraction, uuid.UUID, pathlib.PurePath)
+
+# Gives the name of the file in which a value comes back, if it is a picture.
+FileFor = Callable[[object], str | None]
 
 
 class ResultError(Exception):
     """The value has no JSON form within the limits. The message completes "the result ..."."""
 
 
-def to_json(value: object, max_bytes: int) -> bytes:
-    plain = _Converter(max_bytes).convert(value, 0)
+def to_json(value: object, max_bytes: int, file_for: FileFor | None = None) -> bytes:
+    plain = _Converter(max_bytes, file_for).convert(value, 0)
     text = json.dumps(plain, ensure_ascii=False, separators=(",", ":"), check_circular=False)
     encoded = frames.well_formed(text).encode()
     if len(encoded) > max_bytes:
@@ -43,7 +52,8 @@ def _too_large(max_bytes: int) -> ResultError:
 class _Converter:
     """Counts at most the bytes that JSON will need, so that a vast value is given up early."""
 
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, max_bytes: int, file_for: FileFor | None) -> None:
+        self._file_for = file_for
         self._max_bytes = max_bytes
         self._left = max_bytes
         self._enclosing: set[int] = set()
@@ -59,10 +69,15 @@ class _Converter:
         elif kind is float or kind is bool or value is None:
             self._spend(3)
             return None if kind is float and not math.isfinite(value) else value
-        elif kind is list or kind is dict or _is_container(value):
+        elif kind is list or kind is dict:
+            return self._container(value, depth + 1)
+        elif (unpacked := package_values.simpler(value)) is not value:
+            return self.convert(unpacked, depth)
+        elif _is_container(value):
             return self._container(value, depth + 1)
         else:
-            return self.convert(_simpler(value), depth)
+            name = self._file_for(value) if self._file_for else None
+            return self.convert(name or _simpler(value), depth)
         return value
 
     def _spend(self, size: int) -> None:
@@ -78,8 +93,12 @@ class _Converter:
         self._spend(2)
         self._enclosing.add(id(value))
         converted: object
-        if isinstance(value, dict):
+        if isinstance(value, Mapping):
             converted = self._members(value.items(), depth)
+        elif isinstance(value, Members):
+            converted = self._members(value.pairs, depth)
+        elif _is_sqlite_row(value):
+            converted = self._members(zip(value.keys(), value, strict=True), depth)
         elif isinstance(value, set | frozenset):
             converted = [self.convert(item, depth) for item in _sorted_if_possible(value)]
         elif isinstance(value, _SEQUENCES):
@@ -90,17 +109,30 @@ class _Converter:
         self._enclosing.remove(id(value))
         return converted
 
-    def _members(self, items: Iterable[tuple[object, object]], depth: int) -> dict[object, object]:
-        return {
-            self.convert(key if type(key) is str else _key(key), depth): self.convert(item, depth)
-            for key, item in items
-        }
+    def _members(self, items: Iterable[tuple[object, object]], depth: int) -> dict[str, object]:
+        members: dict[str, object] = {}
+        for key, item in items:
+            name = frames.well_formed(key if type(key) is str else _key(key))
+            if name in members:
+                raise ResultError(
+                    f"two keys both become {json.dumps(name[:100])} in JSON; rename one, or "
+                    "return a list (for pandas, use reset_index)"
+                )
+            self._spend(len(name) + 2)
+            members[name] = self.convert(item, depth)
+        return members
 
 
 def _is_container(value: object) -> bool:
     if isinstance(value, enum.Enum | type):
         return False
-    return isinstance(value, (dict, set, frozenset, *_SEQUENCES)) or dataclasses.is_dataclass(value)
+    return (
+        isinstance(value, _CONTAINERS) or dataclasses.is_dataclass(value) or _is_sqlite_row(value)
+    )
+
+
+def _is_sqlite_row(value: object) -> bool:
+    return (type(value).__module__, type(value).__name__) == ("sqlite3", "Row")
 
 
 def _sorted_if_possible(items: Iterable[Any]) -> list[object]:
@@ -111,6 +143,10 @@ def _sorted_if_possible(items: Iterable[Any]) -> list[object]:
 
 
 def _simpler(value: object) -> object:
+    if inspect.isawaitable(value) or inspect.isasyncgen(value):
+        raise ResultError(
+            f"it holds a {type(value).__name__} that has not run; `await` it, or use `async for`"
+        )
     match value:
         case enum.Enum():
             return value.value
@@ -133,7 +169,11 @@ def _simpler(value: object) -> object:
 
 
 def _key(key: object) -> str:
+    if type(key) is not tuple and not isinstance(key, str):
+        key = package_values.simpler(key)
     match key:
+        case tuple() if type(key) is tuple:  # Such as a MultiIndex gives
+            return str(tuple(map(_key_part, key)))
         case str():
             return str.__str__(key)
         case None | int() | float():
@@ -141,3 +181,8 @@ def _key(key: object) -> str:
         case datetime.date() | datetime.time():
             return key.isoformat()
     return str(key)
+
+
+def _key_part(part: object) -> object:
+    part = package_values.simpler(part)
+    return part.isoformat() if type(part).__name__ == "Timestamp" else part  # type: ignore[attr-defined]

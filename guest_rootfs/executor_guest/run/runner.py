@@ -4,17 +4,18 @@ import asyncio
 import gc
 import inspect
 import sys
+from collections.abc import Callable
 from types import CodeType
 
-from executor_guest.boot import rlimits
 from executor_guest.channel import Channel
 from executor_guest.policy import violations
 from executor_guest.policy.validator import CodeRejected
-from executor_guest.run import failures, results, streams
+from executor_guest.run import failures, files, results, streams
 from executor_guest.run.calls import Calls
+from executor_guest.run.figures import Figures
 from executor_guest.run.language import Language
 from executor_protocol.limits import Limits
-from executor_protocol.messages import Done, Run
+from executor_protocol.messages import Done, Rejected, Run
 
 
 def out_of_memory(limits: Limits, traceback: str | None = None) -> Done:
@@ -26,37 +27,55 @@ def out_of_memory(limits: Limits, traceback: str | None = None) -> Done:
 
 
 class Runner:
-    def __init__(self, language: Language, channel: Channel, limits: Limits) -> None:
+    def __init__(
+        self, language: Language, figures: Figures | None, channel: Channel, limits: Limits
+    ) -> None:
         self._language = language
+        self._figures = figures
         self._channel = channel
         self._limits = limits
+        self._folder = files.Folder(channel, limits)
         self._variables: dict[str, object] = {}
         self.calls = Calls(channel, limits)
 
-    def run(self, run: Run) -> Done:
+    def run(self, run: Run, after_code: Callable[[], None] | None = None) -> Done | Rejected:
+        """`after_code` is called as soon as the code has ended, however it did."""
         with violations.recording() as refused:
             try:
-                done = self._result(self._evaluate(run))
+                done = self._result(self._evaluate(run, after_code))
+            except CodeRejected as rejection:
+                return Rejected(rejection.detail)
             except BaseException as error:
                 done = self._failure(refused[0] if refused else error, run.code)
             else:
                 if refused:
                     done = self._failure(refused[0], run.code)
+        if self._limits.folder_mib and not run.warmup:
+            self._send_files()
         return done
 
-    def _evaluate(self, run: Run) -> object:
+    def _send_files(self) -> None:
+        pictures = list(self._figures.collect()) if self._figures else []
+        if pictures or not self._folder.is_empty():
+            # As CPython does at its exit, this closes the files that the code left open.
+            self._variables.clear()
+            gc.collect()
+            self._folder.send_changes(pictures)
+
+    def _evaluate(self, run: Run, after_code: Callable[[], None] | None) -> object:
         stdout = streams.Stream(self._channel, "stdout", self._limits.max_output_bytes)
         sys.stdout = stdout
         sys.stderr = streams.Stream(self._channel, "stderr", self._limits.max_output_bytes)
         try:
+            self._folder.receive(run.files)
             program, self._variables = self._language.prepare(
                 run, self._limits.imports, self.calls, streams.gathering_print(stdout)
             )
             with self.calls.during(run):
                 self._execute(program.code)
         finally:
-            if not run.warmup:
-                rlimits.open_reserve()
+            if after_code:
+                after_code()
         return program.result(self._variables)
 
     def _execute(self, code: CodeType) -> None:
@@ -72,8 +91,9 @@ class Runner:
             gc.disable()
 
     def _result(self, value: object) -> Done:
+        file_for = self._figures.file_for if self._figures else None
         try:
-            return Done(value=results.to_json(value, self._limits.max_result_bytes))
+            return Done(value=results.to_json(value, self._limits.max_result_bytes, file_for))
         except MemoryError:
             raise
         except results.ResultError as error:
@@ -83,8 +103,6 @@ class Runner:
         return Done(error_kind="result", error=f"The result cannot be returned: {reason}")
 
     def _failure(self, error: BaseException, source: str) -> Done:
-        if isinstance(error, CodeRejected):
-            return Done(error_kind="policy", error=error.detail)
         try:
             traceback = failures.describe(error, source, self._variables)
         except BaseException:  # An exception's own methods are code too.
@@ -92,4 +110,5 @@ class Runner:
         if isinstance(error, MemoryError):
             return out_of_memory(self._limits, traceback)
         kind = "policy" if isinstance(error, violations.PolicyError) else "exception"
-        return Done(error_kind=kind, error=failures.headline(error), traceback=traceback)
+        line = failures.headline(error) + files.explain(error, self._limits.folder_mib)
+        return Done(error_kind=kind, error=line, traceback=traceback)

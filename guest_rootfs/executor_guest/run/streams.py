@@ -1,7 +1,7 @@
 """Standard output and error. Text leaves for the host as it is written, so a kill loses none."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from executor_guest.channel import Channel
@@ -12,6 +12,8 @@ from executor_protocol.messages import Output
 
 
 class Stream:
+    encoding, errors, closed = "utf-8", "replace", False
+
     def __init__(self, channel: Channel, name: str, max_bytes: int) -> None:
         self._channel = channel
         self._name = name
@@ -19,7 +21,18 @@ class Stream:
         self._parts: list[str] = []
         self.gathering = False
 
+    def isatty(self) -> bool:
+        return False
+
+    def reconfigure(self, **_options: object) -> None:
+        """Programs call this to get UTF-8, which they have already."""
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
     def write(self, text: str) -> int:
+        if not isinstance(text, str):
+            raise TypeError(f"write() argument must be str, not {type(text).__name__}")
         if self._left >= 0:
             self._parts.append(text[: self._left + 1])
             if not self.gathering:

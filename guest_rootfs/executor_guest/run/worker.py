@@ -9,80 +9,106 @@ import sys
 import time
 import warnings
 
-from executor_guest.boot import confinement, heap, machine, rlimits, warmup
+from executor_guest.boot import confinement, memory, packages, rlimits, warmup
 from executor_guest.channel import Channel
-from executor_guest.policy import frozen, rules
+from executor_guest.policy import frozen, imports, rules
 from executor_guest.run import eventloop, streams
+from executor_guest.run.figures import Figures
 from executor_guest.run.language import Language
 from executor_guest.run.runner import Runner, out_of_memory
 from executor_protocol import frames
 from executor_protocol.limits import Limits
-from executor_protocol.messages import Ready, Run
+from executor_protocol.messages import Done, Ready, Rejected, Run
+from executor_protocol.templates import FOLDER, Template
 
 _RECURSION_LIMIT = 1020  # CPython's 1000, above the agent's own frames.
 _WARM_UP_RUNS = 8  # Enough for the interpreter to specialise the agent's bytecode.
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, template: Template) -> None:
+        """Load everything. This happens once, in the template."""
+        self._template = template
         self._runner: Runner
-        self._language = Language()
+        self._memory: memory.MemoryLimit
+        self._language = Language(template)
+        self._figures: Figures | None = None
         eventloop.install(self._wait)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        frozen.freeze_all_classes()  # Before the packages load, since they change their own.
+        if template.packages:
+            packages.load()
+            self._figures = Figures()
         vars(warnings)["showwarning"] = streams.show_warning
         sys.unraisablehook = streams.show_unraisable
         sys.setrecursionlimit(_RECURSION_LIMIT)
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        frozen.freeze_all_classes()
+        sys.argv = [rules.FILENAME]
+        os.environ["HOME"] = FOLDER
+        self._warm_up()
+
+    def serve(self, supervisor: socket.socket) -> None:
+        """Confine this process, take the host's connection from PID 1, and run one program."""
+        gc.freeze()  # The code's collections need not walk the agent's objects.
+        _silence_standard_descriptors()
+        confinement.drop_privileges()
+        confinement.filter_system_calls(files=bool(self._template.folder_mib))
+        os.write(supervisor.fileno(), b"confined")
+        fields, descriptors, _, _ = socket.recv_fds(supervisor, 65536, 1)
+        channel, limits = Channel(descriptors[0]), Limits(**frames.load(fields))
+        random.seed()
+        if self._template.packages:
+            packages.reseed()
+        self._memory = memory.MemoryLimit(limits.memory_mb)
+        rlimits.apply(limits)
+        channel.send(Ready())
+        while self._serve_one(supervisor, channel, limits):
+            pass
+        time.sleep(3600)  # Exiting takes CPU time from the reply. The host ends the sandbox.
+
+    def _serve_one(self, supervisor: socket.socket, channel: Channel, limits: Limits) -> bool:
+        """Returns whether that was only a warm-up."""
+        self._runner = Runner(self._language, self._figures, channel, limits)
+        idle_kb = memory.peak_kb()
+        ending: Done | Rejected
+        try:
+            run = frames.expect(channel.receive(), Run)
+        except MemoryError:  # The context alone is over the limit.
+            self._memory.open_reserve()
+            ending, more = out_of_memory(limits), False
+        else:
+            if not (more := run.warmup):
+                os.write(supervisor.fileno(), b"%d" % idle_kb)
+                supervisor.close()
+                rlimits.start_timers(limits, run.seconds)
+                self._memory.watch()
+            ending = self._runner.run(run, None if more else self._memory.open_reserve)
+        if isinstance(ending, Done):
+            ending = ending._replace(memory_kb=memory.peak_kb() - idle_kb)
+        channel.send(ending)
+        return more
 
     def _wait(self, timeout: float | None) -> None:
         self._runner.calls.wait(timeout)
 
-    def warm_up(self) -> None:
-        """Do once, before the snapshot, what each clone would otherwise do on its first run."""
-        limits = Limits(0, 0, 1024, 1024, 0, list(rules.ALLOWED_IMPORTS), "UTC")
-        code = warmup.CODE + warmup.BEFORE_SNAPSHOT
-        frame = frames.encode(Run(code, True, {}, [], warmup.CONTEXT))[4:]
+    def _warm_up(self) -> None:
+        """Do once what each sandbox would otherwise do on its first run."""
+        limits = Limits(0, 0, 4096, 4096, 0, 0, 0, 0, list(imports.ALL))
+        programs = [warmup.CODE + warmup.BEFORE_SNAPSHOT] * _WARM_UP_RUNS
+        if self._template.packages:
+            programs.append(warmup.PACKAGES_CODE + warmup.PACKAGES_BEFORE_SNAPSHOT)
         with open(os.devnull, "wb") as sink:
-            for _ in range(_WARM_UP_RUNS):
-                self._runner = Runner(self._language, Channel(sink.fileno()), limits)
+            for code in programs:
+                frame = frames.encode(Run.warming_up(code, warmup.CONTEXT))[4:]
+                self._runner = Runner(self._language, None, Channel(sink.fileno()), limits)
                 self._runner.run(frames.expect(frames.parse_from_host(frame), Run))
-
-    def serve(self, channel: Channel, limits: Limits) -> None:
-        random.seed()
-        os.environ["TZ"] = limits.timezone
-        time.tzset()
-        rlimits.apply(limits)
-        idle_kb = rlimits.peak_memory_kb()
-        channel.send(Ready())
-        warming_up = True
-        while warming_up:
-            self._runner = Runner(self._language, channel, limits)
-            try:
-                run = frames.expect(channel.receive(), Run)
-            except MemoryError:  # The context alone is over the limit.
-                rlimits.open_reserve()
-                done, warming_up = out_of_memory(limits), False
-            else:
-                warming_up = run.warmup
-                if not warming_up:
-                    rlimits.start_cpu_timer(limits)
-                done = self._runner.run(run)
-            channel.send(done._replace(memory_kb=rlimits.peak_memory_kb() - idle_kb))
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+        if self._figures:
+            self._figures.forget()
 
 
-def main(supervisor: socket.socket, *, for_snapshot: bool) -> None:
-    """Load, tell the supervisor so, then take the host's connection from it."""
-    worker = Worker()
-    if for_snapshot:
-        worker.warm_up()
-        heap.settle()
-        machine.map_every_page()
-    gc.freeze()  # The code's collections need not walk the agent's objects.
-    confinement.drop_privileges()
-    confinement.filter_system_calls()
-    os.closerange(0, 3)
-    os.write(supervisor.fileno(), b"%d" % rlimits.peak_memory_kb())
-    limits, descriptors, _, _ = socket.recv_fds(supervisor, 65536, 1)
-    supervisor.close()
-    worker.serve(Channel(descriptors[0]), Limits(**frames.load(limits)))
-    time.sleep(3600)  # Exiting takes CPU time from the reply. The host ends the sandbox.
+def _silence_standard_descriptors() -> None:
+    """Were they closed, what a C library prints would land in the first file that code opens."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in range(3):
+        os.dup2(null, descriptor)
+    os.close(null)

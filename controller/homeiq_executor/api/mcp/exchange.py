@@ -7,7 +7,7 @@ from typing import Any
 from executor_protocol import frames
 from homeiq_executor.api.mcp.clients import Client
 from homeiq_executor.execution import intake
-from homeiq_executor.execution.errors import RequestRefused
+from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.events import result_of
 from homeiq_executor.execution.executor import Executor, timed
 from homeiq_executor.execution.intake import Job
@@ -46,6 +46,7 @@ class Exchange:
     ) -> None:
         self.client = client
         self.settings = executor.settings  # As this client should be told them
+        self.imports = executor.imports
         if client.run_seconds and client.run_seconds < self.settings.execution_timeout:
             shorter = {"execution_timeout": client.run_seconds}
             self.settings = self.settings.model_copy(update=shorter)
@@ -91,6 +92,10 @@ class Exchange:
                 return (await result_of(self._executor.run(self._job, self._record))).reply()
         except TimeoutError:
             raise BadInput(self._out_of_time()) from None
+        except RequestRefused as refusal:
+            if refusal.reason is Reason.INVALID:  # The code does not compile.
+                raise BadInput(str(refusal)) from None
+            raise
 
     def _out_of_time(self) -> str:
         record = self._record

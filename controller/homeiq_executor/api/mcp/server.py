@@ -93,7 +93,7 @@ class _Handlers:
     async def list_tools(self, _context: object, _params: object) -> types.ListToolsResult:
         execute = types.Tool(
             name=EXECUTE,
-            description=texts.execute_description(self._exchange.settings),
+            description=texts.execute_description(self._exchange.settings, self._exchange.imports),
             input_schema={
                 "type": "object",
                 "required": ["code"],

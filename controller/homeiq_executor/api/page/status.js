@@ -24,8 +24,9 @@ function show(page) {
   stale.hidden = true;
   document.title = page.title;
   if (!getSelection().isCollapsed) return; // Someone is copying a request id.
-  const failure = page.getElementById("failure");
-  if (failure) failure.open = document.getElementById("failure")?.open;
+  for (const details of page.querySelectorAll("details")) {
+    details.open = document.getElementById(details.id)?.open;
+  }
   document.querySelector("main").replaceChildren(...page.querySelector("main").childNodes);
   shownAt = new Date();
 }

@@ -1,4 +1,4 @@
-"""Boots one template VM, snapshots it, and restores a clone for each sandbox."""
+"""Boots each template's VM, snapshots it, and restores a clone for each sandbox."""
 
 import asyncio
 import contextlib
@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 
 from executor_protocol.frames import ProtocolError
+from executor_protocol.templates import TemplateName
 from homeiq_executor.errors import SetupError
 from homeiq_executor.sandbox.base import StartError
 from homeiq_executor.sandbox.firecracker.api import ApiError
@@ -36,32 +37,53 @@ class FirecrackerBackend:
     isolation: Isolation = "microvm"
 
     def __init__(self, settings: Settings, launcher: Path) -> None:
-        self._settings = settings
         self._launcher = launcher
-        self._max_frame = max_frame_bytes(settings.guest_limits)
-        self._snapshot_lock = asyncio.Lock()
-        self._snapshot_made: float | None = None
-        self._failed_restores = 0
-        self.versions: dict[str, str] = {}
-        self.boot_seconds = 0.0
+        self.sources = {
+            name: SnapshotSource(settings, name, launcher) for name in settings.pool_sizes
+        }
 
     @property
-    def snapshot_age(self) -> float | None:
-        return None if self._snapshot_made is None else time.monotonic() - self._snapshot_made
+    def versions(self) -> dict[str, str]:
+        return self.sources["lean"].versions
 
     async def open(self) -> None:
         if problem := host.socket_path_problem(self._launcher):
             raise SetupError(f"LAUNCHER_SOCKET cannot be used. {problem}")
         try:
-            await self._ensure_snapshot()
+            await self.sources["lean"].load()
         except StartError as error:
             raise SetupError(
                 f"{error}\nNo guest ran. `homeiq-executor doctor` looks for the cause; on a slow "
                 f"host, raise BOOT_TIMEOUT. {host.OTHERWISE}"
             ) from error
 
+    async def close(self) -> None:
+        """The snapshots are the launcher's to remove."""
+
+
+class SnapshotSource:
+    def __init__(self, settings: Settings, name: TemplateName, launcher: Path) -> None:
+        self._settings = settings
+        self._name: TemplateName = name
+        self._template = settings.template(name)
+        self._launcher = launcher
+        self._max_frame = max_frame_bytes(settings.guest_limits)
+        self._snapshot_lock = asyncio.Lock()
+        self._snapshot_made: float | None = None
+        self._failed_restores = 0
+        self._boot_seconds = 0.0
+        self.versions: dict[str, str] = {}
+
+    @property
+    def loaded(self) -> bool:
+        return self._snapshot_made is not None
+
+    @property
+    def snapshot_age(self) -> float | None:
+        return None if self._snapshot_made is None else time.monotonic() - self._snapshot_made
+
     async def start(self) -> Vm:
-        await self._ensure_snapshot()
+        await self.load()
         snapshot = self._snapshot_made
         try:
             async with self._starting("A restored VM", self._settings.start_timeout) as vm:
@@ -73,20 +95,21 @@ class FirecrackerBackend:
         self._failed_restores = 0
         return vm
 
-    async def close(self) -> None:
-        """The snapshot is the launcher's to remove."""
-
-    async def _ensure_snapshot(self) -> None:
+    async def load(self) -> None:
         async with self._snapshot_lock:
             if self._snapshot_made is None or self._failed_restores >= _SUSPECT_AFTER:
                 self._snapshot_made = None
                 memory_mib = await self._describe_launcher()
-                async with self._starting("The template VM", self._settings.boot_timeout) as vm:
+                suffix = " with packages" if self._template.packages else ""
+                seconds = self._settings.template_timeout(self._name)
+                async with self._starting(f"The template VM{suffix}", seconds) as vm:
                     await self._boot(vm, memory_mib)
                     await self._snapshot(vm)
                 await vm.destroy()
                 self._snapshot_made, self._failed_restores = time.monotonic(), 0
-                log.info("Made the snapshot; the template booted in %.2f s", self.boot_seconds)
+                log.info(
+                    "Made the snapshot; the template%s booted in %.2f s", suffix, self._boot_seconds
+                )
 
     @contextlib.asynccontextmanager
     async def _starting(self, subject: str, seconds: float) -> AsyncIterator[Vm]:
@@ -117,21 +140,23 @@ class FirecrackerBackend:
         await vm.destroy()
         memory_mib: int = launcher["memory_mib"]
         if (
-            memory_mib < settings.max_memory_mb + orders.GUEST_OVERHEAD_MIB
+            memory_mib < orders.guest_mib(settings.max_memory_mb, settings.files_mib)
             or launcher["slots"] < settings.max_sandboxes
         ):
             raise StartError(
                 "The launcher is too small for these settings. Start it with "
-                f"--memory-mb {settings.max_memory_mb} --slots {settings.max_sandboxes}"
+                f"--memory-mb {settings.max_memory_mb} --files-mb {settings.files_mib} "
+                f"--slots {settings.max_sandboxes}"
             )
         self.versions = launcher["versions"]
-        return memory_mib
+        return memory_mib + orders.PACKAGES_MIB * self._template.packages
 
     async def _boot(self, vm: Vm, memory_mib: int) -> None:
-        # The kernel passes TZ on to the agent, so that no clone has to read the zone from its disk.
-        arguments = f"{_BOOT_ARGUMENTS} TZ={self._settings.execution_timezone}"
+        # The kernel passes what it does not know on to the agent, as its environment.
+        variables = (f"{name}={value}" for name, value in self._template.to_environment().items())
+        arguments, packages = " ".join([_BOOT_ARGUMENTS, *variables]), self._template.packages
         began = time.monotonic()
-        await vm.launch(Order.TEMPLATE)
+        await vm.launch(Order.PACKAGES_TEMPLATE if packages else Order.TEMPLATE)
         async with vm.api() as api:
             await api.machine_config.put(vcpu_count=1, mem_size_mib=memory_mib)
             await api.boot.put(kernel_image_path=orders.KERNEL, boot_args=arguments)
@@ -141,16 +166,23 @@ class FirecrackerBackend:
                 is_root_device=True,
                 is_read_only=True,
             )
+            if packages:
+                await api.drive.put(
+                    drive_id="packages",
+                    path_on_host=orders.PACKAGES_DISK,
+                    is_root_device=False,
+                    is_read_only=True,
+                )
             await api.vsock.put(
                 guest_cid=3, uds_path=f"{orders.SOCKET_FOLDER}/{orders.VSOCK_SOCKET}"
             )
             await api.actions.put(action_type="InstanceStart")
         await vm.greet(self._max_frame, self._greeting_timeout)
-        self.boot_seconds = time.monotonic() - began
+        self._boot_seconds = time.monotonic() - began
 
     async def _snapshot(self, vm: Vm) -> None:
         vm.link.close()
-        await asyncio.sleep(self.boot_seconds / 50)  # For the agent to go back to `accept`
+        await asyncio.sleep(self._boot_seconds / 50)  # For the agent to go back to `accept`
         async with vm.api() as api:
             await api.vm.patch(state="Paused")
             await api.create_snapshot.put(
@@ -159,7 +191,7 @@ class FirecrackerBackend:
         await vm.seal()
 
     async def _restore(self, vm: Vm) -> None:
-        await vm.launch(Order.CLONE)
+        await vm.launch(Order.PACKAGES_CLONE if self._template.packages else Order.CLONE)
         async with vm.api() as api:
             await api.load_snapshot.put(
                 snapshot_path=orders.SNAPSHOT_STATE,

@@ -6,10 +6,12 @@ import json
 import logging
 import os
 import socket
+import time
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any
 
+from homeiq_executor.readiness import readable
 from homeiq_executor.sandbox.console import Console
 from homeiq_executor.sandbox.firecracker.api import Api
 from homeiq_executor.sandbox.link import Link
@@ -89,10 +91,10 @@ class Vm:
                     log.warning("The launcher did not confirm the end of a VM: %r", error)
 
     def _pauses(self) -> Iterator[float]:
-        pause = 0.001
+        pause, began = 0.001, time.monotonic()
         while not (self._console and self._console.ended):
             yield pause
-            pause = min(1.5 * pause, 0.05)
+            pause = min(1.5 * pause, max(0.05, (time.monotonic() - began) / 100))
         raise ConnectionAbortedError("Firecracker exited")
 
     @contextlib.contextmanager
@@ -113,14 +115,8 @@ class Vm:
         return connection
 
     async def _order(self, order: Order) -> tuple[dict[str, Any], list[int]]:
-        loop = asyncio.get_running_loop()
         self._connection.send(order.value)
-        answered = asyncio.Event()
-        loop.add_reader(self._connection, answered.set)
-        try:
-            await answered.wait()
-        finally:
-            loop.remove_reader(self._connection)
+        await readable(self._connection.fileno())
         data, descriptors, _, _ = socket.recv_fds(self._connection, orders.MAX_BYTES, 2)
         reply = json.loads(data or '{"error": "the launcher hung up"}')
         if "error" in reply:

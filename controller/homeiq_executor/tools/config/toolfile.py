@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
-from executor_guest.policy import rules
+from executor_guest.policy import imports, rules
 from homeiq_executor import textfiles
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import Settings
@@ -39,7 +39,7 @@ def tool_name(name: str) -> str:
     for part in parts:
         if keyword.iskeyword(part) or rules.access(part) is rules.Access.REFUSED:
             raise ValueError(f"code cannot write '{part}' as a name; choose another")
-    if parts[0] in {*rules.ALLOWED_IMPORTS, *rules.REFUSED_BUILTINS, "tools", "context"}:
+    if parts[0] in {*imports.STRICT, *rules.REFUSED_BUILTINS, "tools", "context"}:
         raise ValueError(f"the namespace would shadow '{parts[0]}'; choose another")
     return name
 

@@ -1,0 +1,32 @@
+"""The guest's second disk: the packages that code may import, from wheels locked by hash."""
+
+import shutil
+from pathlib import Path
+
+from executor_protocol.templates import PACKAGES
+from homeiq_executor.build import rootdisk
+from homeiq_executor.build.cache import Cache, fingerprint
+from homeiq_executor.build.programs import install_wheels, shipped
+from homeiq_launcher.orders import PACKAGES_DISK
+
+_UNUSED = ("bin", "share", "**/tests", "**/*.pyi", "**/*.pyx", "**/*.pxd", "**/*.h", "**/*.a")
+
+
+def build_packages_disk(cache: Cache, python: Path) -> Path:
+    lock = shipped("requirements/data.txt")
+
+    def build(out: Path) -> None:
+        with cache.scratch() as tree:
+            cache.progress("Packages: fetching the wheels")
+            install_wheels(lock, rootdisk.PYTHON_VERSION, tree)
+            for pattern in _UNUSED:
+                for path in list(tree.glob(pattern)):
+                    # numpy.testing imports from a folder of this name.
+                    if path != tree / "numpy/_core/tests":
+                        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            cache.progress("Packages: compiling")
+            rootdisk.byte_compile(python, tree, PACKAGES)
+            rootdisk.make_disk(tree, out / PACKAGES_DISK)
+
+    key = fingerprint(rootdisk.PYTHON_VERSION, lock, *_UNUSED)
+    return cache.get("packages", key, build) / PACKAGES_DISK

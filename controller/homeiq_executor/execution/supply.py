@@ -1,0 +1,90 @@
+"""One template's sandboxes: how each is readied, and the pool in which they wait."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator
+
+from executor_protocol.frames import ProtocolError
+from executor_protocol.templates import TemplateName
+from homeiq_executor.execution import conversation
+from homeiq_executor.execution.errors import Reason, RequestRefused
+from homeiq_executor.execution.pool import Pool, Slot, Unavailable
+from homeiq_executor.sandbox.base import Sandbox, Source, StartError
+from homeiq_executor.schemas import PoolFigures
+from homeiq_executor.settings import Settings
+
+NO_SANDBOX = "No sandbox can be made at present"
+
+
+class Supply:
+    def __init__(self, settings: Settings, name: TemplateName, source: Source) -> None:
+        self._settings = settings
+        self._name = name
+        self._source = source
+        self.pool = Pool(
+            self._start,
+            self._warm_up,
+            target=settings.pool_sizes[name],
+            capacity=settings.max_sandboxes,
+            parallel_starts=min(2, len(os.sched_getaffinity(0))),
+        )
+
+    async def wait_for_template(self) -> None:
+        """For a request that comes early. It waits here, and not in a slot that others need."""
+        if not self._source.loaded:
+            async with self._refusing(self._settings.queue_timeout):
+                await self.pool.wait_until_ready()
+
+    async def take(self) -> tuple[Slot, bool]:
+        async with self._refusing(self._settings.queue_timeout + self._settings.start_timeout):
+            return await self.pool.take()
+
+    def figures(self) -> PoolFigures:
+        pool = self.pool
+        return PoolFigures(
+            loaded=self._source.loaded,
+            target=pool.target,
+            ready=pool.count("ready"),
+            starting=pool.count("starting"),
+            busy=pool.count("busy"),
+            hits=pool.hits,
+            misses=pool.misses,
+            failures=pool.failures,
+            last_failure=pool.last_failure,
+            restore_seconds=pool.restore_times.percentiles(),
+            snapshot_age_seconds=self._source.snapshot_age,
+            vms=pool.views(),
+        )
+
+    @contextlib.asynccontextmanager
+    async def _refusing(self, seconds: float) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(seconds):
+                yield
+        except (Unavailable, TimeoutError):
+            loading = self._name == "packages" and self.pool.can_serve and not self._source.loaded
+            cause = "The packages are still loading" if loading else NO_SANDBOX
+            raise RequestRefused(Reason.UNAVAILABLE, cause, retry_after=5) from None
+
+    async def _start(self) -> Sandbox:
+        sandbox = await self._source.start()
+        try:
+            async with self._step("set-up"):
+                await conversation.set_up(sandbox.link, self._settings.guest_limits)
+        except BaseException:
+            await sandbox.destroy()
+            raise
+        return sandbox
+
+    async def _warm_up(self, sandbox: Sandbox) -> None:
+        async with self._step("warm-up"):
+            await conversation.warm_up(sandbox.link, packages=self._name == "packages")
+
+    @contextlib.asynccontextmanager
+    async def _step(self, step: str) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(self._settings.start_timeout):
+                yield
+        except (TimeoutError, EOFError, ProtocolError) as error:
+            raise StartError(f"A sandbox failed in its {step}: {error!r}") from error

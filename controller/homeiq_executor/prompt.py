@@ -1,0 +1,37 @@
+"""What a model is told about the language. `docs/language.md` shows it for the default settings."""
+
+from collections.abc import Collection
+
+from executor_guest.policy.imports import PACKAGES, Imports
+
+_START = (
+    "Write ordinary Python 3. Each run starts fresh, with no network, processes or threads, and "
+    "nothing is kept for the next. Each key of `context` is a global. The result is the value that "
+    "you assign to `_`, or else that of the last expression; it comes back as JSON, with whatever "
+    "you print."
+)
+_NO_FILES = "There are no files, and `open` is refused."
+_FILES = (
+    "The files that were sent are in the current folder: use `open` and `pathlib`, not `os`. Each "
+    "file that you write there comes back."
+)
+_FIGURES = "A figure that you show or leave open comes back as a PNG."
+_END = (
+    "Classes, dataclasses, generators and top-level `await` work. `eval`, `exec`, `globals`, "
+    "`vars`, `dir` and introspection such as `__dict__` are refused. Call a tool as "
+    "`tools['data.get_devices'].run()`, or as `import data` and then `await data.get_devices()`; "
+    "`asyncio.gather` runs such calls together. A call that fails raises `ToolError`. Fetch, "
+    "filter and summarise in one program, and return only the summary."
+)
+
+
+def paragraph(modules: Collection[str]) -> str:
+    """For a service on which code can import these."""
+    sentences = [_START, _NO_FILES if Imports(modules).strict else _FILES]
+    if packages := sorted(PACKAGES.intersection(modules), key=str.lower):
+        sentences.append(f"You can import {', '.join(packages)}.")
+    if "pandas" in modules:
+        sentences.append("Arrays and data frames can be returned as they are.")
+    if "matplotlib" in modules:
+        sentences.append(_FIGURES)
+    return " ".join([*sentences, _END])

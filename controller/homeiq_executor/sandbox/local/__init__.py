@@ -1,0 +1,1 @@
+"""The `local` backend: the same agent in namespaces, sharing the host's kernel."""

@@ -1,0 +1,58 @@
+"""The local backend's template: loads once, then forks each sandbox into namespaces of its own.
+
+The controller sends one byte for each sandbox. The answer is two descriptors: a connection to the
+sandbox, and a pidfd of its PID 1. The template keeps neither, so it never sees a caller's data.
+"""
+
+import gc
+import os
+import signal
+import socket
+
+from executor_guest.boot import confinement, linux
+from executor_guest.boot.supervisor import Supervisor, greet, run_and_exit
+from executor_guest.run.worker import Worker
+from executor_protocol.templates import Template
+
+_NEW_PID = 0x20000000
+_NEW_MOUNT_CGROUP_UTS_IPC_NET = 0x00020000 | 0x02000000 | 0x04000000 | 0x08000000 | 0x40000000
+_PR_SET_NAME = 15
+
+
+def serve(control: socket.socket, template: Template) -> None:
+    """Exits once the controller has hung up. That ends every sandbox, since we are PID 1."""
+    worker = Worker(template)
+    gc.collect()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the sandboxes.
+    own_pids = os.open("/proc/self/ns/pid", os.O_RDONLY)
+    control.send(b"ready")
+    while control.recv(1):
+        hosts_end, guests_end = socket.socketpair()
+        linux.call("unshare", _NEW_PID)  # The next child is PID 1 of a new namespace.
+        if (pid := os.fork()) == 0:
+            for unneeded in (control.detach(), hosts_end.detach(), own_pids):
+                os.close(unneeded)
+            run_and_exit(lambda: _be_sandbox(guests_end, worker, template))  # noqa: B023
+        linux.call("setns", own_pids, _NEW_PID)
+        process = os.pidfd_open(pid)
+        socket.send_fds(control, [b"forked"], [hosts_end.fileno(), process])
+        for sent in (hosts_end.detach(), guests_end.detach(), process):
+            os.close(sent)
+    os._exit(0)
+
+
+def _be_sandbox(connection: socket.socket, worker: Worker, template: Template) -> None:
+    def work(supervisor: socket.socket) -> None:
+        connection.close()
+        linux.call("prctl", _PR_SET_NAME, b"worker", 0, 0, 0)
+        worker.serve(supervisor)
+
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    linux.call("prctl", _PR_SET_NAME, b"sandbox", 0, 0, 0)
+    linux.call("unshare", _NEW_MOUNT_CGROUP_UTS_IPC_NET)
+    linux.mount_proc()
+    if template.folder_mib:
+        linux.enter_working_folder(template.folder_mib)
+    confinement.drop_privileges()
+    supervisor = Supervisor(work)
+    supervisor.hand_over(connection.fileno(), greet(connection.fileno()))

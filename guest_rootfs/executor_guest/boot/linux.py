@@ -1,0 +1,32 @@
+"""The system calls that `os` lacks, and the mounts that both kinds of sandbox make."""
+
+import ctypes
+import os
+
+from executor_protocol.templates import FOLDER, FOLDER_ENTRIES
+
+READ_ONLY, NOSUID, NODEV, NOEXEC = 1, 2, 4, 8
+_LIBC = ctypes.CDLL(None, use_errno=True)
+
+
+def call(name: str, *arguments: object) -> None:
+    if getattr(_LIBC, name)(*arguments):
+        number = ctypes.get_errno()
+        raise OSError(number, f"{name}: {os.strerror(number)}")
+
+
+def mount(source: str, target: str, kind: str, flags: int, options: str = "") -> None:
+    call("mount", source.encode(), target.encode(), kind.encode(), flags, options.encode())
+
+
+def mount_proc() -> None:
+    """The worker reads its own size there, and sees nothing else."""
+    flags = READ_ONLY | NOSUID | NODEV | NOEXEC
+    mount("proc", "/proc", "proc", flags, "hidepid=invisible,subset=pid")
+
+
+def enter_working_folder(mib: int) -> None:
+    """Mount it, empty, and make it the current folder."""
+    options = f"size={mib}m,nr_inodes={FOLDER_ENTRIES},mode=777"
+    mount("tmpfs", FOLDER, "tmpfs", NOSUID | NODEV | NOEXEC, options)
+    os.chdir(FOLDER)

@@ -1,0 +1,60 @@
+"""The memory limit.
+
+RLIMIT_AS and RLIMIT_DATA refuse any allocation that would pass it. That is not enough for code
+that fills memory with small objects: with no byte left, CPython cannot build a traceback, and may
+spin or abort. So a timer watches too. Near the limit it allows some slack, and past the limit it
+raises MemoryError while that slack is still there.
+"""
+
+import os
+import resource
+import signal
+from types import FrameType
+
+_MIB = 2**20
+_RESERVE = 32 * _MIB  # Opened once the code has ended, so that a full worker can still report
+_SLACK = 16 * _MIB
+_FASTEST_GROWTH = 4096 * _MIB  # In a second. The timer is set for when the limit could be near.
+_KINDS = (resource.RLIMIT_AS, resource.RLIMIT_DATA)
+
+
+def peak_kb() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+class MemoryLimit:
+    def __init__(self, megabytes: int) -> None:
+        """Hold the process to what it uses now, plus so much."""
+        self._allowed = megabytes * _MIB
+        self._statm = os.open("/proc/self/statm", os.O_RDONLY)
+        self._idle = self._sizes()
+        self._hard = [idle + self._allowed + _RESERVE for idle in self._idle]
+        self._permit(self._allowed)
+
+    def watch(self) -> None:
+        signal.signal(signal.SIGVTALRM, self._look)
+        signal.setitimer(signal.ITIMER_VIRTUAL, self._allowed / _FASTEST_GROWTH)
+
+    def open_reserve(self) -> None:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        self._permit(self._allowed + _RESERVE)
+
+    def _sizes(self) -> list[int]:
+        pages = os.pread(self._statm, 256, 0).split()
+        return [int(pages[field]) * resource.getpagesize() for field in (0, 5)]
+
+    def _permit(self, growth: int) -> None:
+        for kind, idle, hard in zip(_KINDS, self._idle, self._hard, strict=True):
+            ceiling = resource.getrlimit(kind)[1]
+            if ceiling != resource.RLIM_INFINITY:
+                hard = min(hard, ceiling)
+            resource.setrlimit(kind, (min(idle + growth, hard), hard))
+
+    def _look(self, _number: int, frame: FrameType | None) -> None:
+        used = max(now - idle for now, idle in zip(self._sizes(), self._idle, strict=True))
+        near = used > max(self._allowed - _SLACK, self._allowed // 2)
+        self._permit(self._allowed + _SLACK * near)
+        signal.setitimer(signal.ITIMER_VIRTUAL, max(self._allowed - used, _MIB) / _FASTEST_GROWTH)
+        # Not inside the agent, which may be halfway through a message
+        if used > self._allowed and frame and "executor_" not in frame.f_code.co_filename:
+            raise MemoryError

@@ -1,0 +1,56 @@
+"""Loads the packages into a template, so that a run pays nothing for `import pandas`."""
+
+import importlib
+import logging
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from executor_protocol.templates import FOLDER, PACKAGES
+
+# Any other submodule loads when code asks for it, within that run's memory.
+_PRELOADED = """
+    numpy.fft numpy.linalg numpy.ma numpy.polynomial numpy.random numpy.testing
+    pandas pandas.plotting._matplotlib pandas.io.formats.csvs pandas.io.formats.string
+    matplotlib.pyplot matplotlib.backends.backend_agg matplotlib.dates seaborn
+    scipy.integrate scipy.interpolate scipy.optimize scipy.signal scipy.sparse scipy.stats
+    sklearn.cluster sklearn.decomposition sklearn.ensemble sklearn.linear_model sklearn.metrics
+    sklearn.model_selection sklearn.pipeline sklearn.preprocessing
+    PIL.Image PIL.ImageDraw PIL.JpegImagePlugin PIL.PngImagePlugin
+    dateutil.parser dateutil.relativedelta dateutil.rrule openpyxl pytz tabulate yaml
+"""
+
+
+def load() -> None:
+    sys.path.append(PACKAGES)
+    # A sandbox can start no thread or process, so every library must see one core.
+    vars(os)["cpu_count"] = lambda: 1
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", JOBLIB_MULTIPROCESSING="0")
+    # matplotlib lists its fonts as it is imported, and needs a folder that it can write to.
+    scratch = Path(FOLDER, "matplotlib")
+    os.environ.update(MPLBACKEND="Agg", MPLCONFIGDIR=str(scratch), TMPDIR=FOLDER)
+    for name in _PRELOADED.split():
+        importlib.import_module(name)
+    shutil.rmtree(scratch)
+    # Otherwise a font such as Arial, for which it has a stand-in, gets a warning for each label.
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
+    _module("joblib").parallel_config(backend="sequential")  # Whatever `n_jobs` says
+    _map_blas_buffers()
+
+
+def reseed() -> None:
+    """Each copy of a template starts with the same state of numpy's generator."""
+    _module("numpy.random").seed()
+
+
+def _map_blas_buffers() -> None:
+    """numpy and scipy each bring a BLAS, which maps its buffers at its first large product."""
+    square = _module("numpy").ones((256, 256))
+    square @ square
+    _module("scipy.linalg.blas").dgemm(1.0, square, square)
+
+
+def _module(name: str) -> Any:
+    return importlib.import_module(name)

@@ -1,0 +1,113 @@
+"""There is no screen, so a figure that code shows or leaves open comes back as a PNG file."""
+
+import functools
+import importlib
+import io
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from executor_protocol.templates import FOLDER
+
+
+class Figures:
+    """Making one changes matplotlib and Pillow for the whole process."""
+
+    def __init__(self) -> None:
+        self._pyplot: Any = importlib.import_module("matplotlib.pyplot")
+        self._image: Any = importlib.import_module("PIL.Image").Image
+        self._pictures: dict[object, tuple[str, bytes]] = {}  # Name and content, by `_identity`
+        self._saved: set[object] = set()
+        self._images: list[object] = []
+        self._last_shown: Any = None
+        self._savefig = self._pyplot.Figure.savefig
+        self._take_over()
+
+    def forget(self) -> None:
+        """After a warm-up."""
+        self._saved.clear()
+
+    def file_for(self, value: Any) -> str | None:
+        """If a value is a figure, axes, a seaborn grid or an image, return its file's name."""
+        if isinstance(value, self._image):
+            self._images.append(value)  # Held, so that its id stays its own
+            return self._keep(id(value), lambda file: value.save(file, "PNG"))
+        drawn = isinstance(value, self._pyplot.Axes | self._pyplot.Figure)
+        if not drawn and not type(value).__module__.startswith("seaborn.axisgrid"):
+            return None
+        return self._keep_figure(value.figure.figure)  # The second step leaves a subfigure.
+
+    def collect(self) -> Iterator[tuple[str, bytes | Exception]]:
+        """Each picture's name and content, or the error that kept it from being drawn."""
+        failures = []
+        for figure in self._open_figures():
+            try:
+                if _identity(figure) not in self._pictures:
+                    self._keep_figure(figure)
+            except Exception as error:
+                failures.append(error)
+        free = self._free_names()
+        for key, (name, content) in self._pictures.items():
+            if key not in self._saved:  # The code may have taken the name since, for a file.
+                yield (next(free) if Path(FOLDER, name).exists() else name), content
+        yield from zip(free, failures, strict=False)
+
+    def _take_over(self) -> None:
+        pyplot, save_current = self._pyplot, self._pyplot.savefig
+
+        def show(*_args: object, **_kwargs: object) -> None:
+            """As with windows, what is drawn next goes on a new figure."""
+            for figure in self._open_figures():
+                self._keep_figure(figure)
+                self._last_shown = figure
+                pyplot.close(figure)
+
+        @functools.wraps(self._savefig)
+        def save(figure: Any, *args: Any, **kwargs: Any) -> None:
+            self._savefig(figure, *args, **kwargs)
+            self._saved.add(_identity(figure))
+
+        @functools.wraps(save_current)
+        def save_current_or_shown(*args: Any, **kwargs: Any) -> None:
+            """After `show`, pyplot would save a blank page."""
+            shown = None if pyplot.get_fignums() else self._last_shown
+            (shown.savefig if shown else save_current)(*args, **kwargs)
+
+        def show_one(picture: object, *_args: object, **_kwargs: object) -> None:
+            self.file_for(picture)
+
+        pyplot.show, pyplot.savefig = show, save_current_or_shown
+        pyplot.Figure.savefig, pyplot.Figure.show, self._image.show = save, show_one, show_one
+        pyplot.switch_backend("Agg")
+        pyplot.matplotlib.use = lambda *_args, **_kwargs: None  # No other backend could work.
+
+    def _open_figures(self) -> list[Any]:
+        return [self._pyplot.figure(number) for number in self._pyplot.get_fignums()]
+
+    def _keep_figure(self, figure: Any) -> str | None:
+        if _identity(figure) in self._saved or _is_empty(figure):
+            return None
+        draw = functools.partial(self._savefig, figure, format="png", bbox_inches="tight")
+        return self._keep(_identity(figure), draw)
+
+    def _keep(self, key: object, draw: Callable[[io.BytesIO], object]) -> str:
+        draw(file := io.BytesIO())
+        name = self._pictures[key][0] if key in self._pictures else next(self._free_names())
+        self._pictures[key] = name, file.getvalue()
+        return name
+
+    def _free_names(self) -> Iterator[str]:
+        taken = {name for name, _ in self._pictures.values()}
+        names = (f"figure-{number}.png" for number in itertools.count(1))
+        return (name for name in names if name not in taken and not Path(FOLDER, name).exists())
+
+
+def _identity(figure: Any) -> object:
+    """A figure that was cleared and drawn again counts as another."""
+    return figure, *figure.axes[:1]
+
+
+def _is_empty(figure: Any) -> bool:
+    on_axes = (a.has_data() or a.texts or a.tables or a.artists for a in figure.axes)
+    return not any([*on_axes, figure.texts, figure.images, figure.patches, figure.lines])

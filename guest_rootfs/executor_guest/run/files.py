@@ -1,0 +1,116 @@
+"""The working folder: the caller's files go in, and what is new or changed comes out."""
+
+import contextlib
+import errno
+import io
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from executor_guest.channel import Channel
+from executor_guest.run.failures import headline
+from executor_protocol import filenames, frames
+from executor_protocol.limits import CHUNK_BYTES, Limits
+from executor_protocol.messages import Data, File
+from executor_protocol.templates import FOLDER, FOLDER_ENTRIES
+
+
+def guarded_open(file: Any, *args: Any, **kwargs: Any) -> Any:
+    """`open` for paths alone: a number could name the connection to the host."""
+    if len(args) > 5 or kwargs.get("opener"):
+        raise TypeError("open() takes no opener here")
+    return open(os.fspath(file), *args, **kwargs)
+
+
+def explain(error: BaseException, folder_mib: int) -> str:
+    """What to add to an error that the folder's bounds have caused."""
+    number = error.errno if folder_mib and isinstance(error, OSError) else None
+    if number in (errno.ENOSPC, errno.EFBIG):
+        return (
+            f"; the working folder is full: it holds {folder_mib} MiB (twice MAX_FILES_BYTES) "
+            f"and {FOLDER_ENTRIES - 1} files"
+        )
+    if number in (errno.ENOENT, errno.EROFS, errno.EACCES):
+        names = ", ".join(map(repr, sorted(os.listdir(FOLDER))[:20])) or "nothing"
+        return frames.well_formed(f"; use plain names in the working folder, which holds {names}")
+    return ""
+
+
+class Folder:
+    def __init__(self, channel: Channel, limits: Limits) -> None:
+        self._channel = channel
+        self._limits = limits
+        self._received: dict[str, tuple[int, int]] = {}  # Size and checksum, by name
+
+    def receive(self, sizes: Mapping[str, int]) -> None:
+        for name, size in sizes.items():
+            checksum = 0
+            with open(name, "wb") as file:
+                while file.tell() < size:
+                    chunk = frames.expect(self._channel.receive(), Data).chunk
+                    file.write(chunk)
+                    checksum = zlib.crc32(chunk, checksum)
+            self._received[name] = size, checksum
+
+    def is_empty(self) -> bool:
+        return not os.listdir(FOLDER)
+
+    def send_changes(self, pictures: Iterable[tuple[str, bytes | Exception]]) -> None:
+        """List every file first, so that the host knows how much is to come."""
+        limits = self._limits
+        sent: list[Path | bytes] = []
+        room = limits.max_files_bytes
+        for name, source in [*self._changed(), *pictures][: 2 * FOLDER_ENTRIES]:
+            if isinstance(source, Exception):
+                self._omit(name, 0, f"it could not be made: {headline(source)}")
+                continue
+            size = len(source) if isinstance(source, bytes) else source.stat().st_size
+            if problem := filenames.path_problem(name):
+                self._omit(name, size, problem)
+            elif len(sent) == limits.max_files:
+                self._omit(name, size, f"the limit is {limits.max_files} files (MAX_FILES)")
+            elif size > room:
+                limit = f"{limits.max_files_bytes} bytes in all (MAX_FILES_BYTES)"
+                self._omit(name, size, f"the limit is {limit}")
+            else:
+                self._channel.send(File(name, size))
+                sent.append(source)
+                room -= size
+        for source in sent:
+            for chunk in _chunks(source):
+                self._channel.send(Data(chunk))
+
+    def _omit(self, name: str, size: int, reason: str) -> None:
+        self._channel.send(File(filenames.printable(name), size, reason))
+
+    def _changed(self) -> Iterator[tuple[str, Path]]:
+        for name, path in sorted(_walk(Path(FOLDER))):
+            size, checksum = self._received.get(name, (-1, 0))
+            if size != path.stat().st_size or checksum != _checksum(path):
+                yield name, path
+
+
+def _walk(top: Path) -> Iterator[tuple[str, Path]]:
+    pending = [top]
+    while pending:
+        for path in pending.pop().iterdir():
+            with contextlib.suppress(OSError):  # A path too long to name
+                path.chmod(0o700)  # The code may have closed it even to itself.
+                if path.is_dir():
+                    pending.append(path)
+                else:
+                    yield str(path.relative_to(top)), path
+
+
+def _chunks(source: Path | bytes) -> Iterator[bytes]:
+    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+        yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    for chunk in _chunks(path):
+        checksum = zlib.crc32(chunk, checksum)
+    return checksum
