@@ -40,8 +40,13 @@ def victim(shared):
     shared.wait_for_young_pool()
     yield shared
     shared.wait_for_pool()
-    assert len(sandboxes.pids(shared)) == 1
+    assert len(vms(shared)) == 1
     assert len(sandboxes.jails_and_cgroups(shared)) == 2
+
+
+def vms(service):
+    """A VM that died after the launcher gave up waiting for it may be reaped only later."""
+    return list(filter(proctree.alive, sandboxes.pids(service)))
 
 
 def connect(service):
@@ -77,7 +82,7 @@ def uid(pid):
 
 
 def descriptors(service):
-    _keeper, server, *_vms = proctree.descendants(service.process.pid)
+    _keeper, server, *_rest = proctree.descendants(service.process.pid)
     return len(os.listdir(f"/proc/{server}/fd"))
 
 
@@ -104,7 +109,7 @@ def freezer(tmp_path):
 def test_vms_that_survive_sigkill_are_set_aside_and_the_pool_goes_on(victim, freezer):
     stuck = []
     for _ in range(2):
-        (vm,) = set(sandboxes.pids(victim)) - set(stuck)
+        (vm,) = set(vms(victim)) - set(stuck)
         stuck.append(vm)
         (freezer / "cgroup.procs").write_text(str(vm))
         (freezer / "freezer.state").write_text("FROZEN")
@@ -117,7 +122,7 @@ def test_vms_that_survive_sigkill_are_set_aside_and_the_pool_goes_on(victim, fre
     assert count_free_slots(victim) == SLOTS - 3 >= 4, "all of the pool's slots, and a template's"
     assert victim.value("6 * 7") == 42
     victim.wait_for_pool()
-    assert len(set(map(uid, sandboxes.pids(victim)))) == 3
+    assert len(set(map(uid, vms(victim)))) == 3
 
     (freezer / "freezer.state").write_text("THAWED")
     eventually(lambda: not any(map(proctree.alive, stuck)), "the thawed VMs' end")
@@ -126,10 +131,10 @@ def test_vms_that_survive_sigkill_are_set_aside_and_the_pool_goes_on(victim, fre
 
 async def test_restored_vm_whose_vsock_stays_silent_never_counts_as_ready(victim):
     (victim.folder / "stay-paused").touch()
-    (used,) = sandboxes.pids(victim)
+    (used,) = vms(victim)
     before = victim.pool()["failures"]
     victim.run("0")
-    (silent,) = eventually(lambda: set(sandboxes.pids(victim)) - {used})
+    (silent,) = eventually(lambda: set(vms(victim)) - {used})
     sockets = Path(f"/proc/{silent}/root/sockets")
     eventually((sockets / "vsock").exists, "the snapshot's loading")
     async with Api(str(sockets / "api")) as api:
@@ -161,7 +166,7 @@ async def test_restored_vm_whose_vsock_stays_silent_never_counts_as_ready(victim
 def test_unexpected_exception_is_answered_and_leaves_nothing(
     victim, earlier, failing, function, kind
 ):
-    before = sandboxes.jails_and_cgroups(victim), sandboxes.pids(victim), descriptors(victim)
+    before = sandboxes.jails_and_cgroups(victim), vms(victim), descriptors(victim)
     if not earlier:
         inject(victim, function, kind)
     with connect(victim) as connection:
@@ -170,9 +175,9 @@ def test_unexpected_exception_is_answered_and_leaves_nothing(
             inject(victim, function, kind)
         assert "injected" in order(connection, failing)
     assert sandboxes.jails_and_cgroups(victim) == before[0]
-    assert list(filter(proctree.alive, sandboxes.pids(victim))) == before[1]
+    assert vms(victim) == before[1]
     eventually(lambda: descriptors(victim) <= before[2], "the closing of its descriptors")
-    with connect(victim) as connection:  # This also reaps a process that was never waited for.
+    with connect(victim) as connection:
         assert [order(connection, b"clone"), order(connection, b"destroy")] == [None, None]
 
 
@@ -197,7 +202,7 @@ def test_what_a_failed_clean_up_leaves_is_swept_and_no_exception_has_cost_a_slot
 
 def test_launcher_that_fails_between_orders_is_replaced(victim):
     inject(victim, "homeiq_launcher.dispatch.Dispatcher.serve", KeyError)
-    (vm,) = sandboxes.pids(victim)
+    (vm,) = vms(victim)
     connect(victim).close()
     eventually(lambda: not proctree.alive(vm), "the end of its VM")
     eventually(lambda: victim.post("6 * 7").json().get("return_value") == 42, "a good run")
