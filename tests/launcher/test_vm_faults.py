@@ -25,7 +25,7 @@ SETTINGS = {
     "MAX_MEMORY_MB": 16,
     "START_TIMEOUT": 30,
 }
-SLOTS = 3 + EXTRA_SLOTS
+SLOTS = 2 * 3 + EXTRA_SLOTS  # Three for each template
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,7 @@ def test_vms_that_survive_sigkill_are_set_aside_and_the_pool_goes_on(victim, fre
     assert all(map(proctree.alive, stuck))
     assert victim.log.count("An order failed: VM slot") == 2
     assert "outlived SIGKILL; its slot is set aside" in victim.log
-    assert count_free_slots(victim) == SLOTS - 3 >= 4, "all of the pool's slots, and a template's"
+    assert count_free_slots(victim) == SLOTS - 3 >= 7, "all of the pools' slots, and a template's"
     assert victim.value("6 * 7") == 42
     victim.wait_for_pool()
     assert len(set(map(uid, vms(victim)))) == 3
