@@ -7,14 +7,16 @@ import logging
 import resource
 import signal
 from collections.abc import Iterator
+from pathlib import Path
 
+from homeiq_executor import keptfiles
 from homeiq_executor.api.app import make_app
 from homeiq_executor.api.auth import Tokens
 from homeiq_executor.api.server import listening
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.sandbox.backends import backend_for
-from homeiq_executor.settings import Settings
+from homeiq_executor.settings import ENV_FILE, Settings
 from homeiq_executor.telemetry.observer import Telemetry
 from homeiq_executor.tools.broker import Broker
 from homeiq_executor.tools.callers import OPERATOR
@@ -36,9 +38,22 @@ def serve(settings: Settings) -> None:
     operator_token = settings.operator_token()
     broker = load_broker(settings)
     tokens = Tokens({**broker.catalogue.callers, operator_token: OPERATOR})
-    with contextlib.closing(Telemetry(settings)) as telemetry, backend_for(settings) as backend:
+    with (
+        keptfiles.keeping(_reopened_files(settings)),
+        contextlib.closing(Telemetry(settings)) as telemetry,
+        backend_for(settings) as backend,
+    ):
         executor = Executor(settings, backend, broker)
         asyncio.run(_run(executor, tokens, telemetry, operator_token))
+
+
+def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
+    files: list[tuple[keptfiles.Use, Path]] = []
+    if tools := settings.tools_file:
+        files += [("read", tools), ("folder", tools.parent), ("read", ENV_FILE)]
+    if settings.audit_log:
+        files.append(("append", settings.audit_log))
+    return files
 
 
 async def _run(

@@ -1,12 +1,14 @@
 """Reading the text that people save: UTF-8 or UTF-16, with or without a byte order mark."""
 
 import json
+import stat
 from pathlib import Path
 
+from homeiq_executor import keptfiles
 from homeiq_executor.errors import SetupError
 
 
-def encoding_of(data: bytes) -> str:
+def encoding_of(data: bytes | bytearray) -> str:
     # JSON's rule fits any text that starts with ASCII: a mark, or else where the zero bytes are.
     return json.detect_encoding(data)
 
@@ -25,10 +27,19 @@ def decode(data: bytes, name: str) -> str:
 
 def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        with open(keptfiles.open_file(path, "read"), "rb") as file:
+            return file.read()
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}") from None
 
 
 def read_text(path: Path) -> str:
     return decode(read_bytes(path), str(path))
+
+
+def exists(path: Path) -> bool:
+    """Whether it is a plain file that we can read."""
+    try:
+        return stat.S_ISREG(keptfiles.status_of(path, "read").st_mode)
+    except OSError:
+        return False

@@ -8,6 +8,7 @@ To audit it, read in this order:
     jail        one VM's process, folder and cgroup
     instance    this launcher's uids, folder and tmpfs
     images      the files that it runs, checked against their hashes
+    keeper      a second, tiny program: opens fixed files for a controller that has given up root
 
 `cgroups`, `host`, `linux`, `log` and `systemd` wrap the system. The controller imports a few of
 these modules, and the launcher imports nothing of the controller.

@@ -11,4 +11,7 @@ spec = importlib.util.spec_from_file_location("homeiq_launcher", f"{folder}/__in
 assert spec is not None
 assert spec.loader is not None
 spec.loader.exec_module(sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec)))
-importlib.import_module("homeiq_launcher.main").main()
+if sys.argv[1:2] == ["--keep"]:
+    importlib.import_module("homeiq_launcher.keeper").main(sys.argv[2:])
+else:
+    importlib.import_module("homeiq_launcher.main").main()

@@ -14,7 +14,7 @@ class Nesting(NamedTuple):
     containers: int
 
 
-def measure(text: bytes, *, most_containers: int) -> Nesting:
+def measure(text: bytes | bytearray, *, most_containers: int) -> Nesting:
     """Measure UTF-8 JSON. The depth covers no more than about the first `most_containers`."""
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")

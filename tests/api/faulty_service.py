@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from homeiq_executor import cli
-from homeiq_executor.api import execute
+from homeiq_executor.api import bodies
 from homeiq_executor.sandbox.base import StartError
 from homeiq_executor.sandbox.local.backend import ForkSource
 
@@ -11,20 +11,20 @@ CAUSE = "a cause that names /srv/private"
 
 
 def main():
-    real_start, real_read, usual_wait = ForkSource.start, execute.read_body, execute._BODY_SECONDS
+    real_start, real_read, usual_wait = ForkSource.start, bodies.read_body, bodies._BODY_SECONDS
 
     async def start(source):
         if Path("no-sandboxes").exists():
             raise StartError(f"[bold]{CAUSE}")
         return await real_start(source)
 
-    async def read_body(request):
+    async def read_body(request, hold):
         if Path("bug").exists():
             raise RuntimeError(CAUSE)
-        execute._BODY_SECONDS = 0.05 if Path("impatient").exists() else usual_wait
-        return await real_read(request)
+        bodies._BODY_SECONDS = 0.05 if Path("impatient").exists() else usual_wait
+        return await real_read(request, hold)
 
-    ForkSource.start, execute.read_body = start, read_body
+    ForkSource.start, bodies.read_body = start, read_body
     cli.main()
 
 

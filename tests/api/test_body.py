@@ -11,8 +11,11 @@ from homeiq_executor.execution import intake
 from homeiq_executor.execution.errors import RequestRefused
 from tests.api.raw import answer, begun
 
-LIMIT = 5 * 2**20
-TOO_LARGE = (413, f"The body is too large; limit is {LIMIT} bytes (MAX_CONTEXT_BYTES plus 1 MiB)")
+LIMIT = (4 + 1 + 48) * 2**20
+TOO_LARGE = (
+    413,
+    f"The body is too large; limit is {LIMIT} bytes (MAX_CONTEXT_BYTES and MAX_FILES_BYTES)",
+)
 REFUSED_CODE = b'{"code": "import os"}'  # A 400 shows that the body was read, and costs no run.
 
 unhurried = settings(suppress_health_check=[HealthCheck.too_slow])

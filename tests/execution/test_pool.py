@@ -87,10 +87,10 @@ class World:
         self.sandboxes.append(FakeSandbox(self))
         return self.sandboxes[-1]
 
-    async def serve(self, number):
-        with self.admission.queue_slot():
+    async def serve(self, number, caller):
+        with self.admission.queue_slot(caller):
             self.arrived.append(number)
-            async with self.admission.run_slot():
+            async with self.admission.run_slot(caller):
                 self.admitted.append(number)
                 slot, _ = await self.pool.take()
                 with self.pool.using(slot) as sandbox:
@@ -104,8 +104,8 @@ class World:
                         self.running -= 1
                     return sandbox
 
-    def request(self):
-        self.requests.append(self.loop.create_task(self.serve(len(self.requests))))
+    def request(self, caller="a"):
+        self.requests.append(self.loop.create_task(self.serve(len(self.requests), caller)))
         return self.requests[-1]
 
     def settle(self, rounds=60, seconds=0.5):
@@ -130,9 +130,14 @@ class PoolMachine(RuleBasedStateMachine):
         self.world = World(target_size)
         self.world.settle(10 * warm)
 
+    @rule(caller=st.sampled_from("abc"), steps=st.integers(0, 2))
+    def request(self, caller, steps):
+        self.world.request(caller)
+        self.world.loop.step(steps)
+
     @rule(steps=st.integers(0, 2))
-    def request(self, steps):
-        self.world.request()
+    def come_early(self, steps):
+        self.world.requests.append(self.world.loop.create_task(self.world.pool.wait_until_ready()))
         self.world.loop.step(steps)
 
     @rule(index=INDEX, steps=st.integers(0, 2))

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -24,11 +25,12 @@ SETTINGS = {
 
 
 @pytest.fixture(scope="module")
-def programs(tmp_path_factory):
+def programs():
     """The service finds bubblewrap here, where a test can take it away."""
-    folder = tmp_path_factory.mktemp("programs")
-    (folder / "bwrap").symlink_to(shutil.which("bwrap") or "absent")
-    return folder
+    with tempfile.TemporaryDirectory() as name:
+        (folder := Path(name)).chmod(0o755)
+        (folder / "bwrap").symlink_to(shutil.which("bwrap") or "absent")
+        yield folder
 
 
 @pytest.fixture(scope="module")

@@ -3,13 +3,18 @@
 import json
 import os
 import re
+import signal
+import socket
 import subprocess
 import sys
 
 import pytest
 
+import homeiq_launcher
+import proctree
 from homeiq_launcher import host
-from tests.support.service import COMMAND, PATIENCE, ROOT, TOKEN, environment, eventually
+from tests.support.service import COMMAND, PATIENCE, ROOT, TOKEN, Service, environment, eventually
+from tests.tools.files import write
 from virtual_nuc.machine import free_port
 
 ANSWER = ["run", "-c", "print(6 * 7)"]
@@ -53,7 +58,6 @@ def test_local_backend_works_for_an_ordinary_user(tmp_path):
 import os, sys
 from homeiq_executor.sandbox.privileges import become
 if os.geteuid() == 0:
-    sys.path.append(sys.base_prefix)
     become(12345)
     os.chdir("/")
 sys.argv[1:] = {ANSWER}
@@ -98,3 +102,35 @@ def test_scripts_run_prints_a_curl_line_that_works_and_stops_on_sigterm(tmp_path
     assert (reply["return_value"], reply["isolation"]) == ([0, 1, 4, 9, 16], "process")
     assert ("Not using Firecracker" in log.read_text()) == ("ISOLATION" not in env)
     assert service.wait(PATIENCE) == 0
+
+
+def test_local_gives_up_root_and_still_reloads_its_tools_and_reopens_its_log(tmp_path):
+    """pytest's folder is closed to all but its owner."""
+    tools, log = write(tmp_path / "tools.yaml", {"tools": {}}), tmp_path / "audit.jsonl"
+    with Service("local", TOOLS_FILE=tools, AUDIT_LOG=log, POOL_SIZE=1) as service:
+        status = proctree.status(service.process.pid)
+        assert "0" not in status["Uid"].split() + status["Gid"].split()
+        assert int(status["CapPrm"], 16) == 0
+        log.rename(tmp_path / "audit.jsonl.1")
+        write(tmp_path / "new.yaml", {"callers": {"new": {"token": "t0ken", "tools": []}}})
+        (tmp_path / "new.yaml").replace(tools)
+        service.process.send_signal(signal.SIGHUP)
+        with service.client("t0ken") as new:
+            eventually(lambda: new.post("/execute", json={"code": "1"}).status_code == 200)
+        eventually(lambda: log.exists() and '"caller":"new"' in log.read_text())
+
+
+def test_the_keeper_opens_no_link_that_is_planted_later(tmp_path):
+    log, secret = tmp_path / "log", tmp_path / "secret"
+    secret.write_text("")
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    command = [*homeiq_launcher.command(), "--keep", f"append:{log}"]
+    with subprocess.Popen(command, stdin=theirs), theirs, ours:
+        ours.recv(1)
+        opened = []
+        for plant in (log.symlink_to, log.hardlink_to, lambda _: None):
+            plant(secret)
+            ours.send(b"\0")
+            opened.append(len(socket.recv_fds(ours, 16, 1)[1]))
+            log.unlink()
+    assert opened == [0, 0, 1]

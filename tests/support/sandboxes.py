@@ -58,10 +58,10 @@ def jails_and_cgroups(service):
     return [*folder.glob("store/firecracker/*"), *cgroup.glob("slot*")]
 
 
-def send_request(service, code, **fields):
+def send_request(service, code, token=TOKEN, **fields):
     """Send a request on a socket of its own, which the test may close before the reply."""
     body = json.dumps({"code": code, **fields}).encode()
-    head = f"POST /execute HTTP/1.0\r\nX-Executor-Token: {TOKEN}\r\nContent-Length: {len(body)}"
+    head = f"POST /execute HTTP/1.0\r\nX-Executor-Token: {token}\r\nContent-Length: {len(body)}"
     connection = socket.create_connection(("127.0.0.1", service.port), PATIENCE)
     connection.sendall(head.encode() + b"\r\n\r\n" + body)
     return connection

@@ -62,6 +62,7 @@ class Service:
     def __enter__(self):
         with contextlib.ExitStack() as stack:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            self.folder.chmod(0o755)  # A service that gives up root still looks here for faults.
             with (
                 (self.folder / "stdout").open("w") as out,
                 (self.folder / "stderr").open("w") as err,

@@ -45,7 +45,10 @@ async def health(request: web.Request) -> web.Response:
 
 async def ready(request: web.Request) -> web.Response:
     executor = request.app[EXECUTOR]
-    admits = executor.admission.has_room and executor.pool.can_serve
+    admits = (
+        executor.admission.has_room(1 + len(executor.broker.catalogue.callers))
+        and executor.pool.can_serve
+    )
     return reply(Readiness(ready=admits), 200 if admits else 503)
 
 

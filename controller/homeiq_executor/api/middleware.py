@@ -60,12 +60,17 @@ async def around_request(request: web.Request, handler: Handler) -> web.StreamRe
         # aiohttp writes the reply before it next yields to the loop, so this comes after.
         asyncio.get_running_loop().call_soon(observe, record, tools)
     record.status = response.status
-    response.headers["X-Request-ID"] = record.request_id
+    if not response.prepared:
+        add_usual_headers(request, response)
+    return response
+
+
+def add_usual_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers["X-Request-ID"] = request[RECORD].request_id
     response.headers["Vary"] = "Origin"
     if origin := allowed_origin(request):
         response.headers["Access-Control-Allow-Origin"] = origin
         response.headers["Access-Control-Expose-Headers"] = "X-Request-ID, Retry-After"
-    return response
 
 
 def allowed_origin(request: web.Request) -> str | None:

@@ -1,12 +1,12 @@
 """One run without a server, under the same checks and limits."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import secrets
 
 from homeiq_executor.errors import SetupError
-from homeiq_executor.execution import intake
 from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.events import result_of
 from homeiq_executor.execution.executor import Executor
@@ -46,8 +46,10 @@ def run_in_a_child(settings: Settings, body: bytes) -> ExecuteReply:
 
 async def _run(executor: Executor, body: bytes) -> ExecuteReply:
     record = Record(secrets.token_hex(16), source="command line", route="run")
-    job = executor.prepare(intake.parse_request(body), OPERATOR, record)
-    async with executor.running():
+    async with contextlib.AsyncExitStack() as stack:
+        memory = stack.enter_context(executor.admitted(OPERATOR))
+        job = executor.prepare(await executor.read(body, record), OPERATOR, record, memory)
+        await stack.enter_async_context(executor.running())
         try:
             return (await result_of(executor.run(job, record))).reply()
         except RequestRefused as refusal:

@@ -1,12 +1,14 @@
-"""Who may run, and when: a rate for each caller, then a bounded queue served in arrival order."""
+"""Who may run, and when: a rate for each caller, then a bounded queue that callers share."""
 
 import asyncio
 import contextlib
 import time
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import AsyncIterator, Iterator
 
 from homeiq_executor.execution.errors import Reason, RequestRefused, stopping
+
+_Waiter = asyncio.Future[RequestRefused | None]
 
 
 class RateLimiter:
@@ -28,84 +30,110 @@ class RateLimiter:
 
 
 class Admission:
-    """A request holds a queue slot from before its body is read, and then waits for a run slot."""
+    """A request holds a queue slot from before its body is read, and then waits for a run slot.
+
+    Each caller has queue slots of its own, so a stalled upload takes nothing from another caller.
+    The run slots and the places in the queue are shared out between callers.
+    """
 
     def __init__(self, concurrency: int, queue_size: int, queue_timeout: float) -> None:
-        self._queue_slots = concurrency + queue_size
+        self._concurrency = concurrency
         self._queue_size = queue_size
         self._queue_timeout = queue_timeout
-        self._held = 0
-        self._free_run_slots = concurrency
-        self._queue: deque[asyncio.Future[bool]] = deque()
+        self._held: Counter[str] = Counter()
+        self._running: Counter[str] = Counter()
+        self._last_served: Counter[str] = Counter()
+        # In arrival order. A waiter's result is None if it may run, or else why it may not.
+        self._queues: defaultdict[str, deque[_Waiter]] = defaultdict(deque)
         self._emptied = asyncio.Event()
         self.closed = False
 
     @property
     def queued(self) -> int:
-        return len(self._queue)
+        return sum(map(len, self._queues.values()))
 
-    @property
-    def has_room(self) -> bool:
-        return not self.closed and self._held < self._queue_slots
+    def has_room(self, callers: int) -> bool:
+        """Whether the queue has room, and one of so many callers could use it."""
+        slots = self._concurrency + self._queue_size
+        out_of_slots = sum(held >= slots for held in self._held.values())
+        in_use = self._running.total() + self.queued
+        return not self.closed and in_use < slots and out_of_slots < callers
 
     @contextlib.contextmanager
-    def queue_slot(self) -> Iterator[None]:
+    def queue_slot(self, caller: str) -> Iterator[None]:
         if self.closed:
             raise stopping()
-        if not self.has_room:
-            full = f"The queue is full: {self._queue_size} requests wait (MAX_QUEUED_EXECUTIONS)"
-            raise RequestRefused(Reason.BUSY, full, retry_after=1)
-        self._held += 1
+        if self._held[caller] >= self._concurrency + self._queue_size:
+            raise self._full()
+        self._held[caller] += 1
         try:
             yield
         finally:
-            self._held -= 1
-            if self.closed and not self._held:
+            self._held[caller] -= 1
+            if self.closed and not self._held.total():
                 self._emptied.set()
 
     @contextlib.asynccontextmanager
-    async def run_slot(self) -> AsyncIterator[None]:
+    async def run_slot(self, caller: str) -> AsyncIterator[None]:
         if self.closed:
             raise stopping()
-        if self._free_run_slots:
-            self._free_run_slots -= 1
+        if self._running.total() < self._concurrency:
+            self._start(caller)
         else:
-            await self._wait()
+            await self._wait(caller)
         try:
             yield
         finally:
-            self._pass_run_slot()
+            self._pass_on(caller)
 
     async def close(self) -> None:
-        """Admit nobody more, send the queue away, and wait for those who are running."""
+        """Admit nobody more, refuse those who are queued, and wait for those who are running."""
         self.closed = True
-        while self._queue:
-            if not (waiter := self._queue.popleft()).done():
-                waiter.set_result(False)
-        if self._held:
+        for queue in self._queues.values():
+            while queue:
+                _refuse(queue.popleft(), stopping())
+        if self._held.total():
             await self._emptied.wait()
 
-    async def _wait(self) -> None:
-        waiter: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._queue.append(waiter)
+    async def _wait(self, caller: str) -> None:
+        waiter: _Waiter = asyncio.get_running_loop().create_future()
+        (queue := self._queues[caller]).append(waiter)
+        if self.queued > self._queue_size:  # The caller with the most queued loses its newest.
+            _refuse(max([queue, *self._queues.values()], key=len).pop(), self._full())
         try:
             async with asyncio.timeout(self._queue_timeout):
-                admitted = await waiter
+                refusal = await waiter
         except (asyncio.CancelledError, TimeoutError) as error:
-            if waiter in self._queue:
-                self._queue.remove(waiter)
-            elif not waiter.cancelled() and waiter.result():  # The slot came at the same moment.
-                self._pass_run_slot()
+            if waiter in queue:
+                queue.remove(waiter)
+            elif not waiter.cancelled() and not waiter.result():  # The slot came at that moment.
+                self._pass_on(caller)
             if isinstance(error, TimeoutError):
                 late = f"The request waited {self._queue_timeout:g} s in the queue (QUEUE_TIMEOUT)"
                 raise RequestRefused(Reason.BUSY, late, retry_after=1) from None
             raise
-        if not admitted:
-            raise stopping()
+        if refusal:
+            raise refusal
 
-    def _pass_run_slot(self) -> None:
-        while self._queue:
-            if not (waiter := self._queue.popleft()).done():
-                waiter.set_result(True)
+    def _start(self, caller: str) -> None:
+        self._running[caller] += 1
+        self._last_served[caller] = max(self._last_served.values(), default=0) + 1
+
+    def _pass_on(self, finished: str) -> None:
+        """To the caller with the fewest runs, and among equals to the one served longest ago."""
+        self._running[finished] -= 1
+        while waiting := [caller for caller, queue in self._queues.items() if queue]:
+            caller = min(waiting, key=lambda name: (self._running[name], self._last_served[name]))
+            if not (waiter := self._queues[caller].popleft()).done():
+                self._start(caller)
+                waiter.set_result(None)
                 return
-        self._free_run_slots += 1
+
+    def _full(self) -> RequestRefused:
+        full = f"The queue is full: {self._queue_size} requests wait (MAX_QUEUED_EXECUTIONS)"
+        return RequestRefused(Reason.BUSY, full, retry_after=1)
+
+
+def _refuse(waiter: _Waiter, refusal: RequestRefused) -> None:
+    if not waiter.done():
+        waiter.set_result(refusal)

@@ -23,6 +23,7 @@ from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.events import Emit, Output, Stream
 from homeiq_executor.execution.files import Collector
 from homeiq_executor.execution.intake import Job
+from homeiq_executor.offload import offload
 from homeiq_executor.sandbox.link import Link
 from homeiq_executor.schemas import ErrorKind
 from homeiq_executor.settings import Settings
@@ -63,6 +64,16 @@ async def warm_up(link: Link, *, packages: bool) -> None:
         frames.expect(message, messages.Output)
 
 
+async def _check_json(text: bytes) -> None:
+    def check() -> None:
+        frames.load_strictly(text)
+
+    try:
+        await offload(check, size=len(text), memory=2**26 + 64 * len(text))
+    except MemoryError:
+        raise ProtocolError("its result cannot be checked") from None
+
+
 class NeverStarted(Exception):
     """The worker died before it took the code, so another sandbox may run it."""
 
@@ -77,6 +88,7 @@ class Conversation:
         self._outcome = Outcome(Collector(self._limits))
         self._heard = False  # Whether anything has come that shows the code to be running
         self._calls: set[asyncio.Task[None]] = set()
+        self._answering = asyncio.Semaphore(MAX_OPEN_CALLS)
         self._calls_made = 0
         self._calls_unanswered = 0
 
@@ -133,9 +145,10 @@ class Conversation:
             case messages.File():
                 self._outcome.collected.announce(message)
             case messages.Data(chunk):
+                await self._job.memory.reply.reserve(self._outcome.collected.total_bytes)
                 self._outcome.collected.add(chunk)
             case messages.Done():
-                self._finish(message)
+                await self._finish(message)
             case messages.Rejected(detail) if not self._heard:
                 raise RequestRefused(Reason.INVALID, detail[:MAX_TRACEBACK_CHARS])
             case messages.Exit(had_code=False) if not self._heard:
@@ -173,7 +186,7 @@ class Conversation:
         # One call over the limit is let through to the broker, which refuses and records it.
         if self._calls_made > self._limits.max_tool_calls + 1:
             raise ProtocolError("it made tool calls past the limit")
-        if self._calls_unanswered > MAX_OPEN_CALLS or len(self._calls) > 2 * MAX_OPEN_CALLS:
+        if self._calls_unanswered > MAX_OPEN_CALLS:
             raise ProtocolError("it had too many tool calls open")
         if not isinstance(arguments := frames.load_strictly(call.arguments), dict):
             raise ProtocolError("a tool call's arguments are not an object")
@@ -182,15 +195,21 @@ class Conversation:
         task.add_done_callback(self._calls.discard)
 
     async def _answer(self, number: int, name: str, arguments: dict[str, Any]) -> None:
-        value, binary, error = b"null", False, None
-        try:
-            value, binary = await self._job.tools.call(name, arguments, on_end=self._emit)
-        except ToolFailure as failure:
-            error = str(failure)
-        self._calls_unanswered -= 1
-        self._link.send(messages.Answer(number, error, binary, value))
-        with contextlib.suppress(EOFError):
-            await self._link.drain()  # Answers that the guest does not read count as open calls.
+        # An answer keeps its slot and its memory until the guest has read it.
+        async with self._answering:
+            with self._job.memory.answer() as hold, contextlib.suppress(EOFError):
+                value, binary, error = b"null", False, None
+                try:
+                    value, binary = await self._job.tools.call(
+                        name, arguments, reserve=hold.reserve, on_end=self._emit
+                    )
+                except ToolFailure as failure:
+                    error = str(failure)
+                hold.set(len(value))
+                self._calls_unanswered -= 1
+                self._link.send(messages.Answer(number, error, binary, value))
+                del value
+                await self._link.drain()
 
     async def _cancel_calls(self) -> None:
         for task in self._calls:  # Not at once: a new task must first record its call.
@@ -198,7 +217,7 @@ class Conversation:
         if self._calls:
             await asyncio.wait(self._calls, timeout=1)
 
-    def _finish(self, done: messages.Done) -> None:
+    async def _finish(self, done: messages.Done) -> None:
         kind, error = done.error_kind, done.error
         if (kind is None) != (error is None) or kind not in (None, *_GUEST_KINDS):
             raise ProtocolError("it reported an outcome that does not exist")
@@ -212,7 +231,7 @@ class Conversation:
         elif len(done.value) > self._limits.max_result_bytes:
             raise ProtocolError("its result is over the limit")
         else:
-            frames.load_strictly(done.value)
+            await _check_json(done.value)
             # In valid JSON a line end can only be spacing. Without any, a reply is one line.
             self._outcome.value = done.value.translate(None, b"\r\n")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -32,18 +33,23 @@ class Result:
             update={"return_value": json.loads(self.value), "files": files}
         )
 
-    def json_pieces(self) -> Iterator[bytes]:
-        """`reply` as JSON, in pieces, so that no file is ever held twice."""
-        head = self.summary.model_dump_json(exclude={"files"}).encode().removesuffix(b"}")
-        # Inside a string a quote is escaped, so this text can only be the field itself.
-        head = head.replace(b'"return_value":null', b'"return_value":' + self.value, 1)
-        yield head + b',"files":['
-        for position, file in enumerate(self.files):
-            about = file.to_schema(with_content=False).model_dump_json().encode()
-            yield (b"," if position else b"") + about.removesuffix(b'"}')
-            yield from file.base64_pieces()
-            yield b'"}'
-        yield b"]}"
+    def as_json(self) -> tuple[int, Iterator[bytes]]:
+        """The length of `reply` as JSON, and that text in pieces, so that no file is held twice."""
+        empty = [file.to_schema(with_content=False) for file in self.files]
+        text = self.summary.model_copy(update={"files": empty}).model_dump_json().encode()
+        # Inside a string a quote is escaped, so these texts can only be the fields themselves.
+        before, _, after = text.partition(b'"return_value":null')
+        gaps = after.split(b'"content":""')
+
+        def pieces() -> Iterator[bytes]:
+            yield from (before, b'"return_value":', self.value, gaps[0])
+            for file, gap in zip(self.files, gaps[1:], strict=True):
+                yield b'"content":"'
+                yield from file.base64_pieces()
+                yield b'"' + gap
+
+        contents = sum(4 * math.ceil(file.size / 3) for file in self.files)
+        return len(text) - len(b"null") + len(self.value) + contents, pieces()
 
 
 Event = Output | ToolCall | Result

@@ -15,6 +15,7 @@ from homeiq_executor.execution.conversation import Conversation, NeverStarted, O
 from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.events import Emit, Event, Events, Result
 from homeiq_executor.execution.intake import Job
+from homeiq_executor.execution.memory import Account, MemoryBudget
 from homeiq_executor.execution.pool import Unavailable
 from homeiq_executor.execution.record import Record
 from homeiq_executor.execution.samples import Samples
@@ -23,6 +24,7 @@ from homeiq_executor.sandbox.base import Backend
 from homeiq_executor.schemas import ExecuteReply, ExecuteRequest, PoolReport
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools.broker import Broker
+from homeiq_executor.tools.call_context import WIRE_FACTOR
 from homeiq_executor.tools.callers import OPERATOR, Caller
 from homeiq_executor.tools.failures import CallRefused
 
@@ -40,6 +42,10 @@ class Executor:
         self._rate = RateLimiter(settings.rate_limit_per_minute)
         self._run_times = Samples()
         self._snippet_slots = asyncio.Semaphore(settings.max_concurrent_executions)
+        self.memory = MemoryBudget(
+            intake.max_body_bytes(settings),
+            max(settings.max_files_bytes, WIRE_FACTOR * settings.max_tool_result_bytes),
+        )
         self.admission = Admission(
             settings.max_concurrent_executions,
             settings.max_queued_executions,
@@ -94,21 +100,44 @@ class Executor:
         return " ".join(["No sandbox can be made.", *(f.cause for f in failures if f)])
 
     @contextlib.contextmanager
-    def admitted(self, caller: Caller) -> Iterator[None]:
+    def admitted(self, caller: Caller) -> Iterator[Account]:
         """Hold a queue slot for one request, from before its body is read until it is answered."""
         self._rate.count(caller.name)
-        with self.admission.queue_slot():
-            yield
+        with self.admission.queue_slot(caller.name), self.memory.account(caller.name) as account:
+            yield account
 
-    def prepare(self, request: ExecuteRequest, caller: Caller, record: Record) -> Job:
-        """Check a request. Drop it afterwards, so that only the job's bytes wait in the queue."""
+    async def read(self, body: bytes | bytearray, record: Record) -> intake.Request:
+        def parse() -> intake.Request:
+            return intake.compact(intake.parse_request(body), self.settings)
+
+        with timed(record, "check"):
+            return await intake.off_the_loop(parse, len(body), self.settings)
+
+    def prepare(
+        self, request: intake.Request, caller: Caller, record: Record, memory: Account
+    ) -> Job:
         tools = self.broker.session(caller, request.tools)
         record.tool_calls, record.tool_arguments = tools.calls, tools.audited
+        record.code_sha256, record.code_bytes = request.code_sha256, request.code_bytes
+        record.context_keys = request.first_keys
         with timed(record, "check"):
-            job = intake.make_job(request, tools, self.settings, record)
-        if job.template not in self._supplies:
+            source, packages = intake.check_code(request, tools, self.settings)
+        if packages and "packages" not in self._supplies:
             raise RequestRefused(Reason.INVALID, _NO_PACKAGES)
-        return job
+        if request.problem:
+            raise request.problem
+        memory.request.set(len(request.context) + sum(map(len, request.files.values())))
+        longest = self.settings.execution_timeout
+        return Job(
+            caller=caller.name,
+            source=source,
+            context=request.context,
+            files=request.files,
+            template="packages" if packages else "lean",
+            timeout=min(request.timeout or longest, longest),
+            tools=tools,
+            memory=memory,
+        )
 
     async def run(self, job: Job, record: Record) -> Events:
         """Yield what happens, and last the `Result`. Raises `RequestRefused` before any event.
@@ -131,22 +160,26 @@ class Executor:
         async with contextlib.AsyncExitStack() as stack:
             with timed(record, "queue"):
                 await self._supplies[job.template].wait_for_template()
-                await stack.enter_async_context(self.admission.run_slot())
+                await stack.enter_async_context(self.admission.run_slot(job.caller))
+            job.memory.refuse_if_overdrawn()
             return await self._run_in_sandbox(job, record, emit)
 
-    async def run_snippet(self, code: str, context: dict[str, Any]) -> ExecuteReply:
+    async def run_snippet(self, code: str, context: dict[str, Any]) -> tuple[ExecuteReply, bytes]:
         """Run a `python` tool for code that holds a run slot already.
 
         Snippets have slots and sandboxes of their own and can call no tools, so they never wait
         for the runs that wait for them.
         """
         record = Record("snippet", source="tool", route="tool")
+        request = intake.compact(
+            ExecuteRequest(code=code, context=context, tools=[]), self.settings
+        )
         try:
-            job = self.prepare(
-                ExecuteRequest(code=code, context=context, tools=[]), OPERATOR, record
-            )
-            async with self._snippet_slots:
-                return (await self._run_in_sandbox(job, record, lambda _event: None)).reply()
+            with self.memory.account("python tools") as memory:
+                job = self.prepare(request, OPERATOR, record, memory)
+                async with self._snippet_slots:
+                    result = await self._run_in_sandbox(job, record, lambda _event: None)
+            return result.summary, result.value
         except RequestRefused as refusal:
             raise CallRefused(str(refusal.detail)) from None
 
@@ -187,6 +220,8 @@ class Executor:
             request_id=record.request_id,
             files_omitted=omitted,
         )
+        output = sum(map(len, outcome.output.values()))
+        job.memory.reply.set(sum(file.size for file in files) + len(outcome.value) + output)
         return Result(summary, outcome.value, files)
 
     def report(self) -> PoolReport:

@@ -1,9 +1,11 @@
-"""From the bytes of a request to a checked job. Nothing here waits, and all of it is linear."""
+"""From the bytes of a request to a checked job. All of it takes linear time."""
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 import pydantic
 import pydantic_core
@@ -14,7 +16,8 @@ from executor_protocol.templates import TemplateName
 from homeiq_executor import textfiles
 from homeiq_executor.execution import files
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.record import Record
+from homeiq_executor.execution.memory import Account
+from homeiq_executor.offload import offload
 from homeiq_executor.schemas import ExecuteRequest
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools.broker import Session
@@ -24,6 +27,7 @@ MAX_CONTEXT_CONTAINERS = 200_000
 _BODY_ALLOWANCE = 2**20  # For the code and the other fields, beside the context
 _ENVELOPE_CONTAINERS = 300  # The request itself, its lists, and an object for each file
 _KEYS_RECORDED = 32
+_LONGEST_TOOL_NAME = 300  # Anything this long matches no tool.
 # What the text at the place of a JSON error says about its cause
 _JSON_SLIPS = (
     (("```",), "remove the Markdown fence"),
@@ -34,16 +38,37 @@ _JSON_SLIPS = (
 )
 
 
+_Parsed = TypeVar("_Parsed")
+
+
+@dataclass(frozen=True)
+class Request:
+    """A request of the right shape, with its context and files as bytes and nothing else large."""
+
+    code: str  # Empty if it is over the limit
+    code_sha256: str
+    code_bytes: int
+    first_keys: list[str]  # Of the context, for the audit log
+    shadowed: list[str]  # The builtins that keys of the context stand in for
+    timeout: float | None
+    tools: list[str] | None
+    context: bytes
+    files: dict[str, bytes]
+    problem: RequestRefused | None  # With the context or the files. The code's own come first.
+
+
 @dataclass(frozen=True)
 class Job:
-    """All that a queued request holds. The context is bytes, never a parsed copy."""
+    """All that a queued request holds."""
 
+    caller: str
     source: str
     context: bytes
     files: dict[str, bytes]
     template: TemplateName
     timeout: float
     tools: Session
+    memory: Account
 
 
 def max_body_bytes(settings: Settings) -> int:
@@ -52,7 +77,7 @@ def max_body_bytes(settings: Settings) -> int:
     return settings.max_context_bytes + _BODY_ALLOWANCE + files
 
 
-def parse_json(body: bytes, *, context_at_depth: int) -> tuple[Any, int]:
+def parse_json(body: bytes | bytearray, *, context_at_depth: int) -> tuple[Any, int]:
     """Parse a body that holds a context so many levels down. Also gives its containers' count."""
     try:
         encoding = textfiles.encoding_of(body)
@@ -84,7 +109,7 @@ def _explain(error: json.JSONDecodeError) -> str:
     return "; ".join([str(error), *slips])
 
 
-def parse_request(body: bytes) -> ExecuteRequest:
+def parse_request(body: bytes | bytearray) -> ExecuteRequest:
     fields, containers = parse_json(body, context_at_depth=1)
     request = check_shape(fields)
     envelope = 1 + (request.tools is not None) + (request.files is not None)
@@ -104,33 +129,53 @@ def check_shape(fields: object) -> ExecuteRequest:
         raise RequestRefused(Reason.MALFORMED, problems) from None
 
 
-def make_job(request: ExecuteRequest, tools: Session, settings: Settings, record: Record) -> Job:
+async def off_the_loop(read: Callable[[], _Parsed], body_bytes: int, settings: Settings) -> _Parsed:
+    """Call a function that parses a body, in a child process if the body is large."""
+    # As objects, a context can take forty times its size. A file is copied a few times.
+    memory = 2**26 + 40 * min(body_bytes, settings.max_context_bytes) + 8 * body_bytes
+    try:
+        return await offload(read, size=body_bytes, memory=memory)
+    except MemoryError:
+        limit = f"limit is {settings.max_context_bytes:d} bytes (MAX_CONTEXT_BYTES)"
+        raise RequestRefused(Reason.TOO_LARGE, f"Context is too large; {limit}") from None
+
+
+def compact(request: ExecuteRequest, settings: Settings) -> Request:
     context = request.context or {}
     code = request.code.encode("utf-8", "surrogatepass")
-    record.code_sha256, record.code_bytes = hashlib.sha256(code).hexdigest(), len(code)
-    record.context_keys = [
-        frames.well_formed(key[:64]) for key, _ in zip(context, range(_KEYS_RECORDED), strict=False)
-    ]
+    encoded, contents, problem = b"", {}, None
     try:
-        source, packages = validator.validate(
+        encoded = _encode_context(context, settings.max_context_bytes)
+        contents = files.decode_input(request.files or [], settings)
+    except RequestRefused as refusal:
+        problem = refusal.with_traceback(None)
+    return Request(
+        code=request.code if len(code) <= settings.max_code_bytes else "",
+        code_sha256=hashlib.sha256(code).hexdigest(),
+        code_bytes=len(code),
+        first_keys=[frames.well_formed(key[:64]) for key in islice(context, _KEYS_RECORDED)],
+        shadowed=[name for name in (*rules.REFUSED_BUILTINS, "type") if name in context],
+        timeout=request.timeout,
+        tools=request.tools and [name[:_LONGEST_TOOL_NAME] for name in request.tools],
+        context=encoded,
+        files=contents,
+        problem=problem,
+    )
+
+
+def check_code(request: Request, tools: Session, settings: Settings) -> validator.Checked:
+    try:
+        validator.check_size(request.code_bytes, settings.max_code_bytes)
+        return validator.validate(
             request.code,
             max_bytes=settings.max_code_bytes,
             max_nodes=settings.max_ast_nodes,
             imports=settings.allowed_imports,
             tool_modules=tools.modules,
-            context_keys=context,
+            context_keys=request.shadowed,
         )
     except validator.CodeRejected as rejection:
         raise RequestRefused(Reason.INVALID, rejection.detail) from None
-    timeout = min(request.timeout or settings.execution_timeout, settings.execution_timeout)
-    return Job(
-        source,
-        _encode_context(context, settings.max_context_bytes),
-        files.decode_input(request.files or [], settings),
-        "packages" if packages else "lean",
-        timeout,
-        tools,
-    )
 
 
 def _encode_context(context: dict[str, Any], max_bytes: int) -> bytes:

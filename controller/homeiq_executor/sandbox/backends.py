@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import os
 import platform
 import subprocess
@@ -12,22 +13,47 @@ import homeiq_launcher
 from homeiq_executor.errors import SetupError
 from homeiq_executor.sandbox.base import Backend
 from homeiq_executor.sandbox.firecracker.backend import FirecrackerBackend
+from homeiq_executor.sandbox.local import bubblewrap
 from homeiq_executor.sandbox.local.backend import LocalBackend
 from homeiq_executor.sandbox.privileges import become
 from homeiq_executor.settings import Settings
 from homeiq_launcher import host
 
+log = logging.getLogger(__name__)
+
+_LOCAL_UID = 2_099_999_999  # No account has it. The launcher's uids begin just above.
+
 
 @contextlib.contextmanager
 def backend_for(settings: Settings) -> Iterator[Backend]:
-    """Enter this outside the event loop. With Firecracker, a root process gives up root."""
+    """Enter this outside the event loop. A root process gives up root."""
     if platform.system() != "Linux":
         raise SetupError("Only Linux can enforce the sandbox's limits. Use a Linux host or VM.")
     if settings.isolation == "local":
-        yield LocalBackend(settings)
+        backend = LocalBackend(settings)
+        if os.geteuid() == 0:
+            _give_up_root_for_local()
+        yield backend
     else:
         with _launcher_socket(settings) as launcher:
             yield FirecrackerBackend(settings, launcher)
+
+
+def _give_up_root_for_local() -> None:
+    """A child tries it first, since some hosts let only root make namespaces."""
+    if (child := os.fork()) == 0:
+        try:
+            become(_LOCAL_UID)
+            os._exit(0 if bubblewrap.works() else 1)
+        finally:
+            os._exit(1)
+    if os.waitpid(child, 0)[1] == 0:
+        become(_LOCAL_UID)
+    else:
+        log.warning(
+            "The controller stays root, since an ordinary user could not read this Python or make "
+            "namespaces here. Allow both, or use ISOLATION=firecracker."
+        )
 
 
 @contextlib.contextmanager

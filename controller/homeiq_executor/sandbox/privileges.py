@@ -22,7 +22,13 @@ def _keep_importable() -> None:
     In a mount namespace of our own, each closed folder is covered by an empty one that holds
     only the import paths. The rest of that home stays out of reach.
     """
-    paths = sorted({Path(entry).resolve() for entry in sys.path if entry and Path(entry).is_dir()})
+    paths = sorted(
+        {
+            Path(entry).resolve()
+            for entry in [*sys.path, sys.base_prefix]
+            if entry and Path(entry).is_dir()
+        }
+    )
     closed = {path: folder for path in paths if (folder := _first_closed(path))}
     if not closed:
         return

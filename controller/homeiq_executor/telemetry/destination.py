@@ -6,6 +6,7 @@ import os
 import sys
 from pathlib import Path
 
+from homeiq_executor import keptfiles
 from homeiq_executor.errors import SetupError
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -35,12 +36,10 @@ class File(Stream):
 
     def __init__(self, path: Path) -> None:
         super().__init__(-1)
-        self._path = path.absolute()
+        self._path = path
         self._ends_mid_line = False
         self._torn_at = 0
         try:
-            # The folder is held open, since giving up root may put its path out of reach.
-            self._folder = os.open(self._path.parent, os.O_PATH | os.O_DIRECTORY)
             self._open()
         except OSError as error:
             if error.errno not in _DISK_FULL:
@@ -57,10 +56,6 @@ class File(Stream):
             self._torn_at = os.fstat(self._descriptor).st_size
             raise
 
-    def close(self) -> None:
-        super().close()
-        os.close(self._folder)
-
     def _follow(self) -> None:
         """Open the file that now has our name. Failing that, the renamed one beats none."""
         held = os.fstat(self._descriptor) if self._descriptor >= 0 else None
@@ -76,20 +71,14 @@ class File(Stream):
 
     def _is_stale(self, held: os.stat_result) -> bool:
         try:
-            named = os.stat(self._path.name, dir_fd=self._folder)
-        except FileNotFoundError:
-            return True
-        except PermissionError:  # The folder is root's alone, and we have given up root.
-            return not held.st_nlink
+            named = os.stat(self._path)
+        except OSError:  # It is gone, or we have given up root and only the keeper can see it.
+            named = keptfiles.status_of(self._path, "append")
         emptied = self._sent > 0 and held.st_size != self._torn_at
         return emptied or not os.path.samestat(named, held)
 
     def _open(self) -> None:
-        if not os.fstat(self._folder).st_nlink:
-            deleted, self._folder = self._folder, os.open(self._path.parent, os.O_PATH)
-            os.close(deleted)
-        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT
-        descriptor = os.open(self._path.name, flags, 0o640, dir_fd=self._folder)
+        descriptor = keptfiles.open_file(self._path, "append")
         super().close()
         self._descriptor, self._sent = descriptor, 0
         size = os.fstat(descriptor).st_size

@@ -19,11 +19,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from executor_protocol import frames
+from homeiq_executor.offload import offload
 from homeiq_executor.schemas import ToolCall
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools import answers
 from homeiq_executor.tools.budget import Budget
-from homeiq_executor.tools.call_context import CallContext, RunSnippet
+from homeiq_executor.tools.call_context import CallContext, Reserve, RunSnippet, Unparsed
 from homeiq_executor.tools.callers import Caller, covers
 from homeiq_executor.tools.failures import CallRefused, ToolFailure, Transient, too_slow
 from homeiq_executor.tools.redaction import Redactor
@@ -72,10 +73,12 @@ class Broker:
     def session(self, caller: Caller, requested: Sequence[str] | None) -> "Session":
         return Session(self, self.granted(caller), ["*"] if requested is None else requested)
 
-    async def perform(self, tool: "Tool", arguments: dict[str, Any], deadline: float) -> Any:
+    async def perform(
+        self, tool: "Tool", arguments: dict[str, Any], deadline: float, reserve: Reserve
+    ) -> Unparsed:
         """Make a call that has passed its checks. Only a read is tried again."""
         assert self._run_snippet, "the broker is not running"
-        context = CallContext(self.settings.max_tool_result_bytes, self._run_snippet)
+        context = CallContext(self.settings.max_tool_result_bytes, self._run_snippet, reserve)
         await tool.load()
         try:
             async with asyncio.timeout(tool.timeout) as limit:
@@ -127,7 +130,12 @@ class Session:
         }
 
     async def call(
-        self, name: str, arguments: dict[str, Any], on_end: Callable[[ToolCall], None]
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        *,
+        reserve: Reserve,
+        on_end: Callable[[ToolCall], None],
     ) -> tuple[bytes, bool]:
         """Return the answer and whether it is binary rather than JSON, or raise `ToolFailure`."""
         name, tool = name[:200], self._granted.get(name)
@@ -143,9 +151,8 @@ class Session:
                 self.audited[place] = self._for_the_log(tool.audit, tool.defaults | arguments)
             tool = self._allowed(name)
             arguments = await asyncio.to_thread(tool.checked, arguments, self._budget)
-            value = await self._broker.perform(tool, arguments, self.deadline)
-            max_bytes = self._broker.settings.max_tool_result_bytes
-            answer = answers.encode(value, self._catalogue.redactor, max_bytes)
+            unparsed = await self._broker.perform(tool, arguments, self.deadline, reserve)
+            answer = await self._encoded(unparsed)
             entry.outcome = "ok"
         except Exception as error:
             entry.outcome = "refused" if isinstance(error, CallRefused) else "error"
@@ -153,7 +160,20 @@ class Session:
         finally:
             entry.time = round(time.monotonic() - began, 6)
             on_end(entry)
-        return answer, isinstance(value, bytes)
+        return answer
+
+    async def _encoded(self, unparsed: Unparsed) -> tuple[bytes, bool]:
+        max_bytes = self._broker.settings.max_tool_result_bytes
+
+        def encode() -> tuple[bytes, bool]:
+            value = unparsed.parse()
+            encoded = answers.encode(value, self._catalogue.redactor, max_bytes)
+            return encoded, isinstance(value, bytes)
+
+        try:
+            return await offload(encode, size=unparsed.size, memory=2**26 + 64 * unparsed.size)
+        except MemoryError:
+            raise ToolFailure("the answer takes too much memory to read; ask for less") from None
 
     def _allowed(self, name: str) -> "Tool":
         if not self._catalogue.tools:

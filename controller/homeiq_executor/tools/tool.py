@@ -3,13 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from homeiq_executor.tools import arguments as schemas
 from homeiq_executor.tools.budget import Budget
-from homeiq_executor.tools.call_context import Arguments, CallContext
+from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
 
 # The name of a header or a parameter that usually holds a credential.
 CREDENTIAL = re.compile(r"auth|token|key|secret|passw|cookie", re.I)
@@ -76,7 +76,7 @@ class Tool(Entry, ABC):
         return "it has no upstream"
 
     @abstractmethod
-    async def call(self, arguments: Arguments, context: CallContext) -> Any:
+    async def call(self, arguments: Arguments, context: CallContext) -> Unparsed:
         """One attempt, with checked arguments. Returns JSON's values or bytes.
 
         Raises `ToolFailure`.

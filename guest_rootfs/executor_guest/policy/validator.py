@@ -51,11 +51,7 @@ def validate(
 ) -> Checked:
     """Raises `CodeRejected`. It compiles nothing, since a compiler can be made to use gigabytes."""
     allowed = Imports(imports, tool_modules)
-    size = len(code.encode("utf-8", "surrogatepass"))
-    if size > max_bytes:
-        raise CodeRejected(
-            f"Code payload is {size} bytes; limit is {max_bytes} bytes. Pass data in `context`"
-        )
+    check_size(len(code.encode("utf-8", "surrogatepass")), max_bytes)
     source = normalise(code)
     if not source.strip():
         raise CodeRejected("Code payload is empty: send Python source in `code`")
@@ -73,6 +69,13 @@ def validate(
         raise CodeRejected(f"Code is too complex: it is nested too deeply; {_SIMPLIFY}") from None
     imported = (name for node in nodes for name in _imported(node, allowed))
     return Checked(source, [name for name in imported if allowed.is_package(name)])
+
+
+def check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise CodeRejected(
+            f"Code payload is {size} bytes; limit is {max_bytes} bytes. Pass data in `context`"
+        )
 
 
 def is_class_name(node: ast.AST) -> bool:

@@ -11,13 +11,16 @@ from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.events import result_of
 from homeiq_executor.execution.executor import Executor, timed
 from homeiq_executor.execution.intake import Job
+from homeiq_executor.execution.memory import Account
 from homeiq_executor.execution.record import Record
+from homeiq_executor.offload import SMALL_BYTES
 from homeiq_executor.schemas import ExecuteReply
+from homeiq_executor.settings import Settings
 from homeiq_executor.tools import signatures
 from homeiq_executor.tools.callers import Caller
 
 EXECUTE, SEARCH = "execute_python", "search_tools"
-_WAIT_SECONDS = 2  # For a turn and a sandbox, before a hurried client's run loses time
+_WAIT_SECONDS = 2  # For a run slot and a sandbox, before a hurried client's run loses time
 
 
 class BadInput(Exception):
@@ -35,15 +38,47 @@ def _from_text(name: str, text: str) -> Any:
         raise
 
 
+def _split(
+    body: bytearray, settings: Settings, more: dict[str, Any]
+) -> tuple[bytes, intake.Request | str]:
+    """The message without the code and its data, and those as a request, or why they are none."""
+    message, _ = intake.parse_json(body, context_at_depth=3)
+    request: intake.Request | str = "The arguments must be an object with `code`"
+    match message:
+        case {"method": "tools/call", "params": {"name": name, "arguments": dict(arguments)}}:
+            if name == EXECUTE:
+                request = _request(arguments, settings, more)
+                message["params"]["arguments"] = {}
+    if len(rest := frames.dump(message)) > SMALL_BYTES:
+        raise RequestRefused(Reason.TOO_LARGE, f"The message is over {SMALL_BYTES} bytes")
+    return rest, request
+
+
+def _request(
+    arguments: dict[str, Any], settings: Settings, more: dict[str, Any]
+) -> intake.Request | str:
+    try:
+        fields = {key: arguments[key] for key in ("code", "context") if key in arguments}
+        if isinstance(text := fields.get("context"), str):
+            fields["context"] = _from_text("context", text)
+        return intake.compact(intake.check_shape(fields).model_copy(update=more), settings)
+    except (BadInput, RequestRefused) as problem:
+        return _worded(problem)
+
+
+def _worded(problem: BadInput | RequestRefused) -> str:
+    if isinstance(problem, RequestRefused) and isinstance(problem.detail, list):
+        return "; ".join(f"{one['loc'][-1]}: {one['msg']}" for one in problem.detail)
+    return str(problem)
+
+
 class Exchange:
     """Code and context are checked here, as /execute checks them, and kept from the SDK.
 
     So both routes read them alike, and a request that waits holds no parsed copy of them.
     """
 
-    def __init__(
-        self, executor: Executor, caller: Caller, record: Record, client: Client, body: bytes
-    ) -> None:
+    def __init__(self, executor: Executor, caller: Caller, record: Record, client: Client) -> None:
         self.client = client
         self.settings = executor.settings  # As this client should be told them
         self.imports = executor.imports
@@ -53,33 +88,25 @@ class Exchange:
         self._executor = executor
         self._caller = caller
         self._record = record
-        self._job: Job | str = "The arguments must be an object with `code`"
-        with timed(record, "check"):
-            message, _ = intake.parse_json(body, context_at_depth=3)
-        match message:
-            case {"method": "tools/call", "params": {"name": name, "arguments": dict(arguments)}}:
-                if name == EXECUTE:
-                    self._job = self._prepare(arguments)
-                    message["params"]["arguments"] = {}
-        self.message = frames.dump(message)
+        self._job: Job | str = ""  # Or why there is none
+        self.message = b""  # For the SDK
 
-    def _prepare(self, arguments: dict[str, Any]) -> Job | str:
-        """The job, or why there is none."""
+    async def read(self, body: bytearray, memory: Account) -> None:
+        # A model writes this request, so it has no say in `tools`. The grant stands in for
+        # that list, and so reaches a write tool only where it names it exactly.
+        more = {"timeout": self.client.run_seconds, "tools": list(self._caller.grants)}
+        settings = self._executor.settings
+        with timed(self._record, "check"):
+            self.message, request = await intake.off_the_loop(
+                lambda: _split(body, settings, more), len(body), settings
+            )
+        if isinstance(request, str):
+            self._job = request
+            return
         try:
-            fields = {key: arguments[key] for key in ("code", "context") if key in arguments}
-            if isinstance(text := fields.get("context"), str):
-                fields["context"] = _from_text("context", text)
-            request = intake.check_shape(fields | {"timeout": self.client.run_seconds})
-            # A model writes this request, so it has no say in `tools`. The grant stands in for
-            # that list, and so reaches a write tool only where it names it exactly.
-            request = request.model_copy(update={"tools": list(self._caller.grants)})
-            return self._executor.prepare(request, self._caller, self._record)
-        except BadInput as problem:
-            return str(problem)
+            self._job = self._executor.prepare(request, self._caller, self._record, memory)
         except RequestRefused as refusal:
-            if isinstance(refusal.detail, list):
-                return "; ".join(f"{one['loc'][-1]}: {one['msg']}" for one in refusal.detail)
-            return str(refusal.detail)
+            self._job = _worded(refusal)
 
     async def execute(self) -> ExecuteReply:
         """Raises `BadInput`, or `RequestRefused` if the service has no room for the run."""
@@ -104,7 +131,7 @@ class Exchange:
             return "The service is busy, and the code did not run. Send it again."
         calls = json.dumps([call.model_dump() for call in record.tool_calls])
         return (
-            "Execution timeout: the code had to wait for its turn, and did not end in the time "
+            "Execution timeout: the code had to wait in the queue, and did not end in the time "
             f"that this client allows. Its tool calls: {calls}"
         )
 

@@ -5,9 +5,9 @@ import json
 
 from aiohttp import web
 
+from homeiq_executor.api import bodies
 from homeiq_executor.api.auth import authenticate
 from homeiq_executor.api.errors import HttpError
-from homeiq_executor.api.execute import read_body
 from homeiq_executor.api.keys import EXECUTOR, RECORD
 from homeiq_executor.api.mcp.clients import Client
 from homeiq_executor.api.mcp.exchange import Exchange
@@ -37,26 +37,28 @@ class Sdk:
 SDK = web.AppKey("mcp_sdk", Sdk)
 
 
-async def mcp(request: web.Request) -> web.Response:
+async def mcp(request: web.Request) -> web.StreamResponse:
     try:
         return await _answer(request)
     except (HttpError, RequestRefused) as error:
         return _refused(HttpError.of(error))
 
 
-async def _answer(request: web.Request) -> web.Response:
+async def _answer(request: web.Request) -> web.StreamResponse:
     # A browser sends Basic unasked once /status has had it, and names its origin in every POST.
     caller = authenticate(request, basic="Origin" not in request.headers)
     if "Origin" in request.headers and not allowed_origin(request):
         raise HttpError(403, "This origin is not in ALLOWED_ORIGINS")
     executor = request.app[EXECUTOR]
-    with executor.admitted(caller):
+    with executor.admitted(caller) as memory:
         await request.app[SDK].load()
         from homeiq_executor.api.mcp import server
 
-        client = Client.of(request.headers)
-        exchange = Exchange(executor, caller, request[RECORD], client, await read_body(request))
-        return await server.answer(request, exchange)
+        exchange = Exchange(executor, caller, request[RECORD], Client.of(request.headers))
+        await exchange.read(await bodies.read_body(request, memory.request), memory)
+        status, headers, body = await server.answer(request, exchange)
+        memory.reply.set(len(body))
+        return await bodies.send(request, [body], len(body), headers, status)
 
 
 def _refused(refusal: HttpError) -> web.Response:

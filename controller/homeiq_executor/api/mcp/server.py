@@ -23,7 +23,8 @@ _Event = MutableMapping[str, Any]
 _FOR_A_MODEL = ("stdout", "stderr", "error", "error_kind", "traceback", "truncated", "tool_calls")
 
 
-async def answer(request: web.Request, exchange: Exchange) -> web.Response:
+async def answer(request: web.Request, exchange: Exchange) -> tuple[int, dict[str, str], bytes]:
+    """The reply's status, headers and body."""
     handlers = _Handlers(exchange)
     server = Server(
         "homeiq-executor",
@@ -42,7 +43,7 @@ async def answer(request: web.Request, exchange: Exchange) -> web.Response:
         await handlers.end_run()
     if handlers.failure:
         raise handlers.failure
-    return web.Response(status=asgi.status, headers=asgi.headers, body=bytes(asgi.body))
+    return asgi.status, asgi.headers, bytes(asgi.body)
 
 
 class _Asgi:

@@ -3,10 +3,14 @@
 import importlib.metadata
 import os
 import re
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
+import pydantic
+
+from executor_protocol import templates
 from executor_protocol.templates import FOLDER, PACKAGES
 
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/share/zoneinfo", "/etc/ld.so.cache")
@@ -50,6 +54,16 @@ def view_of_host(packages: list[Path], *, folder: bool) -> list[str]:
         if "/tmp" not in parents:
             options += ["--symlink", FOLDER, "/tmp"]
     return [*options, "--proc", "/proc"]
+
+
+def works() -> bool:
+    """Whether this user can read our own modules, and start this Python in new namespaces."""
+    view = view_of_host([], folder=False)
+    command = ["bwrap", *view, *isolation_options(), interpreter(), "-ISc", ""]
+    readable = all(
+        os.access(module.__file__ or "", os.R_OK) for module in (os, pydantic, templates)
+    )
+    return readable and subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
 def installed_packages() -> list[Path]:

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, Field, ValidationError, field_validator, mo
 from pydantic_core import ErrorDetails
 
 from executor_guest.policy import imports, rules
-from homeiq_executor import textfiles
+from homeiq_executor import keptfiles, textfiles
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools.callers import OPERATOR, Caller
@@ -125,15 +125,15 @@ def read(path: Path, settings: Settings) -> ToolsFile:
 
 def _refuse_if_others_may_write(path: Path) -> None:
     """Whoever can change the file can send its secrets anywhere."""
-    real = path.resolve()
-    file, folder = real.stat(), real.parent.stat()
+    real = path.resolve() if os.path.islink(path) else path
+    file, folder = keptfiles.status_of(path, "read"), keptfiles.status_of(real.parent, "folder")
     ours = {"0", str(os.geteuid()), os.environ.get("SUDO_UID")}
     if file.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
         raise SetupError(f"Others may write to {path}. Run: chmod go-w {path}")
     if str(file.st_uid) not in ours:
         raise SetupError(f"Another user owns {path}, and may write to it. Run: chown root {path}")
     if folder.st_mode & stat.S_IWOTH and not folder.st_mode & stat.S_ISVTX:
-        raise SetupError(f"Others may replace {path}. Run: chmod o-w {real.parent}")
+        raise SetupError(f"Others may replace {path}. Run: chmod o-w {real.parent.absolute()}")
 
 
 def _token_problems(content: _Content, settings: Settings) -> Iterator[_Problem]:

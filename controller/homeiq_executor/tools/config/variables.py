@@ -16,7 +16,7 @@ _REFERENCE = re.compile(r"\$\{(?:([A-Za-z_]\w*)\})?")
 
 class Variables:
     def __init__(self) -> None:
-        text = textfiles.read_text(ENV_FILE) if ENV_FILE.is_file() else ""
+        text = textfiles.read_text(ENV_FILE) if textfiles.exists(ENV_FILE) else ""
         self._saved = dotenv_values(stream=io.StringIO(text))
         self.used: dict[str, str] = {}
 

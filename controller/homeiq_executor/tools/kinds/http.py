@@ -11,12 +11,13 @@ import httpx
 from pydantic import Field, field_validator, model_validator
 
 from homeiq_executor import __version__
+from homeiq_executor.offload import SMALL_BYTES
 from homeiq_executor.tools import addresses
 from homeiq_executor.tools.budget import Budget
-from homeiq_executor.tools.call_context import Arguments, CallContext
+from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
 from homeiq_executor.tools.endpoint import Endpoint, connect, refuse_compression
 from homeiq_executor.tools.failures import CallRefused, Transient, too_large
-from homeiq_executor.tools.kinds.http_answers import value_of
+from homeiq_executor.tools.kinds.http_answers import failure_of, value_of
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _MAX_URL_LENGTH = 8_000
@@ -61,10 +62,10 @@ class HttpTool(Endpoint):
             arguments = self.checked({}, Budget())
         except CallRefused:
             return "its origin takes a connection; it was not called, since it needs arguments"
-        await self.call(arguments, context)
+        (await self.call(arguments, context)).parse()
         return "it answered"
 
-    async def call(self, arguments: Arguments, context: CallContext) -> Any:
+    async def call(self, arguments: Arguments, context: CallContext) -> Unparsed:
         request = self._request(arguments)
         checked = await addresses.resolve(self.host, private=self.private)
         # A bare transport has no redirects, no proxy, and no cookies to carry between callers.
@@ -77,10 +78,12 @@ class HttpTool(Endpoint):
             try:
                 response = await connect(checked, send_to, httpx.ConnectError)
                 async with contextlib.aclosing(response):
-                    body = await _read(response, context.max_bytes)
+                    body = await _read(response, context)
             except httpx.TransportError:
                 raise Transient("the upstream broke off, or does not speak HTTP") from None
-        return value_of(response, bytes(body), self.output or {})
+        if not response.is_success:
+            raise failure_of(response, bytes(body) if len(body) <= SMALL_BYTES else b"")
+        return Unparsed(len(body), lambda: value_of(response, bytes(body), self.output or {}))
 
     def _request(self, arguments: Arguments) -> httpx.Request:
         in_path = _PLACEHOLDER.findall(self.url)
@@ -144,11 +147,12 @@ def _scalar(name: str, value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-async def _read(response: httpx.Response, max_bytes: int) -> bytearray:
+async def _read(response: httpx.Response, context: CallContext) -> bytearray:
     refuse_compression(response.headers.get("Content-Encoding"))
     body = bytearray()
     async for chunk in response.aiter_raw():
         body += chunk
-        if len(body) > max_bytes:
-            raise too_large(max_bytes)
+        if len(body) > context.max_bytes:
+            raise too_large(context.max_bytes)
+        await context.make_room(len(body))
     return body

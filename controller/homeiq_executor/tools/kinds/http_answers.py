@@ -22,11 +22,6 @@ def value_of(response: httpx.Response, body: bytes, output: Schema) -> Any:
     """`output` is the shape that the tool declares. Raises `ToolFailure`."""
     media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     text = _text(body, response.encoding or "utf-8")
-    if not response.is_success:
-        # Written out afresh, so that no choice of escapes hides a secret from redaction.
-        said = answers.parse_if_json(body.decode(errors="replace") if text is None else text)
-        quoted = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
-        raise bad_status(response.status_code, quoted, response.headers.get("Retry-After", ""))
     if text is None or output.get("format") == "binary" or (body and _BINARY.fullmatch(media_type)):
         return body
     try:
@@ -41,6 +36,14 @@ def value_of(response: httpx.Response, body: bytes, output: Schema) -> Any:
     if output.get("type") == "string":
         return text
     return answers.parse_if_json(text) if text else None
+
+
+def failure_of(response: httpx.Response, body: bytes) -> ToolFailure:
+    text = _text(body, response.encoding or "utf-8")
+    # Written out afresh, so that no choice of escapes hides a secret from redaction.
+    said = answers.parse_if_json(body.decode(errors="replace") if text is None else text)
+    quoted = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
+    return bad_status(response.status_code, quoted, response.headers.get("Retry-After", ""))
 
 
 def _text(body: bytes, charset: str) -> str | None:

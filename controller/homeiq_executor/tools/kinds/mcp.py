@@ -5,12 +5,12 @@ nothing that a model is told or may send changes without review.
 """
 
 import difflib
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from homeiq_executor.tools import extras
-from homeiq_executor.tools.call_context import Arguments, CallContext
+from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
 from homeiq_executor.tools.endpoint import Endpoint
 from homeiq_executor.tools.failures import ToolFailure
 
@@ -32,7 +32,7 @@ class McpTool(Endpoint):
         from homeiq_executor.tools.kinds.mcp_client import upstream_tools
 
         await self.knock()
-        names = await upstream_tools(self, context.max_bytes)
+        names = await upstream_tools(self, context)
         if self.tool not in names:
             prefixed = [name for name in names if name.endswith(self.tool)]
             near = prefixed or difflib.get_close_matches(self.tool, names, 1)
@@ -40,7 +40,7 @@ class McpTool(Endpoint):
             raise ToolFailure(f"the server lists no tool named {self.tool}{hint}")
         return f"the server lists {self.tool}"
 
-    async def call(self, arguments: Arguments, context: CallContext) -> Any:
+    async def call(self, arguments: Arguments, context: CallContext) -> Unparsed:
         from homeiq_executor.tools.kinds.mcp_client import call_upstream
 
-        return await call_upstream(self, self.tool, arguments, context.max_bytes)
+        return await call_upstream(self, self.tool, arguments, context)

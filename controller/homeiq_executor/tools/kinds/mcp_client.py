@@ -12,36 +12,39 @@ from mcp.client.streamable_http import streamable_http_client
 
 from homeiq_executor import __version__
 from homeiq_executor.tools import addresses, answers
-from homeiq_executor.tools.call_context import Arguments
+from homeiq_executor.tools.call_context import WIRE_FACTOR, Arguments, CallContext, Unparsed
 from homeiq_executor.tools.endpoint import Endpoint, connect, refuse_compression
 from homeiq_executor.tools.failures import ToolFailure, Transient, bad_status, too_large
 
-# MCP sends a result twice, once of them escaped as text, and a handshake before it.
-_WIRE_FACTOR, _HANDSHAKE_BYTES = 3, 65_536
+_HANDSHAKE_BYTES = 65_536
 # A server uses these to turn down a protocol version or a stream, and the SDK then adapts.
 _NEGOTIATION = (400, 404, 405, 406)
 _Result = TypeVar("_Result")
 
 
-async def call_upstream(endpoint: Endpoint, name: str, arguments: Arguments, max_bytes: int) -> Any:
-    return _value(await _ask(endpoint, max_bytes, lambda client: client.call_tool(name, arguments)))
+async def call_upstream(
+    endpoint: Endpoint, name: str, arguments: Arguments, context: CallContext
+) -> Unparsed:
+    result, size = await _ask(endpoint, context, lambda client: client.call_tool(name, arguments))
+    return Unparsed(size, lambda: _value(result))
 
 
-async def upstream_tools(endpoint: Endpoint, max_bytes: int) -> list[str]:
+async def upstream_tools(endpoint: Endpoint, context: CallContext) -> list[str]:
     async def names(client: Client) -> list[str]:
         pages = [await client.list_tools()]
         while cursor := pages[-1].next_cursor:
             pages.append(await client.list_tools(cursor=cursor))
         return [tool.name for page in pages for tool in page.tools]
 
-    return await _ask(endpoint, max_bytes, names)
+    return (await _ask(endpoint, context, names))[0]
 
 
 async def _ask(
-    endpoint: Endpoint, max_bytes: int, question: Callable[[Client], Awaitable[_Result]]
-) -> _Result:
+    endpoint: Endpoint, context: CallContext, question: Callable[[Client], Awaitable[_Result]]
+) -> tuple[_Result, int]:
+    """The answer, and the bytes that it took."""
     checked = await addresses.resolve(endpoint.host, private=endpoint.private)
-    transport = _Guarded(endpoint, checked, max_bytes)
+    transport = _Guarded(endpoint, checked, context)
     headers = {**endpoint.headers, "Accept-Encoding": "identity"}
     result = None
     try:
@@ -60,7 +63,7 @@ async def _ask(
     except Exception as error:
         if result is None:  # Otherwise only the goodbye failed.
             raise transport.failure or _explained(error) from None
-    return result
+    return result, transport.read
 
 
 def _explained(error: BaseException) -> ToolFailure:
@@ -92,12 +95,12 @@ class _Guarded(httpx2.AsyncHTTPTransport):
     The SDK swallows or rewords errors, so the first cause is kept in `failure`.
     """
 
-    def __init__(self, endpoint: Endpoint, checked: list[str], max_bytes: int) -> None:
+    def __init__(self, endpoint: Endpoint, checked: list[str], context: CallContext) -> None:
         super().__init__(verify=endpoint.tls, trust_env=False)
         self._host = endpoint.host
         self._checked = checked
-        self._max_bytes = max_bytes
-        self._left = _WIRE_FACTOR * max_bytes + _HANDSHAKE_BYTES
+        self._context = context
+        self.read = 0
         self.failure: ToolFailure | None = None
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
@@ -126,10 +129,12 @@ class _Guarded(httpx2.AsyncHTTPTransport):
         response.stream = _Counted(response.stream, self)
         return response
 
-    def count(self, chunk: bytes) -> None:
-        self._left -= len(chunk)
-        if self._left < 0:
-            raise self._note(too_large(self._max_bytes))
+    async def count(self, chunk: bytes) -> None:
+        self.read += len(chunk)
+        most = WIRE_FACTOR * self._context.max_bytes
+        if self.read > most + _HANDSHAKE_BYTES:
+            raise self._note(too_large(self._context.max_bytes))
+        await self._context.make_room(self.read, most=most)
 
     def _note(self, failure: ToolFailure) -> ToolFailure:
         self.failure = self.failure or failure
@@ -143,7 +148,7 @@ class _Counted(httpx2.AsyncByteStream):
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         async for chunk in self._stream:
-            self._transport.count(chunk)
+            await self._transport.count(chunk)
             yield chunk
 
     async def aclose(self) -> None:

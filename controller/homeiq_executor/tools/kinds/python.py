@@ -1,10 +1,13 @@
 """`kind: python`: the operator's snippet, in a fresh sandbox, with the arguments as its context."""
 
-from typing import Any, Literal
+import json
+from typing import Literal
 
 from executor_guest.policy import validator
+from executor_guest.policy.imports import Imports
+from executor_guest.policy.program import compile_program
 from homeiq_executor.settings import Settings
-from homeiq_executor.tools.call_context import Arguments, CallContext
+from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
 from homeiq_executor.tools.failures import ToolFailure
 from homeiq_executor.tools.tool import Tool
 
@@ -17,19 +20,22 @@ class PythonTool(Tool):
     def rejection(self, settings: Settings) -> str | None:
         """Why every call would be refused, if it would."""
         try:
-            validator.validate(
+            checked = validator.validate(
                 self.code,
                 max_bytes=settings.max_code_bytes,
                 max_nodes=settings.max_ast_nodes,
                 imports=settings.allowed_imports,
                 context_keys=self.parameters,
             )
+            compile_program(checked.source, Imports(settings.allowed_imports))  # It is trusted.
         except validator.CodeRejected as rejection:
             return rejection.detail
         return None
 
-    async def call(self, arguments: Arguments, context: CallContext) -> Any:
-        reply = await context.run_snippet(self.code, dict.fromkeys(self.parameters) | arguments)
+    async def call(self, arguments: Arguments, context: CallContext) -> Unparsed:
+        reply, value = await context.run_snippet(
+            self.code, dict.fromkeys(self.parameters) | arguments
+        )
         if not reply.success:
             raise ToolFailure(reply.error)
-        return reply.return_value
+        return Unparsed(len(value), lambda: json.loads(value))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from homeiq_executor.tools import answers, extras
-from homeiq_executor.tools.call_context import Arguments, CallContext
+from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
 from homeiq_executor.tools.config.variables import Filled
 from homeiq_executor.tools.failures import CallRefused, ToolFailure, Transient, too_large, too_slow
 from homeiq_executor.tools.tool import Tool
@@ -104,7 +104,7 @@ class SqlTool(Tool):
             raise ToolFailure(error.diag.message_primary or str(error)) from None
         return "the login works, and the database can plan the query"
 
-    async def call(self, arguments: Arguments, context: CallContext) -> Any:
+    async def call(self, arguments: Arguments, context: CallContext) -> Unparsed:
         import psycopg
 
         try:
@@ -112,7 +112,7 @@ class SqlTool(Tool):
         except psycopg.Error:
             raise Transient("the database cannot be reached, or refused the login") from None
         try:
-            return await self._rows(connection, arguments, context.max_bytes)
+            return await self._rows(connection, arguments, context)
         except psycopg.errors.QueryCanceled:
             raise too_slow(self.timeout) from None
         except psycopg.Error as error:
@@ -125,8 +125,8 @@ class SqlTool(Tool):
             await connection.close()  # Without a commit
 
     async def _rows(
-        self, connection: "AsyncConnection", arguments: Arguments, max_bytes: int
-    ) -> list[Any]:
+        self, connection: "AsyncConnection", arguments: Arguments, context: CallContext
+    ) -> Unparsed:
         from psycopg.types.json import Jsonb
 
         await connection.set_read_only(True)
@@ -140,15 +140,20 @@ class SqlTool(Tool):
         }
         rows: list[str] = []
         size = 0
-        stream: Any = connection.cursor().stream(self._statement(max_bytes), values)
+        stream: Any = connection.cursor().stream(self._statement(context.max_bytes), values)
         async with contextlib.aclosing(stream):
             async for (row,) in stream:
                 if len(rows) == self.max_rows:
                     raise ToolFailure(f"the query gave over {self.max_rows} rows; ask for fewer")
-                if row is None or (size := size + len(row)) > max_bytes:
-                    raise too_large(max_bytes)
+                if row is None or (size := size + len(row)) > context.max_bytes:
+                    raise too_large(context.max_bytes)
                 rows.append(row)
-        parsed: list[Any] = answers.parse(f"[{','.join(rows)}]")
-        if rows and len(json.loads(rows[0], object_pairs_hook=list)) > len(parsed[0]):
-            raise ToolFailure("two of the query's columns have one name; rename one with AS")
-        return parsed
+                await context.make_room(size)
+        return Unparsed(size, lambda: _parsed(rows))
+
+
+def _parsed(rows: list[str]) -> list[Any]:
+    parsed: list[Any] = answers.parse(f"[{','.join(rows)}]")
+    if rows and len(json.loads(rows[0], object_pairs_hook=list)) > len(parsed[0]):
+        raise ToolFailure("two of the query's columns have one name; rename one with AS")
+    return parsed

@@ -1,0 +1,68 @@
+"""Reading a request's body and writing a large reply, each within a size and a time."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable, Mapping
+
+from aiohttp import web
+
+from homeiq_executor.api.errors import HttpError
+from homeiq_executor.api.keys import EXECUTOR
+from homeiq_executor.api.middleware import add_usual_headers
+from homeiq_executor.execution import intake
+from homeiq_executor.execution.memory import Hold
+
+_BODY_SECONDS = 30
+_REPLY_SECONDS = 60
+_PIECE_BYTES = 2**18
+_UNWATCHED_BYTES = 2**16  # A reply this small fits in the kernel's buffer.
+
+
+async def read_body(request: web.Request, hold: Hold) -> bytearray:
+    """Memory is counted as the bytes arrive, so an upload that stalls holds only what it sent."""
+    limit = intake.max_body_bytes(request.app[EXECUTOR].settings)
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            while (request.content_length or 0) <= limit:
+                if not (chunk := await request.content.readany()):
+                    return body
+                if len(body) + len(chunk) > limit:
+                    break
+                hold.grow_or_refuse(len(body) + len(chunk))
+                body += chunk
+    except TimeoutError:
+        raise HttpError(408, f"The body did not arrive within {_BODY_SECONDS} seconds") from None
+    except (web.RequestPayloadError, ConnectionError):
+        raise HttpError(400, "The body is cut short or badly framed") from None
+    finally:
+        body = bytearray()  # An error's traceback would keep it.
+    settings = "MAX_CONTEXT_BYTES and MAX_FILES_BYTES"
+    raise HttpError(413, f"The body is too large; limit is {limit} bytes ({settings})")
+
+
+async def send(
+    request: web.Request,
+    pieces: Iterable[bytes],
+    size: int,
+    headers: Mapping[str, str],
+    status: int = 200,
+) -> web.StreamResponse:
+    """Return once the caller has taken a large reply, so that its memory is counted until then."""
+    if size <= _UNWATCHED_BYTES:
+        return web.Response(body=b"".join(pieces), status=status, headers=headers)
+    response = web.StreamResponse(status=status, headers=headers)
+    response.content_length = size
+    add_usual_headers(request, response)
+    with contextlib.suppress(ConnectionError, TimeoutError):
+        async with asyncio.timeout(_REPLY_SECONDS):
+            await response.prepare(request)
+            for piece in pieces:
+                for start in range(0, len(piece), _PIECE_BYTES):
+                    await response.write(piece[start : start + _PIECE_BYTES])
+                    await asyncio.sleep(0)  # A quick reader never makes `write` wait.
+            await response.write_eof()
+        return response
+    if request.transport:
+        request.transport.abort()
+    return response
