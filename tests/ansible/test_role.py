@@ -1,41 +1,20 @@
-"""The role's lint and its checks, on described hosts. No task here connects to any machine."""
+"""The role's lint and its checks, on described hosts."""
 
-import json
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
-from homeiq_executor.build.bundle import pack
 from homeiq_executor.settings import Settings
+from tests.ansible.playing import ROLE, play, tool
 from tests.support.service import ROOT
 
-ROLE = ROOT / "ansible/roles/homeiq_executor"
-FIT = {
-    "system": "debian 13",
-    "machine": "x86_64",
-    "python": "3.13",
-    "systemd": True,
-    "virtualisation": True,
-    "kvm": True,
-    "cgroup_v2": True,
-    "memory_mb": 8000,
-    "free_mb": 10_000,
-    "mount_flags": [],
-    "address_error": "",
-    "port_holders": [],
-    "releases": [],
-}
 ABOUT = {
     "release": "1",
     "python": "3.13",
     "supported": True,
     "images": {"firecracker": "1.12.1"},
-    "settings": ["LOG_LEVEL", "SERVICE_PORT", "EXECUTOR_API_TOKEN"],
+    "settings": ["LOG_LEVEL", "SERVICE_PORT", "EXECUTOR_API_TOKEN", "MAX_FILES_BYTES"],
 }
 # What differs in the host's facts, the role's variables and the bundle; and the remedy, if any.
 HOSTS = {
@@ -58,22 +37,10 @@ HOSTS = {
     "test_firecracker": ({}, {}, {"supported": False}, "1.12.1, which is out of support"),
     "misspelt": ({}, {"settings": {"LOG_LEVLE": "DEBUG"}}, {}, "cannot hold LOG_LEVLE"),
     "managed": ({}, {"settings": {"SERVICE_PORT": 1}}, {}, "cannot hold SERVICE_PORT"),
+    "no_size": ({}, {"settings": {"MAX_FILES_BYTES": "32 megs"}}, {}, "not a size such as 32MiB"),
+    "too_new": ({}, {"settings": {"MAX_FILES": 1}}, {}, "is newer than this bundle"),
     "full_disk": ({"free_mb": 1}, {}, {}, "Make room"),
 }
-
-
-def tool(*command, **environment):
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    return subprocess.run(
-        command,
-        cwd=ROOT,
-        env={**os.environ, "PATH": path, "LC_ALL": "C.UTF-8", **environment},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        check=False,
-    )
 
 
 def test_ansible_lint_passes():
@@ -115,21 +82,8 @@ def test_the_roles_defaults_are_the_services_and_each_is_documented():
 
 @pytest.fixture(scope="module")
 def verdicts(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("preflight")
-    (folder / "empty").mkdir()
-    hosts = {}
-    for name, (facts, variables, about, _) in HOSTS.items():
-        pack(folder / "empty", {**ABOUT, **about}, folder / f"{name} bundle.tar.gz")
-        given = {"host": {**FIT, **facts}, "bundle": f"{folder}/{name} bundle.tar.gz", **variables}
-        hosts[name] = {f"homeiq_executor_{key}": value for key, value in given.items()}
-    inventory = {"all": {"hosts": hosts, "vars": {"ansible_ssh_executable": "/bin/false"}}}
-    tasks = [
-        {"import_role": {"name": str(ROLE), "tasks_from": name}} for name in ("preflight", "bundle")
-    ]
-    play = {"hosts": "all", "gather_facts": False, "tasks": tasks}
-    (folder / "hosts.json").write_text(json.dumps(inventory))
-    (folder / "play.json").write_text(json.dumps([play]))
-    return tool("ansible-playbook", "-i", folder / "hosts.json", folder / "play.json").stdout
+    hosts = {name: (*host[:2], ABOUT | host[2]) for name, host in HOSTS.items()}
+    return play(tmp_path_factory.mktemp("preflight"), hosts)
 
 
 @pytest.mark.parametrize("name", HOSTS)

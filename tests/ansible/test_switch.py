@@ -1,27 +1,28 @@
 """The role's switch, on files in a temporary folder and a stand-in for systemd."""
 
-import importlib.util
 import os
 import subprocess
 
 import pytest
 
-from tests.support.service import ROOT
+from tests.ansible.playing import load
 
-MODULE = ROOT / "ansible/roles/homeiq_executor/library/homeiq_executor_switch.py"
-BLANK = dict.fromkeys(("content", "variables", "secret_set", "group", "check"))
+BLANK = dict.fromkeys(("content", "variables", "secret_set", "group", "check", "reloadable"))
+RELOADED = "WARNING Reloaded the tools file. Tools: 1. Callers: 0."
 
 
 class Host:
-    """Its service fails to start while its one unit file says `broken`."""
+    """Its service fails to start while its one unit file says `broken`.
+
+    It reloads unless that file says `old`, and answers a reload with the log line `verdict`.
+    """
 
     def __init__(self, folder):
-        spec = importlib.util.spec_from_file_location("switch", MODULE)
-        self.switch = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(self.switch)
+        self.switch = load("library/homeiq_executor_switch.py")
         self._really_run, self.switch.run = self.switch.run, self._run
         self.folder, self.unit = folder, folder / "etc/unit"
         self.enabled, self.running, self.starts, self.stopped_with = False, None, 0, []
+        self.reloaded_with, self.verdict, self.log = [], RELOADED, "the service's own words"
 
     def _run(self, *command, environment=None):
         match command:
@@ -30,6 +31,7 @@ class Host:
                     "UnitFileState": "enabled" if self.enabled else "disabled",
                     "ActiveState": "active" if self.running else "inactive",
                     "LoadState": "loaded" if self.unit.exists() else "not-found",
+                    "CanReload": "no" if self.running == "old" else "yes",
                 }[name]
             case ("systemctl", "start", _):
                 self.starts += 1
@@ -39,10 +41,13 @@ class Host:
             case ("systemctl", "stop", _):
                 self.stopped_with.append(self.unit.read_text())
                 self.running = None
+            case ("systemctl", "reload", _):
+                self.reloaded_with.append((self.folder / "etc/tools").read_text())
+                self.log = self.verdict
             case ("systemctl", "enable" | "disable" as verb, *_):
                 self.enabled = verb == "enable"
             case ("journalctl", *_):
-                return "the service's own words"
+                return self.log
             case ("sh", *_):
                 return self._really_run(*command, environment=environment)
             case _:
@@ -138,6 +143,42 @@ def test_a_file_is_checked_with_its_secrets_before_anything_stops(host):
         host.deploy("two", tools=tools, secrets={"SECRET": "other"})
     assert (host.stopped_with, set(host.files())) == ([], {"unit"})
     assert host.deploy("two", tools=tools, secrets={"SECRET": "key"})
+
+
+def tools_file(text):
+    return {"content": text, "reloadable": True}
+
+
+def test_a_change_to_the_tools_alone_is_reloaded(host):
+    for text in ("a", "b", "b"):
+        host.deploy("one", tools=tools_file(text), secrets_env={"content": "same"})
+    assert (host.starts, host.reloaded_with) == (1, ["b"])
+
+
+@pytest.mark.parametrize("reason", ["secrets", "stopped", "old"])
+def test_it_restarts_when_a_reload_would_not_do(host, reason):
+    host.deploy(reason, tools=tools_file("a"), secrets_env={"content": "same"})
+    if reason == "stopped":
+        host.running = None
+    secrets = {"content": "other" if reason == "secrets" else "same"}
+    host.deploy(reason, tools=tools_file("b"), secrets_env=secrets)
+    assert (host.starts, host.reloaded_with, host.files()["tools"].content) == (2, [], b"b")
+
+
+def test_a_failed_reload_puts_the_old_file_back_and_stops_nothing(host):
+    host.deploy("one", tools=tools_file("a"))
+    before = host.files()
+    host.verdict = "ERROR The tools file was not reloaded: ca.pem cannot be read"
+    with pytest.raises(host.switch.SwitchError, match=r"(?s)is back.*ca.pem cannot be read"):
+        host.deploy("one", tools=tools_file("b"))
+    assert (host.files(), host.reloaded_with, host.stopped_with) == (before, ["b"], [])
+
+
+def test_a_reload_that_the_log_does_not_confirm_becomes_a_restart(host):
+    host.deploy("one", tools=tools_file("a"))
+    host.verdict, host.switch._RELOAD_SECONDS = "", 0
+    host.deploy("one", tools=tools_file("b"))
+    assert (host.starts, host.files()["tools"].content) == (2, b"b")
 
 
 def test_check_mode_reports_a_change_and_makes_none(host):

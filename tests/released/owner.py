@@ -6,6 +6,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import yaml
+
 from tests.support.service import Service
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -18,6 +20,11 @@ def read_json(name):
 
 def released_defaults():
     return {name: text for name, text in read_json("settings.json").items() if text is not None}
+
+
+def released_host():
+    """The `variables` that the released role was given, and the `files` that it wrote."""
+    return yaml.safe_load((FIXTURES / "host.yml").read_text())
 
 
 class _DataApi(BaseHTTPRequestHandler):

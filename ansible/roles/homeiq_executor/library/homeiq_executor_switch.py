@@ -3,6 +3,8 @@
 The units name their release, so the files are the whole state of a deployment: going back restores
 the old code, settings, token and tools together. The whole switch runs on the host, so a laptop
 that sleeps or loses its connection cannot leave it half done.
+
+A change to the tools file alone is reloaded, so the service goes on serving.
 """
 
 import contextlib
@@ -47,7 +49,11 @@ options:
       group: {description: Its group. Root owns it., type: str}
       force: {description: If false an existing file keeps its text., type: bool}
       check: {description: A command that is given a copy and must succeed., type: list}
+      reloadable: {description: Whether a reload is enough for a change to it., type: bool}
 """
+
+_RELOAD_SECONDS = 60
+_RELOAD_VERDICT = re.compile(r"Reloaded the tools file|The tools file was not reloaded: (.*)")
 
 
 class SwitchError(Exception):
@@ -153,6 +159,9 @@ class Service:
     def is_running(self) -> bool:
         return all(self._shows(unit, "ActiveState") == "active" for unit in self._units)
 
+    def can_reload(self) -> bool:
+        return self._shows(self._units[0], "CanReload") == "yes"
+
     def stop(self) -> None:
         """Returns once the runs in flight have finished."""
         if units := [unit for unit in self._units if self._shows(unit, "LoadState") == "loaded"]:
@@ -178,13 +187,26 @@ class Service:
             run("systemctl", "start", self._units[0])
             run(*self._self_test)
         except SwitchError as error:
-            raise SwitchError(f"{error}\n{self._journal(began)}") from None
+            raise SwitchError(f"{error}\n{self._journal(began, lines='60')}") from None
 
-    def _journal(self, since: float) -> str:
+    def reload(self) -> bool:
+        """False if the log does not say how it went. Raises `SwitchError` if it failed."""
+        began, deadline = time.time(), time.monotonic() + _RELOAD_SECONDS
+        run("systemctl", "reload", self._units[0])  # This only sends the signal.
+        while not (verdict := _RELOAD_VERDICT.search(self._journal(began, lines="all"))):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.5)
+        if verdict[1] is not None:
+            raise SwitchError(verdict[1])
+        return True
+
+    def _journal(self, since: float, lines: str) -> str:
         units = [f"--unit={unit}" for unit in self._units]
         with contextlib.suppress(SwitchError):
             run("journalctl", "--sync")
-            return run("journalctl", "--output=cat", "--lines=60", f"--since=@{since:.3f}", *units)
+            chosen = (f"--lines={lines}", f"--since=@{since:.3f}", *units)
+            return run("journalctl", "--output=cat", *chosen)
         return ""
 
 
@@ -203,6 +225,20 @@ def switch(service: Service, before: Files, after: Files) -> None:
         except (SwitchError, OSError) as second:
             outcome = f"Going back to the previous release failed too:\n{second}\n"
         raise SwitchError(f"The new deployment failed. {outcome} The cause:\n{error}") from None
+
+
+def reload(service: Service, before: Files, after: Files) -> None:
+    try:
+        write(after)
+        confirmed = service.reload()
+    except (SwitchError, OSError) as error:
+        write(before)
+        raise SwitchError(
+            "The reload failed. The service goes on with the previous tools, and their file is "
+            f"back. The cause:\n{error}"
+        ) from None
+    if not confirmed:  # As with LOG_LEVEL=CRITICAL. A restart needs no log.
+        switch(service, before, after)
 
 
 def check(entry: Mapping[str, Any], file: File, environment: Mapping[str, str]) -> str:
@@ -247,7 +283,10 @@ def apply(params: Mapping[str, Any], *, check_mode: bool = False) -> dict[str, A
         for path, entry in entries.items()
         if entry["check"] and (file := files[path])
     ]
-    switch(service, before, after)
+    if not down and all(entries[path]["reloadable"] for path in after) and service.can_reload():
+        reload(service, before, after)
+    else:
+        switch(service, before, after)
     prune(Path(params["release"]), params["keep_releases"])
     return result
 
@@ -262,6 +301,7 @@ def main() -> None:
         "group": {"type": "str"},
         "force": {"type": "bool", "default": True},
         "check": {"type": "list", "elements": "str"},
+        "reloadable": {"type": "bool", "default": False},
     }
     module = AnsibleModule(
         argument_spec={

@@ -44,6 +44,7 @@
         mode: "0640"
         group: "{{ homeiq_executor_user }}"
         check: ["{{ homeiq_executor_python }}", -I, -m, homeiq_executor, tools, check]
+        reloadable: true
   register: homeiq_executor_switched
 
 - name: Show who may call which tool

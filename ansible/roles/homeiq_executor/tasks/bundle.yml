@@ -45,8 +45,15 @@
     that: homeiq_executor_unknown | length == 0
     fail_msg: >-
       homeiq_executor_settings cannot hold {{ homeiq_executor_unknown | join(', ') }}: it is
-      misspelt, or has a variable of its own. It takes
+      misspelt, is newer than this bundle, or has a variable of its own. It takes
       {{ homeiq_executor_free_settings | join(', ') }}.
+
+- name: Check the size for files
+  ansible.builtin.assert:
+    quiet: true
+    that: homeiq_executor_files_mb | int > 0
+    fail_msg: MAX_FILES_BYTES in homeiq_executor_settings is not a size such as 32MiB.
+  when: homeiq_executor_takes_files and not homeiq_executor_strict
 
 - name: Check the disk
   ansible.builtin.assert:

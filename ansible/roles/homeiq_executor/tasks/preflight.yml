@@ -38,7 +38,7 @@
 - name: Check the memory ceiling
   ansible.builtin.assert:
     quiet: true
-    that: homeiq_executor_ceiling_mb | int >= homeiq_executor_needed_mb | int
+    that: homeiq_executor_least_ceiling_mb | int >= homeiq_executor_needed_mb | int
     fail_msg: >-
       These limits need {{ homeiq_executor_needed_mb }} MB. Raise homeiq_executor_memory_ceiling_mb,
       or lower homeiq_executor_max_memory_mb or homeiq_executor_max_concurrent_executions.
@@ -47,10 +47,10 @@
   ansible.builtin.assert:
     quiet: true
     that: >-
-      homeiq_executor_ceiling_mb | int + homeiq_executor_memory_reserve_mb | int
+      homeiq_executor_least_ceiling_mb | int + homeiq_executor_memory_reserve_mb | int
       <= homeiq_executor_host.memory_mb
     fail_msg: >-
-      The executor may use {{ homeiq_executor_ceiling_mb }} MB of this host's
+      The executor may use {{ homeiq_executor_least_ceiling_mb }} MB of this host's
       {{ homeiq_executor_host.memory_mb }} MB, which leaves under
       {{ homeiq_executor_memory_reserve_mb }} MB for the rest. Lower homeiq_executor_max_memory_mb
       or homeiq_executor_max_concurrent_executions.

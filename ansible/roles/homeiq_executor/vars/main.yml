@@ -17,22 +17,58 @@ homeiq_executor_units:
 
 homeiq_executor_release: "{{ homeiq_executor_home }}/releases/{{ homeiq_executor_about.release }}"
 homeiq_executor_python: "{{ homeiq_executor_release }}/bin/python"
-# A bundle of release 0.1 names no launcher, and has it as a module of the controller.
+
+# The role still deploys a bundle of release 0.1, which has its launcher as a module of the
+# controller, takes no files, has no second template, and would be ended by a reload's SIGHUP.
 homeiq_executor_launcher: >-
   {{ '-I -S ' ~ homeiq_executor_release ~ '/' ~ homeiq_executor_about.launcher
      if 'launcher' in homeiq_executor_about
      else '-I -m homeiq_executor.sandbox.firecracker.launcher' }}
+homeiq_executor_reloads: "{{ 'launcher' in homeiq_executor_about }}"
+homeiq_executor_takes_files: "{{ 'MAX_FILES_BYTES' in homeiq_executor_about.settings }}"
+homeiq_executor_strict: >-
+  {{ [homeiq_executor_settings.ALLOWED_IMPORTS | default('')] | flatten | join(',') | trim | lower
+     == 'strict' }}
+homeiq_executor_has_packages: >-
+  {{ 'PACKAGES_POOL_SIZE' in homeiq_executor_about.settings and not homeiq_executor_strict }}
 
+# The service takes an empty setting for its default.
+homeiq_executor_files_mb: >-
+  {{ (homeiq_executor_settings.MAX_FILES_BYTES | default('') | string | trim or '32MiB')
+     | homeiq_executor_mebibytes
+     if homeiq_executor_takes_files and not homeiq_executor_strict else 0 }}
+homeiq_executor_packages_pool_size: >-
+  {{ homeiq_executor_settings.PACKAGES_POOL_SIZE | default('')
+     | int([2, homeiq_executor_pool_size | int] | min) if homeiq_executor_has_packages else 0 }}
+# For each template
 homeiq_executor_slots: >-
-  {{ homeiq_executor_pool_size | int + 2 * homeiq_executor_max_concurrent_executions | int }}
-# A full VM is the code's memory and 128 MB. Each run may fill two (one for a `python` tool), and
-# so may making the snapshot. An idle clone shares its pages. The controller and images get 512 MB.
+  {{ [homeiq_executor_pool_size | int, homeiq_executor_packages_pool_size | int] | max
+     + 2 * homeiq_executor_max_concurrent_executions | int }}
+
+# Each run may fill two VMs (one for a `python` tool), and so may making a snapshot.
+homeiq_executor_full_vms: "{{ 2 * homeiq_executor_max_concurrent_executions | int + 2 }}"
+# What a host must have. A full VM is the code's memory and 128 MB. An idle clone shares its pages.
+# The controller and images get 512 MB.
 homeiq_executor_needed_mb: >-
-  {{ (2 * homeiq_executor_max_concurrent_executions | int + 2)
-     * (homeiq_executor_max_memory_mb | int + 128)
+  {{ homeiq_executor_full_vms | int * (homeiq_executor_max_memory_mb | int + 128)
      + 32 * homeiq_executor_pool_size | int + 512 }}
-homeiq_executor_ceiling_mb: >-
+homeiq_executor_least_ceiling_mb: >-
   {{ homeiq_executor_memory_ceiling_mb | int or homeiq_executor_needed_mb | int }}
+# What a host is given on top of that, if it has the room. A full VM also holds a working folder,
+# and 128 MB of packages. Then there are the lean template's snapshot, and the second pool.
+homeiq_executor_folder_mb: "{{ 2 * homeiq_executor_files_mb | int }}"
+homeiq_executor_extra_mb: >-
+  {{ homeiq_executor_full_vms | int * (homeiq_executor_folder_mb | int + 128)
+     + homeiq_executor_max_memory_mb | int + homeiq_executor_folder_mb | int + 128
+     + 32 * homeiq_executor_packages_pool_size | int
+     if homeiq_executor_has_packages else 0 }}
+# In steps, since the host's total moves a little with its kernel, and a change means a restart.
+homeiq_executor_room_mb: >-
+  {{ (homeiq_executor_host.memory_mb - homeiq_executor_memory_reserve_mb | int
+      - homeiq_executor_needed_mb | int) // 64 * 64 }}
+homeiq_executor_ceiling_mb: >-
+  {{ homeiq_executor_memory_ceiling_mb | int or homeiq_executor_needed_mb | int
+     + [homeiq_executor_extra_mb | int, homeiq_executor_room_mb | int] | min }}
 
 homeiq_executor_managed_settings:
   ISOLATION: firecracker

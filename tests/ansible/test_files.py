@@ -1,0 +1,116 @@
+"""The files that the role would write, for today's bundle and for a released one."""
+
+import base64
+import json
+import re
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import ByteSize, TypeAdapter
+
+from homeiq_executor.settings import Settings
+from tests.ansible.playing import ROLE, load, play
+from tests.released.owner import read_json, released_host
+
+RELEASED = read_json("bundle.json") | {"supported": True}
+TODAY = RELEASED | {
+    "launcher": "lib/homeiq_launcher",
+    "settings": [*RELEASED["settings"], "MAX_FILES_BYTES", "PACKAGES_POOL_SIZE"],
+}
+UNITS = "/etc/systemd/system"
+FOUR_GB = {"memory_mb": 3800}
+# The host's facts and the role's variables; then the ceiling, --slots and --files-mb.
+SIZES = {
+    "roomy": ({}, {}, (3712, 8, 32)),
+    "four_gb": (FOUR_GB, {}, (2752, 8, 32)),
+    "four_gb_new_kernel": ({"memory_mb": 3790}, {}, (2752, 8, 32)),
+    "four_gb_three_runs": (FOUR_GB, {"max_concurrent_executions": 3}, (2752, 10, 32)),
+    "just_enough": ({"memory_mb": 3200}, {}, (2176, 8, 32)),
+    "own_ceiling": (FOUR_GB, {"memory_ceiling_mb": 2176}, (2176, 8, 32)),
+    "no_pool": ({}, {"pool_size": 0}, (3520, 4, 32)),
+    "on_demand": ({}, {"pool_size": 1, "settings": {"PACKAGES_POOL_SIZE": 0}}, (3552, 5, 32)),
+    "many_packages": ({}, {"settings": {"PACKAGES_POOL_SIZE": "6"}}, (3840, 10, 32)),
+    "big_files": ({}, {"settings": {"MAX_FILES_BYTES": "100 MB"}}, (4608, 8, 96)),
+    "strict": ({}, {"settings": {"ALLOWED_IMPORTS": "strict"}}, (2176, 8, 0)),
+    "blank": ({}, {"settings": {"MAX_FILES_BYTES": "", "PACKAGES_POOL_SIZE": ""}}, (3712, 8, 32)),
+}
+switch = load("library/homeiq_executor_switch.py")
+mebibytes = load("filter_plugins/sizes.py").mebibytes
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    """For each host, each file's text and mode."""
+    folder = tmp_path_factory.mktemp("files")
+    (folder / "templates").symlink_to(ROLE / "templates")
+    host = released_host()
+    variables = {key.removeprefix("homeiq_executor_"): v for key, v in host["variables"].items()}
+    token = host["files"]["/etc/homeiq-executor/token.env"]["text"].strip().partition("=")[2]
+    variables |= {"token": token, "allow_unsupported_firecracker": True}
+    hosts = {name: (*case[:2], TODAY) for name, case in SIZES.items()}
+    hosts["released"] = ({}, variables, RELEASED)
+
+    task = yaml.safe_load((ROLE / "tasks/activate.yml").read_text())[0]
+    arguments = task["homeiq_executor_switch"]
+    arguments["files"].pop()  # The tools file, which none of these hosts has
+    show = {
+        "vars": {**task["vars"], "arguments": arguments},
+        "debug": {"msg": "<{{ inventory_hostname }} {{ arguments | to_json | b64encode }}>"},
+    }
+    output = play(folder, hosts, show)
+    shown = dict(re.findall(r"<(\w+) ([\w+/=]+)>", output))
+    assert shown.keys() == hosts.keys(), output
+    return {name: files(json.loads(base64.b64decode(text))) for name, text in shown.items()}
+
+
+def files(arguments):
+    blank = dict.fromkeys(("content", "variables", "secret_set", "group")) | {"mode": "0644"}
+    wanted = {
+        entry["path"]: switch.wanted(blank | entry | {"path": "/nonexistent"}, arguments["secrets"])
+        for entry in arguments["files"]
+    }
+    return {
+        path: {"mode": f"{file.mode:o}", "text": file.content.decode()}
+        for path, file in wanted.items()
+    }
+
+
+def test_a_released_bundle_gets_the_files_that_the_released_role_wrote(written):
+    assert written["released"] == released_host()["files"]
+
+
+def test_todays_bundle_gets_todays_launcher_and_a_reload(written):
+    launcher = written["roomy"][f"{UNITS}/homeiq-executor-launcher.service"]["text"]
+    assert re.search(r"^ExecStart=\S+/python -I -S /opt/\S+/lib/homeiq_launcher ", launcher, re.M)
+    assert "\nExecReload=" in written["roomy"][f"{UNITS}/homeiq-executor.service"]["text"]
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_the_ceiling_and_the_launcher_fit_the_host_and_its_settings(written, name):
+    text = "".join(file["text"] for file in written[name].values())
+    found = [re.search(rf"{key}(\d+)", text)[1] for key in ("MemoryMax=", "-slots ", "-files-mb ")]
+    assert tuple(map(int, found)) == SIZES[name][2]
+    _, variables, (_, slots, files_mb) = SIZES[name]
+    given = {key.lower(): value for key, value in variables.get("settings", {}).items()}
+    settings = Settings(**variables | given)
+    assert (slots, files_mb) == (settings.max_sandboxes, settings.files_mib)
+
+
+@given(
+    st.from_regex(r"[0-9]{0,4}\.?[0-9]{1,3} ?", fullmatch=True),
+    st.sampled_from(sorted(ByteSize.byte_sizes)),
+    st.sampled_from([str.lower, str.upper, str.title]),
+)
+def test_a_size_is_read_as_the_service_reads_it(number, unit, case):
+    size = TypeAdapter(ByteSize).validate_python(number + case(unit))
+    assert mebibytes(number + case(unit)) == -(-size // 2**20)
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [(2**20, 1), (2**20 + 1, 2), ("3_000_000", 3), ("10.000", 0), ("1,5MB", 0), ("-1", 0)],
+)
+def test_a_plain_number_is_bytes_and_the_rest_is_no_size(size, expected):
+    assert mebibytes(size) == expected
