@@ -9,12 +9,15 @@ import shutil
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 
 import httpx
 
-from homeiq_executor.build.bundle import build_bundle
+from homeiq_executor.build.bundle import build_bundle, pack
 from homeiq_executor.build.images import build_images
 from homeiq_launcher.images import Manifest, sha256
+from homeiq_launcher.orders import PACKAGES_DISK
+from tests.released.owner import read_json, released_host
 from tests.support.service import COMMAND, ROOT
 from virtual_nuc.machine import HOST, free_port
 
@@ -34,20 +37,24 @@ chpasswd
 cp -r /root/.ssh /home/owner/
 chown -R owner: /home/owner/.ssh
 """
+# The template with packages takes minutes of the NUC's one CPU, so it boots only when code needs
+# it. That is set outside the role, because a released host's files cannot say it.
+_PACKAGES_ON_DEMAND = """
+set -e
+mkdir -p /etc/systemd/system.conf.d
+cd /etc/systemd/system.conf.d
+printf '[Manager]\\nDefaultEnvironment=PACKAGES_POOL_SIZE=0\\n' > tests.conf
+systemctl daemon-reload
+"""
 
 
 class Home:
     def __init__(self, nuc, cache, folder):
         self.nuc, self.cache, self.folder = nuc, cache, folder
         self.bundle = None  # Without one, scripts/deploy makes its own.
-        self.variables = {
-            "homeiq_executor_boot_timeout": 300,
-            "homeiq_executor_start_timeout": 60,
-            "homeiq_executor_execution_timeout": 900,
-            "homeiq_executor_pool_size": 1,
-            "homeiq_executor_settings": {"QUEUE_TIMEOUT": 300},
-        }
+        self.variables = released_host()["variables"]
         nuc.run(_INSTALLER, stdin=f"owner:{PASSWORD}\n")
+        nuc.run(_PACKAGES_ON_DEMAND)
         (folder / "homeiq-executor").mkdir()
         (folder / "password").write_text(PASSWORD)
 
@@ -89,9 +96,13 @@ class Home:
         )
 
     def another_bundle(self, *, kernel=None):
-        """A release with other images: a little newer, or with this for a kernel."""
+        """A release with other images: a little newer, or with this for a kernel.
+
+        It holds no packages, which would take minutes to upload and unpack.
+        """
         folder = self.folder / ("broken" if kernel else "newer")
         images = shutil.copytree(build_images(self.cache, test_firecracker=True), folder)
+        (images / PACKAGES_DISK).write_bytes(b"no packages")
         if kernel:
             (images / "vmlinux").write_bytes(kernel)
         manifest = Manifest.read(images)
@@ -100,13 +111,42 @@ class Home:
         dataclasses.replace(manifest, sha256=sums, packages_from=later).write(images)
         return build_bundle(self.cache, images, "3.13", self.folder)
 
+    def released_bundle(self, release):
+        """Says of a release that is on the host already what a bundle of 0.1.0 says of its own."""
+        archive = self.folder / "released.tar.gz"
+        about = read_json("bundle.json") | {"release": release}
+        pack(Path(tempfile.mkdtemp(dir=self.folder)), about, archive)
+        return archive
+
+    def released_files(self, release):
+        """What the released role writes, for a release of ours."""
+        theirs = read_json("bundle.json")["release"]
+        return {
+            path: file | {"text": file["text"].replace(theirs, release)}
+            for path, file in released_host()["files"].items()
+        }
+
+    def write(self, files):
+        for path, file in files.items():
+            self.nuc.run(f"cat > {path} && chmod {file['mode']} {path}", stdin=file["text"])
+
+    def read(self, paths):
+        listing = "".join(
+            f"stat --printf '%a\\0' {path}; cat {path}; printf '\\0'; " for path in paths
+        )
+        parts = iter(self.nuc.run(listing).split("\0"))
+        return {path: {"mode": next(parts), "text": next(parts)} for path in paths}
+
     def reboot(self):
+        boot_id = "cat /proc/sys/kernel/random/boot_id"
+        before = self.nuc.run(boot_id)
         with subprocess.Popen(self.nuc.ssh("systemctl reboot"), stdin=subprocess.DEVNULL) as ssh:
             try:
                 patiently(lambda: b"Restarting system" in self.nuc.console.read_bytes())
             finally:
                 ssh.terminate()  # The machine may have gone without hanging up.
         self.nuc.wait_for_ssh()
+        assert self.nuc.run(boot_id) != before
 
     def token(self):
         return self.nuc.run("cat /etc/homeiq-executor/token.env").strip().partition("=")[2]

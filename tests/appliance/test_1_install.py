@@ -40,8 +40,10 @@ def test_vms_run_inside_the_unit_under_one_ceiling(home):
     uid, group = home.nuc.run("ps -C firecracker -o uid:12=,cgroup:200=").split()
     assert int(uid) > 2**30
     assert group.replace("0::", "/sys/fs/cgroup").startswith(f"{VMS}/")
-    limits = home.nuc.run(f"cat {SLICE}/memory.max {SLICE}/memory.swap.max").split()
-    assert limits == [str(2080 * 2**20), "0"]
+    ceiling, swap = home.nuc.run(f"cat {SLICE}/memory.max {SLICE}/memory.swap.max").split()
+    left_mb = int(home.nuc.run("free --mebi").split()[7]) - int(ceiling) // 2**20
+    assert 1024 <= left_mb < 1024 + 64  # On 4 GB, the ceiling takes all but the reserve.
+    assert swap == "0"
 
 
 def test_host_settings_are_in_force_and_a_nodev_run_does_no_harm(home):
@@ -55,7 +57,7 @@ def test_verify_passes_over_ssh(home):
     assert done.returncode == 0, done.stdout + done.stderr
     findings = [json.loads(line) for line in done.stdout.splitlines()]
     passed = {finding["name"] for finding in findings if finding["status"] == "ok"}
-    assert {"ssh", "kvm", "guest", "privileges", "ceiling", "auth", "run"} <= passed
+    assert {"ssh", "kvm", "guest", "privileges", "ceiling", "auth", "run", "packages run"} <= passed
     assert {"time limit", "memory limit", "output limit", "code limit"} <= passed
 
 

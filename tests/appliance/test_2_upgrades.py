@@ -1,4 +1,8 @@
-"""Changes to a running appliance, bad and good. Each test leaves it serving."""
+"""Changes to a running appliance, bad and good. Each test leaves it serving.
+
+The upgrades start from the files that the role of release 0.1.0 wrote. The code under those files
+is today's, since the released code is only in git's history.
+"""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +14,7 @@ from tests.appliance.home import AUDIT_LOG, VMS, audited, patiently, run_snippet
 pytestmark = pytest.mark.appliance
 
 RELEASES = "/opt/homeiq-executor/releases"
+LAUNCHER_LINE = "ps -o args= $(systemctl show --value -p MainPID homeiq-executor-launcher)"
 # Every character that systemd or a shell might take for its own
 DASHBOARD_TOKEN = "d4sh'b\"o$a\\r`d#%i;Qz7-Lk2w"
 TOOLS = """
@@ -43,8 +48,26 @@ def test_a_bad_tools_file_is_never_installed(home):
     assert home.nuc.run(identity) == before
 
 
-def test_a_broken_upgrade_rolls_back_and_keeps_the_token_and_audit_log(home):
-    release, token = home.running_release(), home.token()
+@pytest.fixture(scope="module")
+def released(home):
+    """The released role's units, settings and token, in force after a reboot."""
+    files = home.released_files(home.running_release())
+    home.write(files)
+    home.reboot()
+    with home.http() as http:
+        wait_for(http, "/ready", lambda reply: reply["ready"])
+    return files
+
+
+def test_the_service_comes_back_after_a_reboot_under_the_released_units(home, released):
+    assert home.read(released) == released
+    assert home.nuc.run("systemctl show --value -p CanReload homeiq-executor") == "no\n"
+    with home.http() as http:
+        run_snippet(http)
+
+
+def test_a_broken_upgrade_rolls_back_and_keeps_the_token_and_audit_log(home, released):
+    release = home.running_release()
     with home.http() as http:
         earlier = run_snippet(http)
         done = home.deploy("--rotate-token", bundle=home.broken_bundle.result())
@@ -52,24 +75,13 @@ def test_a_broken_upgrade_rolls_back_and_keeps_the_token_and_audit_log(home):
         assert "The previous release and settings are back" in words(done), done.stdout
         assert "The template VM failed" in words(done), done.stdout
         run_snippet(http)
-    assert (home.running_release(), home.token()) == (release, token)
+    assert (home.running_release(), home.read(released)) == (release, released)
     assert audited(home, earlier)
 
 
-def test_the_service_comes_back_after_a_reboot(home):
-    boot_id = "cat /proc/sys/kernel/random/boot_id"
-    before, token = home.nuc.run(boot_id), home.token()
-    home.reboot()
-    assert home.nuc.run(boot_id) != before
-    with home.http() as http:
-        wait_for(http, "/ready", lambda reply: reply["ready"])
-        run_snippet(http)
-    assert home.token() == token
-
-
 @pytest.fixture(scope="module")
-def upgrade(home):
-    """One upgrade that also adds tools and rotates the token, with a run in flight."""
+def upgrade(home, released):
+    """One upgrade that also adds tools, with a run in flight."""
     (home.folder / "tools.yaml").write_text(TOOLS)
     home.bundle = home.newer_bundle.result()
     home.variables |= {
@@ -85,7 +97,7 @@ def upgrade(home):
         home.nuc.run(f"echo 1 > {freeze}")
         seen["run"] = threads.submit(run_snippet, http)
         wait_for(http, "/pool", lambda pool: pool["busy"] == 1)
-        deploy = threads.submit(home.deploy, "--rotate-token", "-vvv")
+        deploy = threads.submit(home.deploy, "-vvv")
         try:
             wait_for(http, "/health", lambda now: deploy.done() or now["status"] == "unhealthy")
         finally:
@@ -106,10 +118,11 @@ def test_releases_sit_side_by_side(home, upgrade):
     assert set(home.nuc.run(f"ls {RELEASES}").split()) == {new, upgrade["release"]}
 
 
-def test_a_rotated_token_replaces_the_old_one(home, upgrade):
+def test_an_upgrade_keeps_the_token_and_starts_todays_launcher(home, upgrade):
+    assert home.token() == upgrade["token"]
     with home.http() as http:
         run_snippet(http)
-        assert http.get("/pool", headers={"X-Executor-Token": upgrade["token"]}).status_code == 401
+    assert re.search(r" -I -S \S+/homeiq_launcher .* --files-mb 32 ", home.nuc.run(LAUNCHER_LINE))
 
 
 def test_tools_and_secrets_are_roots_and_work(home, upgrade):
@@ -127,8 +140,39 @@ def test_tools_and_secrets_are_roots_and_work(home, upgrade):
     assert reply.json().get("return_value") == "microvm", reply.text
 
 
-def test_no_secret_reaches_the_playbooks_output_or_the_journal(home, upgrade):
-    written = upgrade["output"] + home.nuc.run("journalctl --output=cat")
+def test_a_change_to_the_tools_alone_is_reloaded(home, upgrade):
+    identities = "systemctl show -p InvocationID homeiq-executor homeiq-executor-launcher"
+    before = home.nuc.run(identities)
+    (home.folder / "tools.yaml").write_text(TOOLS.replace("self.health", "self.pulse"))
+    done = home.deploy()
+    assert done.returncode == 0, done.stdout
+    assert home.nuc.run(identities) == before
+    with home.http() as http:
+        reply = http.post("/execute", json={"code": "tools['self.pulse'].run()['isolation']"})
+    assert reply.json().get("return_value") == "microvm", reply.text
+
+
+@pytest.fixture(scope="module")
+def way_back(home, upgrade):
+    """The output of going back by hand to the first release, which also rotates the token."""
+    done = home.deploy("--rotate-token", "-vvv", bundle=home.released_bundle(upgrade["release"]))
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+def test_going_back_to_a_released_bundle_brings_its_units_back(home, released, upgrade, way_back):
+    units = {path: file for path, file in released.items() if "/systemd/" in path}
+    assert (home.running_release(), home.read(units)) == (upgrade["release"], units)
+
+
+def test_a_rotated_token_replaces_the_old_one(home, upgrade, way_back):
+    with home.http() as http:
+        run_snippet(http)
+        assert http.get("/pool", headers={"X-Executor-Token": upgrade["token"]}).status_code == 401
+
+
+def test_no_secret_reaches_the_playbooks_output_or_the_journal(home, upgrade, way_back):
+    written = upgrade["output"] + way_back + home.nuc.run("journalctl --output=cat")
     assert "homeiq_executor_switch" in written
     for secret in (home.token(), upgrade["token"], DASHBOARD_TOKEN[-8:]):
         assert secret not in written
