@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import yaml
@@ -44,4 +45,4 @@ def example(name="tools.yaml"):
 def documented(heading, language, page="tools.md"):
     """The first block in this language under a heading of the manual."""
     section = (ROOT / "docs" / page).read_text().partition(f"# {heading}\n")[2]
-    return re.search(rf"```{language}\n(.*?)```", section, re.S)[1]
+    return textwrap.dedent(re.search(rf"```{language}\n(.*?) *```", section, re.S)[1])

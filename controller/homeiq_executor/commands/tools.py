@@ -96,6 +96,6 @@ def import_(
         made = draft(textfiles.read_text(Path(document)), namespace, url)
     except Unusable as error:
         raise SetupError(f"{document}: {error}") from None
-    print(made.text(), end="")
+    sys.stdout.buffer.write(made.text().encode())  # A tools file is UTF-8, whatever the locale.
     for note in made.left_out:
         print(f"warning: left out {note}", file=sys.stderr)

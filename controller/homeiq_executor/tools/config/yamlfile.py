@@ -122,8 +122,8 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_text(self, text: str) -> yaml.Node:
         # PyYAML would leave 1e3 unquoted, and spread a line end over several lines.
-        plain = _unquoted(text) == text and text.isprintable()
-        return self.represent_scalar("tag:yaml.org,2002:str", text, None if plain else '"')
+        escaped = _NUMBER.fullmatch(text) or not text.isprintable()
+        return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if escaped else None)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)

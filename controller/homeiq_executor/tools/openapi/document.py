@@ -1,7 +1,7 @@
 """The parts of an OpenAPI 3 document that a draft needs, checked as they are read."""
 
 import json
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import unquote
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -38,7 +38,7 @@ class Server(_Part):
 
 class Parameter(_Part):
     name: str
-    place: str = Field(alias="in")
+    place: Literal["path", "query", "header", "cookie"] = Field(alias="in")
     description: str = ""
     required: bool = False
     rule: Any = Field({}, alias="schema")

@@ -42,6 +42,7 @@ class Entry:
         self._required: list[str] = []
         self._in_query: list[str] = []
         self._placing: dict[str, Any] = {}
+        self._lists: str | None = None
         self._others: Any = False
 
     def of(self, operation: Operation, origin: dict[str, Any], path: str) -> dict[str, Any]:
@@ -60,6 +61,7 @@ class Entry:
             "url": origin["url"] + literal(path) + (query and f"?{query}"),
             "headers": self._headers,
             **self._placing,
+            "lists": self._lists == "comma" and "comma",
             "input": self._input(),
             "output": self._output(operation),
         }
@@ -124,8 +126,9 @@ class Entry:
             del self._properties[self._in_query.pop()]
         elif "array" in kind:
             lists = "repeat" if parameter.explode else "comma"
-            if self._placing.setdefault("lists", lists) != lists:
+            if self._lists not in (None, lists):
                 raise Unusable("its query has lists in two styles")
+            self._lists = lists
 
     def _add_argument(self, name: str, parameter: Parameter, *, required: bool) -> None:
         rule = rules.for_input(self._document, parameter.rule)

@@ -58,7 +58,7 @@ class _Converter:
         if (others := rule.get("additionalProperties")) is not None:
             schema["additionalProperties"] = others if isinstance(others, bool) else inner(others)
         for part in _listed(rule.get("allOf")):
-            schema = _merged(self.convert(part, levels, enclosing), schema)
+            schema = _merged(schema, self.convert(part, levels, enclosing))
         if choices := _listed(rule.get("anyOf") or rule.get("oneOf")):
             schema = _either([self.convert(one, levels, enclosing) for one in choices]) | schema
         return _or_null(schema) if rule.get("nullable") is True else schema
