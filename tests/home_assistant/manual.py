@@ -1,0 +1,11 @@
+"""What the manual tells its reader to type."""
+
+import functools
+
+from tests.support.service import ROOT
+from tests.tools import files
+
+EXAMPLE = ROOT / "examples" / "home-assistant.yaml"
+ASSIST_TOKEN = "assist-Rk4Vn8Qz2Xc6Lp9Tw3"
+
+documented = functools.partial(files.documented, page="home-assistant.md")

@@ -1,0 +1,102 @@
+"""The example's tools, against the real thing."""
+
+import base64
+
+import pytest
+
+from tests.home_assistant.manual import EXAMPLE, documented
+from tests.support.service import eventually
+from tests.tools import catalogue
+from tests.tools.files import check_connect
+from tests.tools.helpers import audit_line
+
+pytestmark = pytest.mark.home_assistant
+
+SENSOR = "sensor.living_room_temperature"
+READINGS = ["19.5", "unavailable", "22.25", "21"]
+WRITE = ["home.*", "home.call_service"]
+LAST_HOUR = """
+import home
+from datetime import UTC, datetime, timedelta
+end = datetime.now(UTC)
+start = end - timedelta(hours=1)
+"""
+
+
+@pytest.fixture(scope="module")
+def readings(home):
+    attributes = {
+        "device_class": "temperature",
+        "friendly_name": "Living Room Temperature",
+        "unit_of_measurement": "°C",
+    }
+    for state in READINGS:
+        home.post(f"/api/states/{SENSOR}", state=state, attributes=attributes)
+
+    def recorded():
+        lists = home.http.get("/api/history/period", params={"filter_entity_id": SENSOR}).json()
+        return lists and len(lists[0]) == len(READINGS)
+
+    eventually(recorded, "the recorder's commit")
+
+
+def test_history_goes_into_pandas_and_comes_back_as_a_chart(service, readings):
+    reply = service.run(documented("The living room's temperature for the last day", "python"))
+    assert reply["return_value"] == {"lowest": 19.5, "highest": 22.25}, reply["traceback"]
+    [chart] = reply["files"]
+    assert chart["name"] == "figure-1.png"
+    assert base64.b64decode(chart["content"]).startswith(b"\x89PNG\r\n")
+
+
+def test_history_has_every_entity_of_a_list(service, readings):
+    code = LAST_HOUR + f"await home.history(['{SENSOR}', 'sensor.outside_humidity'], start, end)"
+    states = {rows[0]["entity_id"]: [row["state"] for row in rows] for rows in service.value(code)}
+    assert states == {SENSOR: READINGS, "sensor.outside_humidity": ["54"]}
+
+
+def test_a_light_switches_and_both_logs_say_which(service, home):
+    home.post("/api/services/light/turn_off", entity_id="light.bed_light")
+    reply = service.run(documented("Switching a light", "python"), tools=WRITE)
+    assert (reply["return_value"], home.state("light.bed_light")) == ("on", "on")
+    assert audit_line(service, reply["request_id"])["tool_calls"][0]["arguments"] == {
+        "domain": "light",
+        "service": "turn_on",
+        "entity_id": "light.bed_light",
+    }
+    code = LAST_HOUR + "await home.logbook(start, end, entity=['light.bed_light', 'fan.absent'])"
+    [entry] = eventually(lambda: service.value(code), "the logbook's entry")
+    assert (entry["entity_id"], entry["state"]) == ("light.bed_light", "on")
+    assert {"when", "name"} <= entry.keys()
+
+
+def test_a_forgotten_await_fails_and_a_lock_is_out_of_reach(service, home):
+    code = "import home\nhome.call_service('light', 'turn_off', 'light.kitchen_lights')"
+    assert "line 2 was never awaited" in service.run(code, tools=WRITE)["error"]
+    code = "tools['home.call_service'].run('lock', 'unlock', 'lock.front_door')"
+    assert "bad argument" in service.run(code, tools=WRITE)["error"]
+    assert (home.state("light.kitchen_lights"), home.state("lock.front_door")) == ("on", "locked")
+
+
+def test_a_template_is_always_text(service):
+    code = "[tools['home.template'].run(one, variables={'n': 6}) for one in ('{{n}}', '{{[n]}}')]"
+    assert service.value(code) == ["6", "[6]"]
+
+
+def test_a_camera_picture_arrives_unaltered(service, home):
+    camera = "camera.demo_camera"
+    got = bytes.fromhex(service.value(f"tools['home.camera'].run('{camera}').hex()"))
+    # The demo camera shows four pictures in turn.
+    assert got in [home.http.get(f"/api/camera_proxy/{camera}").content for _ in range(4)]
+    assert got.startswith(b"\xff\xd8\xff")
+
+
+def test_check_connect_passes_and_names_a_wrong_token(home, tmp_path):
+    tools = catalogue.tools_in(EXAMPLE.read_text(), {})
+    tools |= catalogue.tools_in(documented("mcp", "yaml", page="tools.md"), {})
+    home.serve_mcp()
+    status, found = check_connect(tmp_path, tools, HA_TOKEN=home.token)
+    assert status == 0, found
+    assert found["home.turn_on"] == ("ok", "the server lists intent__HassTurnOn")
+    status, found = check_connect(tmp_path, tools, HA_TOKEN="not-the-token")
+    assert status == 1
+    assert all("answered 401" in found[name][1] for name in ("home.states", "home.turn_on"))
