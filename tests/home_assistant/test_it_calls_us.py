@@ -50,6 +50,18 @@ def test_it_finds_a_tool_and_runs_code_that_switches_a_light(agent, home, servic
     assert ASSIST_TOKEN not in service.log + service.stdout
 
 
+def test_a_file_gets_through_its_schema_and_no_base64_reaches_its_model(agent):
+    code = """
+import home
+open("door.jpg", "wb").write(await home.camera("camera.demo_camera"))
+open("note.txt").read()
+"""
+    told = agent("execute_python", code=code, files=[{"name": "note.txt", "text": "é"}])
+    reply = json.loads(text(told))
+    assert (reply["return_value"], reply["files"][0]["name"]) == ("é", "door.jpg")
+    assert len(json.dumps(told)) < 2000 < reply["files"][0]["size"]
+
+
 def test_our_timeout_reaches_it_before_its_own_even_from_the_queue(agent):
     code = "import time\nprint('begun')\ntime.sleep(60)"
     with ThreadPoolExecutor() as threads:  # One more than the service runs at once

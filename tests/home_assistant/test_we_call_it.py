@@ -41,6 +41,7 @@ def readings(home):
 
 
 def test_history_goes_into_pandas_and_comes_back_as_a_chart(service, readings):
+    service.load_packages()
     reply = service.run(documented("The living room's temperature for the last day", "python"))
     assert reply["return_value"] == {"lowest": 19.5, "highest": 22.25}, reply["traceback"]
     [chart] = reply["files"]

@@ -8,13 +8,12 @@ from executor_protocol import frames
 from homeiq_executor.api.mcp.clients import Client
 from homeiq_executor.execution import intake
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.events import result_of
+from homeiq_executor.execution.events import Result, result_of
 from homeiq_executor.execution.executor import Executor, timed
 from homeiq_executor.execution.intake import Job
 from homeiq_executor.execution.memory import Account
 from homeiq_executor.execution.record import Record
 from homeiq_executor.offload import SMALL_BYTES
-from homeiq_executor.schemas import ExecuteReply
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools import signatures
 from homeiq_executor.tools.callers import Caller
@@ -58,9 +57,10 @@ def _request(
     arguments: dict[str, Any], settings: Settings, more: dict[str, Any]
 ) -> intake.Request | str:
     try:
-        fields = {key: arguments[key] for key in ("code", "context") if key in arguments}
-        if isinstance(text := fields.get("context"), str):
-            fields["context"] = _from_text("context", text)
+        fields = {key: arguments[key] for key in ("code", "context", "files") if key in arguments}
+        for key in ("context", "files"):
+            if isinstance(fields.get(key), str):
+                fields[key] = _from_text(key, fields[key])
         return intake.compact(intake.check_shape(fields).model_copy(update=more), settings)
     except (BadInput, RequestRefused) as problem:
         return _worded(problem)
@@ -68,12 +68,14 @@ def _request(
 
 def _worded(problem: BadInput | RequestRefused) -> str:
     if isinstance(problem, RequestRefused) and isinstance(problem.detail, list):
-        return "; ".join(f"{one['loc'][-1]}: {one['msg']}" for one in problem.detail)
+        return "; ".join(
+            f"{'.'.join(map(str, one['loc'][1:]))}: {one['msg']}" for one in problem.detail
+        )
     return str(problem)
 
 
 class Exchange:
-    """Code and context are checked here, as /execute checks them, and kept from the SDK.
+    """Code, context and files are checked here, as /execute checks them, and kept from the SDK.
 
     So both routes read them alike, and a request that waits holds no parsed copy of them.
     """
@@ -108,7 +110,7 @@ class Exchange:
         except RequestRefused as refusal:
             self._job = _worded(refusal)
 
-    async def execute(self) -> ExecuteReply:
+    async def execute(self) -> Result:
         """Raises `BadInput`, or `RequestRefused` if the service has no room for the run."""
         if isinstance(self._job, str):
             self._record.outcome = "refused"
@@ -116,7 +118,7 @@ class Exchange:
         patience = self.client.run_seconds and self.client.run_seconds + _WAIT_SECONDS
         try:
             async with asyncio.timeout(patience):
-                return (await result_of(self._executor.run(self._job, self._record))).reply()
+                return await result_of(self._executor.run(self._job, self._record))
         except TimeoutError:
             raise BadInput(self._out_of_time()) from None
         except RequestRefused as refusal:

@@ -5,7 +5,6 @@ a client that hangs up cancels its run just as it does on /execute.
 """
 
 import asyncio
-import json
 from collections.abc import MutableMapping
 from typing import Any
 
@@ -15,12 +14,11 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from homeiq_executor import __version__
-from homeiq_executor.api.mcp import texts
+from homeiq_executor.api.mcp import results, texts
 from homeiq_executor.api.mcp.exchange import EXECUTE, SEARCH, BadInput, Exchange
-from homeiq_executor.schemas import ExecuteReply
+from homeiq_executor.execution.events import Result
 
 _Event = MutableMapping[str, Any]
-_FOR_A_MODEL = ("stdout", "stderr", "error", "error_kind", "traceback", "truncated", "tool_calls")
 
 
 async def answer(request: web.Request, exchange: Exchange) -> tuple[int, dict[str, str], bytes]:
@@ -81,10 +79,33 @@ class _Asgi:
             self.body += event.get("body", b"")
 
 
+def _execute_schema(*, with_files: bool) -> dict[str, Any]:
+    """Written out, since Home Assistant cannot take the anyOf and $ref that pydantic writes."""
+    properties: dict[str, Any] = {
+        "code": {"type": "string", "description": "Python source"},
+        "context": {"type": "object", "description": "Data; each key is a global"},
+    }
+    if with_files:
+        properties["files"] = {
+            "type": "array",
+            "description": "Files for the working folder, each with either text or content",
+            "items": {
+                "type": "object",
+                "required": ["name"],
+                "properties": {
+                    "name": {"type": "string"},
+                    "text": {"type": "string"},
+                    "content": {"type": "string", "description": "Base64"},
+                },
+            },
+        }
+    return {"type": "object", "required": ["code"], "properties": properties}
+
+
 class _Handlers:
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
-        self._run: asyncio.Task[ExecuteReply] | None = None
+        self._run: asyncio.Task[Result] | None = None
         self.failure: Exception | None = None
 
     async def end_run(self) -> None:
@@ -95,14 +116,7 @@ class _Handlers:
         execute = types.Tool(
             name=EXECUTE,
             description=texts.execute_description(self._exchange.settings, self._exchange.imports),
-            input_schema={
-                "type": "object",
-                "required": ["code"],
-                "properties": {
-                    "code": {"type": "string", "description": "Python source"},
-                    "context": {"type": "object", "description": "Data; each key is a global"},
-                },
-            },
+            input_schema=_execute_schema(with_files=bool(self._exchange.settings.folder_mib)),
         )
         search = types.Tool(
             name=SEARCH,
@@ -119,27 +133,14 @@ class _Handlers:
             raise MCPError(types.INVALID_PARAMS, f"The tools are {EXECUTE} and {SEARCH}")
         try:
             if params.name == SEARCH:
-                return _result(self._exchange.search((params.arguments or {}).get("query")))
+                return results.of_text(self._exchange.search((params.arguments or {}).get("query")))
             # The SDK cancels a handler again at every await, which would cut the run's clean-up
             # short and leave its tool calls open. So `end_run` cancels it instead, once.
             self._run = asyncio.create_task(self._exchange.execute())
-            return _run_result(await asyncio.shield(self._run))
+            return results.of_run(await asyncio.shield(self._run), self._exchange.client)
         except BadInput as problem:
-            return _result(str(problem), failed=True)
+            return results.of_text(str(problem), failed=True)
         except Exception as error:
             # Taken round the SDK, so that it gets the status and the wording of any other route.
             self.failure = error
-            return _result("", failed=True)
-
-
-def _run_result(reply: ExecuteReply) -> types.CallToolResult:
-    """The whole reply for programs. The text, which a model reads, leaves out what is empty."""
-    whole = reply.model_dump()
-    brief = {"success": reply.success, "return_value": reply.return_value}
-    brief |= {key: whole[key] for key in _FOR_A_MODEL if whole[key]}
-    return _result(json.dumps(brief, ensure_ascii=False), whole, failed=not reply.success)
-
-
-def _result(text: str, whole: Any = None, *, failed: bool = False) -> types.CallToolResult:
-    content: list[types.ContentBlock] = [types.TextContent(text=text)]
-    return types.CallToolResult(content=content, structured_content=whole, is_error=failed)
+            return results.of_text("", failed=True)

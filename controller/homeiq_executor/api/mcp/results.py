@@ -1,0 +1,91 @@
+"""A run's result as MCP's content blocks. This imports the SDK."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Sequence
+from types import MappingProxyType
+from typing import Any
+from urllib.parse import quote
+
+from mcp import types
+
+from homeiq_executor.api.mcp.clients import Client
+from homeiq_executor.execution.events import Result
+from homeiq_executor.execution.files import File
+
+_FOR_A_MODEL = "stdout stderr error error_kind traceback truncated tool_calls files files_omitted"
+# Clients refuse a result of over a megabyte, and Base64 adds a third.
+_PICTURES_BYTES = 700_000
+_TEXT_BYTES, _TEXTS_BYTES = 32_000, 64_000  # For each file, and in all
+# What models can look at. A file that only has such a name would fail the model's next request.
+_PICTURE_STARTS = MappingProxyType(
+    {
+        "image/png": rb"\x89PNG",
+        "image/jpeg": rb"\xff\xd8\xff",
+        "image/gif": rb"GIF8",
+        "image/webp": rb"RIFF[\0-\xff]{4}WEBP",
+    }
+)
+
+
+def of_text(text: str, *, failed: bool = False) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+
+
+def of_run(result: Result, client: Client) -> types.CallToolResult:
+    """The whole reply for programs. The text, which a model reads, leaves out what is empty."""
+    blocks: list[types.ContentBlock] = []
+    listed: list[dict[str, Any]] = []
+    for file, shown in _shown(result.files, client):
+        listed.append({"name": file.name, "media_type": file.media_type, "size": file.size})
+        if isinstance(shown, str):
+            listed[-1]["not_shown"] = shown
+        else:
+            blocks.append(shown)
+    whole = result.summary.model_dump()
+    whole |= {"return_value": json.loads(result.value), "files": listed}
+    brief = {key: whole[key] for key in ("success", "return_value")}
+    brief |= {key: whole[key] for key in _FOR_A_MODEL.split() if whole[key]}
+    has_pictures = any(isinstance(block, types.ImageContent) for block in blocks)
+    return types.CallToolResult(
+        content=[types.TextContent(text=json.dumps(brief, ensure_ascii=False)), *blocks],
+        # Given structured content, some clients show that alone.
+        structured_content=None if has_pictures else whole,
+        is_error=not result.summary.success,
+    )
+
+
+def _shown(
+    files: Sequence[File], client: Client
+) -> Iterator[tuple[File, types.ContentBlock | str]]:
+    """Each file with its block, or with the reason why it has none."""
+    pictures_left, texts_left = _PICTURES_BYTES, _TEXTS_BYTES
+    for file in files:
+        if start := _PICTURE_STARTS.get(file.media_type):
+            if not re.match(start, file.data):
+                yield file, "its content is not what its name says"
+            elif not client.sees_pictures:
+                yield file, "this client cannot show pictures"
+            elif file.size > pictures_left:
+                yield file, f"pictures may take {_PICTURES_BYTES} bytes in all; make it smaller"
+            else:
+                pictures_left -= file.size
+                data = base64.b64encode(file.data).decode()
+                yield file, types.ImageContent(data=data, mime_type=file.media_type)
+        elif file.size <= min(_TEXT_BYTES, texts_left) and (text := _text(file)) is not None:
+            texts_left -= file.size
+            resource = types.TextResourceContents(
+                uri=f"file:///{quote(file.name)}", mime_type=file.media_type, text=text
+            )
+            yield file, types.EmbeddedResource(resource=resource)
+        else:
+            limits = f"{_TEXT_BYTES} bytes each and {_TEXTS_BYTES} in all"
+            yield file, f"only pictures come back, and UTF-8 text of {limits}"
+
+
+def _text(file: File) -> str | None:
+    try:
+        return None if 0 in file.data else file.data.decode()
+    except UnicodeDecodeError:
+        return None
