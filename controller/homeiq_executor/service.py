@@ -15,6 +15,7 @@ from homeiq_executor.api.auth import Tokens
 from homeiq_executor.api.server import listening
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.executor import Executor
+from homeiq_executor.execution.memory import return_large_buffers
 from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.settings import ENV_FILE, Settings
 from homeiq_executor.telemetry.observer import Telemetry
@@ -33,6 +34,7 @@ def serve(settings: Settings) -> None:
         logging.getLogger(chatty).setLevel(logging.WARNING)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+    return_large_buffers()
     signal.signal(signal.SIGHUP, lambda *_: None)  # A reload that comes early must not end us.
     # Files are read and opened first, since taking a backend may give up root.
     operator_token = settings.operator_token()

@@ -96,6 +96,7 @@ def serving(isolation: str, **settings: str) -> Iterator[Target]:
         env.update(ISOLATION=isolation, EXECUTOR_API_TOKEN=token, SERVICE_PORT="0")
         env.update(AUDIT_LOG=f"{folder}/audit.jsonl", RATE_LIMIT_PER_MINUTE="1000000")
         env.update(SERVICE_HOST="127.0.0.1", LOG_LEVEL="INFO", QUEUE_TIMEOUT="300")
+        env.setdefault("PACKAGES_POOL_SIZE", "0")  # Its template would load beside the first rows.
         env.setdefault("EXECUTION_TIMEOUT", "300")  # An emulator needs long for the largest inputs.
         command = [sys.executable, "-m", "homeiq_executor", "serve"]
         with (

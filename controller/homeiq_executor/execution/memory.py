@@ -10,6 +10,7 @@ One caller can never fill a part, so another's requests always find room.
 
 import asyncio
 import contextlib
+import ctypes
 from collections import Counter
 from collections.abc import Iterator
 
@@ -115,6 +116,14 @@ class MemoryBudget:
         account = Account(self._requests, self._runs, caller)
         with account.request, account.reply:
             yield account
+
+
+def return_large_buffers() -> None:
+    """Left to itself, glibc learns to keep freed buffers of up to 32 MiB, outside any budget."""
+    trim_threshold, mmap_threshold = -1, -3
+    libc = ctypes.CDLL(None)
+    libc.mallopt(mmap_threshold, _MIB)
+    libc.mallopt(trim_threshold, _MIB)
 
 
 def _full() -> RequestRefused:

@@ -1,0 +1,30 @@
+"""scripts/soak"""
+
+import argparse
+import sys
+
+from homeiq_executor.build.cache import Cache
+from homeiq_executor.build.images import build_images
+from homeiq_executor.settings import load_settings
+from tests.soak.run import soak
+from virtual_nuc import anywhere
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="scripts/soak")
+    parser.add_argument("isolation", choices=["local", "firecracker"])
+    parser.add_argument("runs", type=int, nargs="?")
+    parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.here or options.isolation == "local":
+        passed = soak(options.isolation, options.runs or 50_000)
+        print("The soak passed." if passed else "The soak FAILED.")
+        return 0 if passed else 1
+    cache = Cache(load_settings().cache_dir, print)
+    images = {"product": build_images(cache, test_firecracker=True)}
+    command = ["-m", "tests.soak", "firecracker", str(options.runs or 1_000), "--here"]
+    return anywhere.run_python(cache, images, command).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

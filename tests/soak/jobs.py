@@ -1,0 +1,100 @@
+"""The soak's seeded mix of requests, and the upstream that its tools call."""
+
+import base64
+import contextlib
+import json
+import random
+import threading
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.service import ROOT
+
+CASES = [
+    json.loads(line) for line in (ROOT / "tests/cases/ordinary.jsonl").read_text().splitlines()
+]
+COPY = "open('out', 'w').write(open('in').read() * 2)"
+FRAME = "import pandas\npandas.read_csv('in.csv').groupby('room').w.sum()"
+
+
+def marking(number):
+    """A write that the upstream counts, so that code which ran twice would show."""
+    request = {
+        "code": "tools['soak.mark'].run(n=n)",
+        "context": {"n": number},
+        "tools": ["soak.mark"],
+    }
+    return request, {"return_value": [number]}
+
+
+def kinds(number, case):
+    """Each kind's weight, its request, and the fields that its reply must have."""
+    copied = base64.b64encode(f"{number:06}".encode() * 2).decode()
+    made = {"name": "out", "media_type": "application/octet-stream", "size": 12, "content": copied}
+    return [
+        (400, {"code": "n * 3", "context": {"n": number}}, {"return_value": 3 * number}),
+        (250, case, {"stdout": case["stdout"], "return_value": case["return_value"]}),
+        (100, *marking(number)),
+        (
+            70,
+            {"code": f"print({number})\n{{}}['k']"},
+            {"error": "KeyError: 'k'", "stdout": f"{number}\n"},
+        ),
+        (50, {"code": COPY, "files": [{"name": "in", "text": f"{number:06}"}]}, {"files": [made]}),
+        (30, {"code": "getattr(1, '__class__')"}, {"error_kind": "policy"}),
+        (30, {"code": "'x' * 2**30"}, {"error_kind": "memory"}),
+        (20, {"code": "print('x' * 10**5)"}, {"truncated": ["stdout"]}),
+        (15, {"code": "tools['soak.fail'].run()"}, {"error_kind": "exception"}),
+        (
+            15,
+            {
+                "code": FRAME,
+                "files": [{"name": "in.csv", "text": f"room,w\nhall,1\nhall,{number}"}],
+            },
+            {"return_value": {"hall": number + 1}},
+        ),
+        (10, {"code": "len(s)", "context": {"s": "x" * 300_000}}, {"return_value": 300_000}),
+        (10, {"code": "while True: pass", "timeout": 0.1}, {"error_kind": "timeout"}),
+    ]
+
+
+def job(number):
+    chance = random.Random(number)
+    choices = kinds(number, chance.choice(CASES))
+    return chance.choices(choices, [kind[0] for kind in choices])[0][1:]
+
+
+@contextlib.contextmanager
+def upstream():
+    """Yields the content of a tools file, and how often each number has been marked."""
+    marks = Counter()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            arguments = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            marks.update(arguments.values())
+            self.send_response(200 if arguments else 500)
+            self.end_headers()
+            self.wfile.write(json.dumps(list(arguments.values())).encode())
+
+        def log_message(self, *_message):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        tool = {
+            "kind": "http",
+            "description": "Soak",
+            "method": "POST",
+            "url": url,
+            "private": True,
+        }
+        tools = {
+            "soak.mark": tool | {"effect": "write", "input": {"properties": {"n": {}}}},
+            "soak.fail": tool | {"effect": "read"},
+        }
+        try:
+            yield {"tools": tools}, marks
+        finally:
+            server.shutdown()
