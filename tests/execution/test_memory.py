@@ -165,3 +165,15 @@ def test_the_budget_is_never_passed_and_all_who_wait_are_served(wishes):
         assert (len(served), budget.held) == (len(wishes), 0)
 
     asyncio.run(scenario())
+
+
+def test_a_large_result_comes_whole_over_mcp_without_being_built(busy):
+    arguments = {"code": "[[n, 'é\"\\\\\\n'] for n in range(50000)]"}
+    params = {"name": "execute_python", "arguments": arguments}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    assert busy.http.post("/mcp", json=message | {"method": "tools/list"}).status_code == 200
+    with growing_under(busy, 15):
+        result = busy.http.post("/mcp", json=message).json()["result"]
+    expected = [[n, 'é"\\\n'] for n in range(50000)]
+    assert result["structuredContent"]["return_value"] == expected
+    assert json.loads(result["content"][0]["text"])["return_value"] == expected

@@ -1,8 +1,10 @@
 """A run's result as MCP's content blocks. This imports the SDK."""
 
 import base64
+import dataclasses
 import json
 import re
+import secrets
 from collections.abc import Iterator, Sequence
 from types import MappingProxyType
 from typing import Any
@@ -13,6 +15,7 @@ from mcp import types
 from homeiq_executor.api.mcp.clients import Client
 from homeiq_executor.execution.events import Result
 from homeiq_executor.execution.files import File
+from homeiq_executor.offload import SMALL_BYTES
 
 _FOR_A_MODEL = "stdout stderr error error_kind traceback truncated tool_calls files files_omitted"
 # Clients refuse a result of over a megabyte, and Base64 adds a third.
@@ -31,6 +34,31 @@ _PICTURE_STARTS = MappingProxyType(
 
 def of_text(text: str, *, failed: bool = False) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+
+
+class LargeValue:
+    """Takes a large result round the SDK, which would parse and write it on the event loop."""
+
+    def __init__(self) -> None:
+        self._stand_in = f'"{secrets.token_hex(16)}"'.encode()
+        self._value = b""
+
+    def take_out(self, result: Result) -> Result:
+        if len(result.value) <= SMALL_BYTES:
+            return result
+        self._value = result.value
+        return dataclasses.replace(result, value=self._stand_in)
+
+    def put_back(self, body: bytes) -> bytes:
+        """Into the reply's text, where JSON is quoted once more, and its structured content."""
+        if not self._value:
+            return body
+        body = body.replace(_quoted(self._stand_in), _quoted(self._value))
+        return body.replace(self._stand_in, self._value)
+
+
+def _quoted(text: bytes) -> bytes:
+    return json.dumps(text.decode(), ensure_ascii=False).encode()[1:-1]
 
 
 def of_run(result: Result, client: Client) -> types.CallToolResult:

@@ -41,7 +41,7 @@ async def answer(request: web.Request, exchange: Exchange) -> tuple[int, dict[st
         await handlers.end_run()
     if handlers.failure:
         raise handlers.failure
-    return asgi.status, asgi.headers, bytes(asgi.body)
+    return asgi.status, asgi.headers, handlers.large_value.put_back(bytes(asgi.body))
 
 
 class _Asgi:
@@ -106,6 +106,7 @@ class _Handlers:
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
         self._run: asyncio.Task[Result] | None = None
+        self.large_value = results.LargeValue()
         self.failure: Exception | None = None
 
     async def end_run(self) -> None:
@@ -137,7 +138,8 @@ class _Handlers:
             # The SDK cancels a handler again at every await, which would cut the run's clean-up
             # short and leave its tool calls open. So `end_run` cancels it instead, once.
             self._run = asyncio.create_task(self._exchange.execute())
-            return results.of_run(await asyncio.shield(self._run), self._exchange.client)
+            result = self.large_value.take_out(await asyncio.shield(self._run))
+            return results.of_run(result, self._exchange.client)
         except BadInput as problem:
             return results.of_text(str(problem), failed=True)
         except Exception as error:
