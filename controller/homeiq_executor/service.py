@@ -18,6 +18,7 @@ from homeiq_executor.execution.executor import Executor
 from homeiq_executor.execution.memory import return_large_buffers
 from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.settings import ENV_FILE, Settings
+from homeiq_executor.telemetry.log import write_in_background
 from homeiq_executor.telemetry.observer import Telemetry
 from homeiq_executor.tools.broker import Broker
 from homeiq_executor.tools.callers import OPERATOR
@@ -45,6 +46,7 @@ def serve(settings: Settings) -> None:
         contextlib.closing(Telemetry(settings)) as telemetry,
         backend_for(settings) as backend,
     ):
+        write_in_background()
         executor = Executor(settings, backend, broker)
         asyncio.run(_run(executor, tokens, telemetry, operator_token))
 

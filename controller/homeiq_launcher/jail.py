@@ -9,6 +9,7 @@ import secrets
 import shutil
 import stat
 import subprocess
+import threading
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -131,5 +132,7 @@ class Jail:
 
 
 def _wait_for(process: "subprocess.Popen[bytes]") -> None:
-    with contextlib.suppress(subprocess.TimeoutExpired):
+    try:
         process.wait(cgroups.KILL_SECONDS)
+    except subprocess.TimeoutExpired:
+        threading.Thread(target=process.wait, daemon=True).start()  # Reaps it whenever it dies

@@ -58,8 +58,11 @@ def main() -> None:
                 cleanup.pop_all()  # The server cleans up, so that either of us can be killed.
                 return
             log.error("The process that takes orders died. Ending its VMs and starting another.")
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(server, signal.SIGKILL)  # A jailer that has just started is in no cgroup.
             instance.reset()
             time.sleep(0.1)
+        os.setpgid(0, 0)
         try:
             _take_orders(listener, dispatcher, until_eof=options.until_eof)
         except Exception:

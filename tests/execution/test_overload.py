@@ -13,7 +13,7 @@ import pytest
 import proctree
 from tests.support import sandboxes
 from tests.support.sandboxes import read_reply, send_request
-from tests.support.service import Service
+from tests.support.service import PATIENCE, Service
 
 QUEUE = 5
 CAPACITY = QUEUE + 1
@@ -73,7 +73,7 @@ def test_idle_and_slow_connections_without_a_token_cannot_starve_callers(small):
         strangers = []
         for n in range(900):
             strangers.append(
-                stack.enter_context(socket.create_connection(("127.0.0.1", small.port)))
+                stack.enter_context(socket.create_connection(("127.0.0.1", small.port), PATIENCE))
             )
             strangers[-1].sendall(beginnings[n % 3])
         assert small.value("2") == 2

@@ -1,10 +1,13 @@
 """The log, when the reader of standard error stops reading."""
 
 import contextlib
+import re
 import subprocess
 import sys
 
-from tests.support.service import PATIENCE
+import httpx
+
+from tests.support.service import COMMAND, PATIENCE, TOKEN, environment
 
 LINES = 6000
 FLOOD = f"""
@@ -51,3 +54,31 @@ def test_a_reader_that_has_gone_ends_nothing():
         process.stderr.close()
         print(file=process.stdin, flush=True)
         assert process.wait() == 0
+
+
+def test_service_answers_counts_and_stops_while_nobody_reads_standard_error(tmp_path):
+    # A failed request logs its traceback, and this service makes each one 100 kB long.
+    script = """
+from homeiq_executor import cli
+from homeiq_executor.api import health
+health.Readiness = lambda ready: {}["x" * 100_000]
+cli.main()
+"""
+    env = environment("local", EXECUTOR_API_TOKEN=TOKEN, SERVICE_PORT=0, POOL_SIZE=1)
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    command = [COMMAND[0], "-c", script, "serve"]
+    with subprocess.Popen(command, env=env, cwd=tmp_path, **pipes) as process:
+        try:
+            url = next(m[1] for line in process.stderr if (m := re.search(r"on (http\S+)", line)))
+            with httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False) as http:
+                assert {http.get("/ready").status_code for _ in range(60)} == {500}
+                reply = http.post(
+                    "/execute", json={"code": "7"}, headers={"X-Executor-Token": TOKEN}
+                )
+                metrics = http.get("/metrics").text
+            process.terminate()
+            assert process.wait(PATIENCE) == 0
+        finally:
+            process.kill()
+    assert reply.json()["return_value"] == 7
+    assert re.search(r"^executor_log_lost_lines_total [1-9]", metrics, re.MULTILINE)
