@@ -71,7 +71,8 @@ def upstream():
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            arguments = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            # The body is missing if the run was killed as it made the call.
+            arguments = json.loads(self.rfile.read(int(self.headers["Content-Length"])) or "{}")
             marks.update(arguments.values())
             self.send_response(200 if arguments else 500)
             self.end_headers()
@@ -81,6 +82,7 @@ def upstream():
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.handle_error = lambda *_: None  # Such a run also hangs up.
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
         tool = {

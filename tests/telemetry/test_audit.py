@@ -3,12 +3,12 @@
 import hashlib
 import json
 import os
-import resource
 import subprocess
 from datetime import UTC, datetime
 
 import pytest
 
+import proctree
 from tests.api.raw import begun
 from tests.support.service import COMMAND, PATIENCE, TOKEN, Service, environment, eventually
 
@@ -140,14 +140,21 @@ def test_a_flood_of_401s_is_counted_and_the_log_follows_logrotate(tmp_path):
     assert log.stat().st_mode & 0o007 == 0
 
 
+def limit_file_size(service, size):
+    """As the service's own user, which needs no capability."""
+    status = proctree.status(service.process.pid)
+    uid, gid = (int(status[name].split()[0]) for name in ("Uid", "Gid"))
+    command = ["prlimit", f"--pid={service.process.pid}", f"--fsize={size}:"]
+    subprocess.run(command, user=uid, group=gid, check=True)
+
+
 def test_a_full_disk_degrades_health_blocks_nothing_and_heals(tmp_path):
     log = tmp_path / "audit.log"
     # The limit covers each file of the service's, so this one starts far larger than the others.
     earlier = json.dumps({"request_id": "earlier", "padding": " " * 2**20}) + "\n"
     log.write_text(earlier)
     with Service("local", AUDIT_LOG=log, POOL_SIZE=0) as service:
-        usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (len(earlier) + 50, usual[1]))
+        limit_file_size(service, len(earlier) + 50)
         refused(service, "torn")
         problems = health_once(service, "degraded")["problems"]
         assert problems == ["The audit log cannot be written: File too large"]
@@ -155,7 +162,7 @@ def test_a_full_disk_degrades_health_blocks_nothing_and_heals(tmp_path):
         assert service.http.get("/ready").status_code == 200
         reply = service.run("6 * 7")
         assert reply["return_value"] == 42
-        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, usual)
+        limit_file_size(service, "unlimited")
         health_once(service, "healthy")
     assert ids(log.read_text()) == ["earlier", "torn", reply["request_id"]]
 
