@@ -1,17 +1,19 @@
 """The example's tools, against the real thing."""
 
 import base64
+import subprocess
 
 import pytest
 
 from tests.home_assistant.manual import EXAMPLE, documented
-from tests.support.service import eventually
+from tests.support.service import COMMAND, environment, eventually
 from tests.tools import catalogue
-from tests.tools.files import check_connect
+from tests.tools.files import check_connect, write
 from tests.tools.helpers import audit_line
 
 pytestmark = pytest.mark.home_assistant
 
+CHART = "The living room's temperature for the last day"
 SENSOR = "sensor.living_room_temperature"
 READINGS = ["19.5", "unavailable", "22.25", "21"]
 WRITE = ["home.*", "home.call_service"]
@@ -42,11 +44,20 @@ def readings(home):
 
 def test_history_goes_into_pandas_and_comes_back_as_a_chart(service, readings):
     service.load_packages()
-    reply = service.run(documented("The living room's temperature for the last day", "python"))
+    reply = service.run(documented(CHART, "python"))
     assert reply["return_value"] == {"lowest": 19.5, "highest": 22.25}, reply["traceback"]
     [chart] = reply["files"]
     assert chart["name"] == "figure-1.png"
     assert base64.b64decode(chart["content"]).startswith(b"\x89PNG\r\n")
+
+
+def test_the_manuals_command_saves_the_chart(home, readings, tmp_path):
+    write(tmp_path / "chart.py", documented(CHART, "python"))
+    tools = {"TOOLS_FILE": write(tmp_path / "tools.yaml", EXAMPLE.read_text())}
+    settings = environment("local", ENABLE_MCP_NETWORK_TOOLS=True, HA_TOKEN=home.token, **tools)
+    command = [*COMMAND, "run", "chart.py", "--out", "charts"]
+    subprocess.run(command, cwd=tmp_path, env=settings, check=True)
+    assert (tmp_path / "charts/figure-1.png").read_bytes().startswith(b"\x89PNG\r\n")
 
 
 def test_history_has_every_entity_of_a_list(service, readings):

@@ -96,6 +96,11 @@ def test_a_secret_survives_in_no_surroundings(secret, before, after):
     assert secret not in item
 
 
+def test_bytes_without_a_secret_are_left_as_they_are():
+    data = b"?" * 20 + bytes(range(256))
+    assert answers.encode(data, Redactor(["пароль-пароль", "密码密码密码"]), 2**20) == data
+
+
 @given(st.lists(values(st.sampled_from([0, 1, 1.0, True, "1", None]), st.just("a")), max_size=3))
 def test_unique_items_agrees_with_jsonschema(items):
     from jsonschema import Draft202012Validator

@@ -1,6 +1,7 @@
 """Takes secrets out of what an upstream says, in the spellings in which servers echo them."""
 
 import base64
+import contextlib
 import html
 import json
 import re
@@ -31,6 +32,14 @@ def _spellings(secret: str) -> set[str]:
     }
 
 
+def _as_bytes(text: str) -> set[bytes]:
+    encoded = set()
+    for encoding in _ENCODINGS:
+        with contextlib.suppress(UnicodeEncodeError):
+            encoded.add(text.encode(encoding))
+    return encoded
+
+
 class Redactor:
     def __init__(self, secrets: Iterable[str]) -> None:
         spellings = {
@@ -42,10 +51,7 @@ class Redactor:
         longest_first = sorted(spellings, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self._in_json = [json.dumps(text, ensure_ascii=False)[1:-1].encode() for text in spellings]
-        in_bytes = (
-            text.encode(encoding, "replace") for text in longest_first for encoding in _ENCODINGS
-        )
-        self._in_bytes = list(dict.fromkeys(in_bytes))
+        self._in_bytes = [data for text in longest_first for data in _as_bytes(text)]
 
     def may_be_in(self, encoded: bytes) -> bool:
         """A quick look at JSON that we wrote ourselves, which spares most answers the walk."""
