@@ -20,8 +20,8 @@ _END = (
     "Classes, dataclasses, generators and top-level `await` work. `eval`, `exec`, `globals`, "
     "`vars`, `dir` and introspection such as `__dict__` are refused. Call a tool as "
     "`tools['data.get_devices'].run()`, or as `import data` and then `await data.get_devices()`; "
-    "`asyncio.gather` runs such calls together. A call that fails raises `ToolError`. Fetch, "
-    "filter and summarise in one program, and return only the summary."
+    "`asyncio.gather` runs such calls together. Await every call. One that fails raises "
+    "`ToolError`. Fetch, filter and summarise in one program, and return only the summary."
 )
 
 
