@@ -56,6 +56,7 @@ class World:
         self.capacity = target + CONCURRENCY
         self.admission = Admission(CONCURRENCY, QUEUE, queue_timeout=30)
         self.pool = Pool(
+            self.load,
             self.start,
             lambda _sandbox: self.gate(),
             target=target,
@@ -76,6 +77,9 @@ class World:
             future.set_exception(
                 StartError("injected")
             ) if fail and can_fail else future.set_result(None)
+
+    async def load(self):
+        pass
 
     async def start(self):
         self.starts.append(self.loop.now)

@@ -76,6 +76,32 @@ def test_endless_loop_ends_at_the_cpu_limit_and_keeps_its_output(victim):
     assert "2 CPU seconds" in reply["error"]
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "x = None\nwhile True: x = (x, 1.5)",
+        "rows = []\nfor i in range(10**8): rows.append((i, i + 1))",
+        "def fill(table):\n    for i in range(10**8): table[str(i)] = [i]\nfill({})",
+    ],
+)
+def test_filling_memory_to_the_last_byte_still_gives_the_line(victim, code):
+    reply = victim.run(f"print('before')\n{code}")
+    assert (reply["error_kind"], reply["stdout"]) == ("memory", "before\n")
+    assert "line 3" in reply["traceback"]
+
+
+def test_code_that_frees_its_memory_may_go_on(victim):
+    code = """
+x = None
+try:
+    for n in range(10**9): x = [x]
+except MemoryError:
+    x = None
+len(bytearray(2**23))
+"""
+    assert victim.value(code) == 2**23
+
+
 @pytest.mark.both
 def test_timeout_kills_the_sandbox(victim):
     (sandbox,) = sandboxes.pids(victim)

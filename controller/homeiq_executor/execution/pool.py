@@ -58,6 +58,7 @@ class Slot:
 class Pool:
     def __init__(
         self,
+        load_template: Callable[[], Awaitable[None]],
         start: Callable[[], Awaitable[Sandbox]],
         warm_up: Callable[[Sandbox], Awaitable[None]],
         *,
@@ -65,6 +66,7 @@ class Pool:
         capacity: int,
         parallel_starts: int,
     ) -> None:
+        self._load_template = load_template
         self._start = start
         self._warm_up = warm_up
         self.target = target
@@ -194,6 +196,8 @@ class Pool:
 
     async def _run_lifecycle(self, slot: Slot) -> None:
         try:
+            await self._load_template()
+            slot.born = _now()
             slot.sandbox = await self._start()
         except Exception as error:
             self._start_failed(slot, error)

@@ -23,6 +23,7 @@ class Supply:
         self._name = name
         self._source = source
         self.pool = Pool(
+            source.load,
             self._start,
             self._warm_up,
             target=settings.pool_sizes[name],

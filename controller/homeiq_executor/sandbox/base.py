@@ -29,11 +29,11 @@ class Source(Protocol):
     @property
     def snapshot_age(self) -> float | None: ...
 
-    async def start(self) -> Sandbox:
-        """A new sandbox whose agent has answered. If need be, the template is started first.
+    async def load(self) -> None:
+        """Start the template, unless it is there and sound."""
 
-        A failed start leaves nothing behind.
-        """
+    async def start(self) -> Sandbox:
+        """A new sandbox whose agent has answered. A failed start leaves nothing behind."""
 
 
 class Backend(Protocol):

@@ -83,7 +83,6 @@ class SnapshotSource:
         return None if self._snapshot_made is None else time.monotonic() - self._snapshot_made
 
     async def start(self) -> Vm:
-        await self.load()
         snapshot = self._snapshot_made
         try:
             async with self._starting("A restored VM", self._settings.start_timeout) as vm:

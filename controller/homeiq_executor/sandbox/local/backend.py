@@ -84,7 +84,6 @@ class ForkSource:
             self.loaded = True
 
     async def start(self) -> "ForkedSandbox":
-        await self.load()
         async with self._lock, self._asking(self._settings.start_timeout):
             self._control.send(b"f")
             connection, process = await self._answer()
