@@ -57,7 +57,11 @@ def isolation(request):
 def service(isolation):
     """Default settings, but for a fixed time zone and no rate limit. Leave it as you found it."""
     # An emulated host needs many seconds just to touch 100 MB.
-    slow = {"EXECUTION_TIMEOUT": 240, "QUEUE_TIMEOUT": 1500} if isolation == "firecracker" else {}
+    slow = (
+        {"EXECUTION_TIMEOUT": 280, "MAX_CPU_PERCENT": 100, "QUEUE_TIMEOUT": 1500}
+        if isolation == "firecracker"
+        else {}
+    )
     with Service(isolation, EXECUTION_TIMEZONE="Asia/Tokyo", **slow) as running:
         yield running
 

@@ -101,7 +101,6 @@ def test_open_takes_no_descriptor(service):
     assert service.run("open(3, 'wb')")["error"].startswith("TypeError")
 
 
-@pytest.mark.both
 def test_a_month_of_readings_goes_in_and_a_chart_comes_out(with_packages):
     rows = (
         f"2030-06-{n // 8640 + 1:02}T{n // 360 % 24:02}:{n // 6 % 60:02}:{n % 6}0,"

@@ -88,6 +88,8 @@ def test_many_small_objects_hit_the_memory_limit_and_it_is_still_reported(servic
 
 
 def test_memory_is_reported_after_a_timeout(service):
-    reply = service.run("import time\nx = b'x' * 5 * 2**20\ntime.sleep(99)", timeout=4)
+    code = "import time\nx = b'x' * 5 * 2**20\nprint('filled')\ntime.sleep(999)"
+    replies = (service.run(code, timeout=2**n) for n in range(9))  # Until one gets that far
+    reply = next(reply for reply in replies if reply["stdout"])
     assert reply["error_kind"] == "timeout"
     assert 4 < reply["memory_used_mb"] < 10

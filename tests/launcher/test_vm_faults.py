@@ -23,6 +23,7 @@ SETTINGS = {
     "POOL_SIZE": 1,
     "MAX_CONCURRENT_EXECUTIONS": 1,
     "MAX_MEMORY_MB": 16,
+    "ALLOWED_IMPORTS": "strict",  # The smallest guest starts soonest.
     "START_TIMEOUT": 30,
 }
 SLOTS = 2 * 3 + EXTRA_SLOTS  # Three for each template

@@ -21,6 +21,7 @@ SETTINGS = {
     "EXECUTION_TIMEOUT": 200,
     "MAX_CPU_PERCENT": 1,
     "MAX_MEMORY_MB": 16,
+    "ALLOWED_IMPORTS": "strict",  # The smallest guest starts soonest.
 }
 
 

@@ -207,6 +207,7 @@ class TestALyingGuest:
 @pytest.fixture(scope="module")
 def rooted():
     settings = {"POOL_SIZE": 1, "EXECUTION_TIMEOUT": 200, "MAX_MEMORY_MB": 16, "SECRET": SECRET}
+    settings["MAX_FILES_BYTES"] = "1MiB"
     with guests.serving("root", "firecracker", **settings) as service:
         yield service
 
@@ -292,5 +293,5 @@ _ = [
         eventually(lambda: readings.append(int(os.pread(gauge, 32, 0))) or not cgroup.exists())
         os.close(gauge)
         assert sandboxes.read_reply(connection)[1]["error_kind"] in ("crashed", "memory")
-        assert ceiling == (16 + 64 + 96 + 32) * 2**20
+        assert ceiling == (16 + 2 + 96 + 32) * 2**20
         assert max(readings) - idle < ceiling

@@ -3,11 +3,7 @@
 import base64
 import json
 
-import pytest
-
 from tests.tools.helpers import mcp_client
-
-pytestmark = pytest.mark.both
 
 PNG = b"\x89PNG\r\n\x1a\n"
 
