@@ -46,6 +46,9 @@ python_package() {
   python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || echo python3-venv
 }
 
+# Unlike pip, this uses every core, and skips the packages' own tests.
+byte_compile() { "$VENV/bin/python" -W ignore -m compileall -qq -j 0 -x /tests/ "$VENV/lib" || true; }
+
 # Makes .venv hold this checkout and the named lock files of requirements/.
 need_python() {
   if ! "$VENV/bin/python" -c '' 2>/dev/null || [[ $(cat "$VENV/.checkout" 2>/dev/null) != "$ROOT" ]]; then
@@ -58,8 +61,8 @@ need_python() {
     if ! cmp -s "$ROOT/requirements/$name.txt" "$VENV/.$name.txt"; then
       say "Installing the Python packages of requirements/$name.txt"
       "${pip[@]}" --no-compile --require-hashes -r "$ROOT/requirements/$name.txt" >&2 || return
-      # Unlike pip, this uses every core, and skips the packages' own tests.
-      "$VENV/bin/python" -W ignore -m compileall -qq -j 0 -x /tests/ "$VENV/lib" || true
+      # The data packages take longest, and are not needed at once.
+      if [[ $name == data ]]; then (byte_compile >/dev/null 2>&1 &); else byte_compile; fi
       cp "$ROOT/requirements/$name.txt" "$VENV/.$name.txt"
     fi
   done

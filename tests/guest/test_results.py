@@ -66,6 +66,12 @@ class Point:
     assert dict(zip(CONVERSIONS, service.value(code), strict=True)) == CONVERSIONS
 
 
+def test_a_last_line_that_gives_finished_tasks_is_no_failure(service):
+    code = "import asyncio\nawait asyncio.wait([asyncio.create_task(asyncio.sleep(0))])"
+    (finished,), pending = service.value(code)
+    assert (finished[:14], pending) == ("<Task finished", [])
+
+
 def test_values_at_the_limits_pass(service):
     nested = "x = 0\nfor n in range(63):\n    x = [x]\n"
     deep, digits = service.value(nested + "[x, 10**4300 - 1]")

@@ -1,18 +1,28 @@
 """Turns a Python value into JSON, within a size and a depth."""
 
 import array
+import asyncio
 import dataclasses
 import datetime
 import decimal
 import enum
 import fractions
-import inspect
 import json
 import math
 import pathlib
 import uuid
 from collections import deque
-from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from collections.abc import (
+    AsyncGenerator,
+    Callable,
+    Coroutine,
+    ItemsView,
+    Iterable,
+    Iterator,
+    KeysView,
+    Mapping,
+    ValuesView,
+)
 from typing import Any
 
 from executor_guest.run import package_values
@@ -143,7 +153,8 @@ def _sorted_if_possible(items: Iterable[Any]) -> list[object]:
 
 
 def _simpler(value: object) -> object:
-    if inspect.isawaitable(value) or inspect.isasyncgen(value):
+    pending = isinstance(value, asyncio.Future) and not value.done()
+    if pending or isinstance(value, Coroutine | AsyncGenerator):
         raise ResultError(
             f"it holds a {type(value).__name__} that has not run; `await` it, or use `async for`"
         )
