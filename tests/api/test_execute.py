@@ -36,6 +36,8 @@ def test_a_reply_has_every_field_of_the_contract(service):
         "traceback": None,
         "truncated": [],
         "tool_calls": [],
+        "files": [],
+        "files_omitted": [],
         "isolation": "microvm" if service.isolation == "firecracker" else "process",
         "request_id": response.headers["X-Request-ID"],
     }

@@ -132,7 +132,7 @@ def test_a_declared_output_settles_what_text_is(tooled):
 def test_a_secret_is_redacted_in_bytes_too(tooled):
     for encoding in ("latin-1", "utf-16"):
         answer = received(tooled, "text/csv", f"é,{KEY}".encode(encoding))
-        assert answer.endswith("[redacted]'")
+        assert answer == repr("é,[redacted]".encode(encoding))
 
 
 def test_a_list_may_be_joined_with_commas(tooled):

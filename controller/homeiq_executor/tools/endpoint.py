@@ -6,7 +6,7 @@ import os
 import re
 import ssl
 from collections.abc import Awaitable, Callable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, Self, TypeVar
 from urllib.parse import parse_qsl
 
@@ -20,6 +20,11 @@ from homeiq_executor.tools.tool import CREDENTIAL, Tool
 
 _Response = TypeVar("_Response")
 _OUR_HEADERS = ("accept-encoding", "connection", "content-length", "transfer-encoding")
+
+
+@cache
+def _authorities() -> ssl.SSLContext:
+    return ssl.create_default_context()
 
 
 def _header_name(name: str) -> str:
@@ -67,6 +72,12 @@ class Endpoint(Tool):
             raise ValueError(f"the url has {reason}")
         return self
 
+    @model_validator(mode="after")
+    def _read_authorities(self) -> Self:
+        """Now, since `SSL_CERT_FILE` may be out of reach once root has been given up."""
+        _ = self.tls
+        return self
+
     @cached_property
     def host(self) -> str:
         return httpx.URL(self.url).raw_host.decode()
@@ -79,7 +90,7 @@ class Endpoint(Tool):
     def tls(self) -> ssl.SSLContext:
         """The system's authorities, which plain HTTP need not wait to load."""
         secure = httpx.URL(self.url).scheme == "https"
-        return ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return _authorities() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     def credentials(self) -> Iterator[str]:
         for name, value in [*self.headers.items(), *self.fixed_query]:

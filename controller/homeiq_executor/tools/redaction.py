@@ -32,12 +32,13 @@ def _spellings(secret: str) -> set[str]:
     }
 
 
-def _as_bytes(text: str) -> set[bytes]:
-    encoded = set()
+def _as_bytes(text: str) -> list[tuple[bytes, bytes]]:
+    """The text and its mark in each encoding, so that what is left can still be decoded."""
+    pairs = []
     for encoding in _ENCODINGS:
         with contextlib.suppress(UnicodeEncodeError):
-            encoded.add(text.encode(encoding))
-    return encoded
+            pairs.append((text.encode(encoding), MARK.encode(encoding)))
+    return pairs
 
 
 class Redactor:
@@ -51,7 +52,7 @@ class Redactor:
         longest_first = sorted(spellings, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self._in_json = [json.dumps(text, ensure_ascii=False)[1:-1].encode() for text in spellings]
-        self._in_bytes = [data for text in longest_first for data in _as_bytes(text)]
+        self._in_bytes = [pair for text in longest_first for pair in _as_bytes(text)]
 
     def may_be_in(self, encoded: bytes) -> bool:
         """A quick look at JSON that we wrote ourselves, which spares most answers the walk."""
@@ -61,8 +62,8 @@ class Redactor:
         return self._pattern.sub(MARK, text)
 
     def binary(self, data: bytes) -> bytes:
-        for spelling in self._in_bytes:
-            data = data.replace(spelling, MARK.encode())
+        for spelling, mark in self._in_bytes:
+            data = data.replace(spelling, mark)
         return data
 
     def value(self, value: Any) -> Any:
