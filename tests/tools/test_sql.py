@@ -46,6 +46,7 @@ def database():
         folder = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
         who = {"cwd": folder, **_unprivileged()}
         os.chown(folder, who.get("user", -1), -1)
+        os.chmod(folder, 0o711)  # The service reaches the socket after it has given up root.
         options = "-D data -U owner -E UTF8 --locale=C -N --auth-local=trust --auth-host=md5"
         subprocess.run([programs / "initdb", *options.split()], check=True, **who)
         # Bound with SO_REUSEADDR and not listening, the port is kept for PostgreSQL alone.
