@@ -21,7 +21,7 @@ def client(module, service):
 
 
 @pytest.mark.both
-def test_a_run_and_the_reports_are_read(client, isolation):
+def test_a_run_and_the_reports_are_read(client, service, isolation):
     reply = client.execute(
         "print('on')\nsum(watts)", {"watts": [40, 2]}, timeout=PATIENCE, tools=[]
     )
@@ -36,7 +36,9 @@ def test_a_run_and_the_reports_are_read(client, isolation):
     health, pool = client.health(), client.pool()
     assert (health.service, health.mcp_initialized) == ("ai-code-executor", True)
     assert (pool.isolation, pool.target) == (reply.isolation, 4)
-    assert pool.hits + pool.misses >= pool.run_seconds.count > 0
+    packages = service.pool()["packages"] or {"hits": 0, "misses": 0}  # Their runs are timed too.
+    taken = pool.hits + pool.misses + packages["hits"] + packages["misses"]
+    assert taken >= pool.run_seconds.count > 0
 
 
 @pytest.mark.parametrize(
