@@ -79,12 +79,13 @@ def test_memory_is_measured_above_the_idle_worker(service):
 
 
 def test_many_small_objects_hit_the_memory_limit_and_it_is_still_reported(service):
+    # The loop is one line, since the timer that watches memory may stop it anywhere.
     reply = service.run(
-        "print('before')\nrows = []\nwhile True:\n    rows.append('x' * 400 + str(len(rows)))"
+        "print('before')\nrows = []\nwhile True: rows.append('x' * 400 + str(len(rows)))"
     )
     assert (reply["error_kind"], reply["stdout"]) == ("memory", "before\n")
     assert "128 MB" in reply["error"]
-    assert "line 4" in reply["traceback"]
+    assert "line 3" in reply["traceback"]
 
 
 def test_memory_is_reported_after_a_timeout(service):
