@@ -72,6 +72,12 @@ def with_packages(service):
     return service.load_packages()
 
 
+@pytest.fixture
+def fills_memory_with_small_objects(isolation):
+    if isolation == "firecracker":
+        pytest.skip("A known fault, in docs/security.md: such a run can spin until its deadline")
+
+
 @pytest.fixture(scope="session")
 def strict():
     with Service("local", ALLOWED_IMPORTS="strict", POOL_SIZE=2) as running:
