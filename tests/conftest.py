@@ -4,6 +4,8 @@ A test's marker names its tier; one without a marker is in `quick`. A test marke
 `quick` on the local backend, and again in `microvm` on Firecracker.
 """
 
+import re
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -38,6 +40,15 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "both: runs on both backends")
 
 
+def pytest_ignore_collect(collection_path, config):
+    """Import only this tier's files: the others may need what it does not install."""
+    tier = config.getoption("tier")
+    if tier == "quick" or not collection_path.match("test_*.py"):
+        return None
+    marks = "microvm|both" if tier == "microvm" else tier
+    return None if re.search(rf"\bmark\.({marks})\b", collection_path.read_text()) else True
+
+
 def pytest_collection_modifyitems(config, items):
     def tiers(item):
         marks = {mark.name for mark in item.iter_markers()}
@@ -70,12 +81,6 @@ def service(isolation):
 def with_packages(service):
     """The same service, once its second template has started."""
     return service.load_packages()
-
-
-@pytest.fixture
-def fills_memory_with_small_objects(isolation):
-    if isolation == "firecracker":
-        pytest.skip("A known fault, in docs/security.md: such a run can spin until its deadline")
 
 
 @pytest.fixture(scope="session")

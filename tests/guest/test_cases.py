@@ -28,9 +28,7 @@ def test_household_program_runs_at_the_first_try(with_packages, case):
 
 
 @pytest.mark.parametrize("case", cases("edges.jsonl") + cases("faults.jsonl"))
-def test_edge_of_the_api(service, case, request):
-    if case["id"] == "memory-by-small-objects":
-        request.getfixturevalue("fills_memory_with_small_objects")
+def test_edge_of_the_api(service, case):
     response = service.http.post("/execute", content=json.dumps(case["request"]))
     reply = response.json()
     assert response.status_code == case["status"], reply

@@ -78,7 +78,6 @@ def test_memory_is_measured_above_the_idle_worker(service):
     assert 35 < service.run("x = b'x' * 40 * 2**20")["memory_used_mb"] < 50
 
 
-@pytest.mark.usefixtures("fills_memory_with_small_objects")
 def test_many_small_objects_hit_the_memory_limit_and_it_is_still_reported(service):
     # The loop is one line, since the timer that watches memory may stop it anywhere.
     reply = service.run(

@@ -16,7 +16,7 @@ _ALLOWED = """
     read pread64 write close lseek fstat newfstatat stat lstat statx getdents64 readlink access
     getcwd brk mmap munmap mremap mprotect madvise futex getrandom sysinfo sched_yield recvmsg
     clock_gettime clock_getres gettimeofday time clock_nanosleep nanosleep select pselect6
-    getpid gettid getuid geteuid getrusage times setitimer
+    getpid gettid getuid geteuid getrusage times setitimer timer_settime
     rt_sigaction rt_sigprocmask rt_sigreturn restart_syscall exit exit_group
 """
 # For a sandbox with a working folder. All else is mounted read-only, and no link can be made.

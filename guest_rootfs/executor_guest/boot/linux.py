@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import struct
+import time
 
 from executor_protocol.templates import FOLDER, FOLDER_ENTRIES
 
@@ -13,6 +15,21 @@ def call(name: str, *arguments: object) -> None:
     if getattr(_LIBC, name)(*arguments):
         number = ctypes.get_errno()
         raise OSError(number, f"{name}: {os.strerror(number)}")
+
+
+class CpuTimer:
+    """Sends a signal after so much CPU time, the kernel's share included. A fork loses it."""
+
+    def __init__(self, signal_number: int) -> None:
+        self._timer = ctypes.c_void_p()
+        event = struct.pack("8xi52x", signal_number)
+        call("timer_create", time.CLOCK_THREAD_CPUTIME_ID, event, ctypes.byref(self._timer))
+        self.set(0)
+
+    def set(self, seconds: float) -> None:
+        """Zero stops it."""
+        once = struct.pack("16xqq", *divmod(int(seconds * 1e9), 10**9))
+        call("timer_settime", self._timer, 0, once, None)
 
 
 def mount(source: str, target: str, kind: str, flags: int, options: str = "") -> None:

@@ -11,6 +11,8 @@ import resource
 import signal
 from types import FrameType
 
+from executor_guest.boot.linux import CpuTimer
+
 _MIB = 2**20
 _RESERVE = 32 * _MIB  # Opened once the code has ended, so that a full worker can still report
 _SLACK = 16 * _MIB
@@ -23,7 +25,12 @@ def peak_kb() -> int:
 
 
 class MemoryLimit:
-    def __init__(self, megabytes: int) -> None:
+    def __init__(self) -> None:
+        """Call this before the system calls are filtered."""
+        # Not ITIMER_VIRTUAL, which stands still while page faults take most of the time
+        self._timer = CpuTimer(signal.SIGVTALRM)
+
+    def apply(self, megabytes: int) -> None:
         """Hold the process to what it uses now, plus so much."""
         self._allowed = megabytes * _MIB
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
@@ -33,10 +40,10 @@ class MemoryLimit:
 
     def watch(self) -> None:
         signal.signal(signal.SIGVTALRM, self._look)
-        signal.setitimer(signal.ITIMER_VIRTUAL, self._allowed / _FASTEST_GROWTH)
+        self._timer.set(self._allowed / _FASTEST_GROWTH)
 
     def open_reserve(self) -> None:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        self._timer.set(0)
         self._permit(self._allowed + _RESERVE)
 
     def _sizes(self) -> list[int]:
@@ -54,7 +61,7 @@ class MemoryLimit:
         used = max(now - idle for now, idle in zip(self._sizes(), self._idle, strict=True))
         near = used > max(self._allowed - _SLACK, self._allowed // 2)
         self._permit(self._allowed + _SLACK * near)
-        signal.setitimer(signal.ITIMER_VIRTUAL, max(self._allowed - used, _MIB) / _FASTEST_GROWTH)
+        self._timer.set(max(self._allowed - used, _MIB) / _FASTEST_GROWTH)
         # Not inside the agent, which may be halfway through a message
         if used > self._allowed and frame and "executor_" not in frame.f_code.co_filename:
             raise MemoryError

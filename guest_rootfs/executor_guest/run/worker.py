@@ -51,6 +51,7 @@ class Worker:
         gc.freeze()  # The code's collections need not walk the agent's objects.
         _silence_standard_descriptors()
         confinement.drop_privileges()
+        self._memory = memory.MemoryLimit()
         confinement.filter_system_calls(files=bool(self._template.folder_mib))
         os.write(supervisor.fileno(), b"confined")
         fields, descriptors, _, _ = socket.recv_fds(supervisor, 65536, 1)
@@ -58,7 +59,7 @@ class Worker:
         random.seed()
         if self._template.packages:
             packages.reseed()
-        self._memory = memory.MemoryLimit(limits.memory_mb)
+        self._memory.apply(limits.memory_mb)
         rlimits.apply(limits)
         channel.send(Ready())
         while self._serve_one(supervisor, channel, limits):
