@@ -37,6 +37,9 @@ def main() -> None:
     shown = "$EXECUTOR_API_TOKEN"  # A token that we were given stays out of the output.
     if load_settings().executor_api_token is None:
         shown = os.environ["EXECUTOR_API_TOKEN"] = secrets.token_urlsafe(32)
+    if load_settings().admin_token is None:
+        os.environ["ADMIN_TOKEN"] = secrets.token_urlsafe(32)
+        _say(f"ADMIN_TOKEN, for approvals and runs in /console: {os.environ['ADMIN_TOKEN']}")
     settings = load_settings()
     settings.operator_token()
     if virtual:
@@ -179,7 +182,7 @@ def _carried(settings: Settings) -> dict[str, str]:
             text = int(value) if isinstance(value, ByteSize) else value
             carried[name.upper()] = ",".join(value) if isinstance(value, tuple) else str(text)
     return carried | {
-        "EXECUTOR_API_TOKEN": settings.operator_token(),
+        **settings.secrets,
         "SERVICE_HOST": "127.0.0.1",
         "ISOLATION": "firecracker",
         "ALLOW_UNSUPPORTED_FIRECRACKER": "true",

@@ -5,12 +5,14 @@ A test's marker names its tier; one without a marker is in `quick`. A test marke
 """
 
 import re
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.images import make_images  # noqa: F401 - a fixture
-from tests.support.service import Service
+from tests.support.service import COMMAND, PATIENCE, TOKEN, Service, environment
+from tests.tools.house import House
 
 TIERS = {
     "quick": "needs no VM, browser or database",
@@ -87,3 +89,28 @@ def with_packages(service):
 def strict():
     with Service("local", ALLOWED_IMPORTS="strict", POOL_SIZE=2) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def house():
+    with House() as running:
+        yield running
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Runs `homeiq-executor` in `tmp_path`, and gives its exit status, output and errors."""
+
+    def run(*arguments, stdin=b"", **settings):
+        done = subprocess.run(
+            [*COMMAND, *arguments],
+            input=stdin,
+            cwd=tmp_path,
+            env=environment("local", **{"EXECUTOR_API_TOKEN": TOKEN, "COLUMNS": 200, **settings}),
+            capture_output=True,
+            timeout=PATIENCE,
+            check=False,
+        )
+        return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+    return run

@@ -12,31 +12,42 @@ import base64
 import contextlib
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
+from urllib.parse import quote
 
 import httpx
 import pydantic
 
 from homeiq_executor.schemas import (
+    EVENT_TYPES,
+    NDJSON,
+    Approval,
+    ApprovalList,
+    Decision,
+    Event,
     ExecuteReply,
     Health,
     OmittedFile,
+    Output,
     OutputFile,
     PoolReport,
     ToolCall,
 )
 
 __all__ = [
+    "Approval",
     "AsyncClient",
     "Client",
+    "Event",
     "ExecuteReply",
     "ExecutorError",
     "Health",
     "NotRun",
     "OmittedFile",
     "OutcomeUnknown",
+    "Output",
     "OutputFile",
     "PoolReport",
     "ToolCall",
@@ -45,6 +56,7 @@ __all__ = [
 DEFAULT_URL = "http://127.0.0.1:8030"
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _LONGEST_PAUSE = 60.0
+_STREAMED = (("Accept", f"{NDJSON}, application/json"),)
 _Model = TypeVar("_Model", bound=pydantic.BaseModel)
 # Contents by name; or a list of paths, or of objects as the API takes them
 Files = Mapping[str, str | bytes] | Sequence[str | Path | Mapping[str, str]]
@@ -112,6 +124,40 @@ def _read(result: httpx.Response | httpx.HTTPError, model: type[_Model]) -> _Mod
     raise (NotRun if refused else OutcomeUnknown)(detail, status)
 
 
+def _is_stream(response: httpx.Response) -> bool:
+    return response.is_success and response.headers.get("Content-Type") == NDJSON
+
+
+def _events_of(reply: ExecuteReply) -> Iterator[Event]:
+    """For a service of release 0.1, which sends the reply alone."""
+    if reply.stdout:
+        yield Output(stream="stdout", text=reply.stdout)
+    if reply.stderr:
+        yield Output(stream="stderr", text=reply.stderr)
+    yield from reply.tool_calls
+    yield reply
+
+
+def _event(line: str) -> Event | None:
+    """None for a type that a later release has added."""
+    fields = json.loads(line)
+    model = EVENT_TYPES.get(fields["type"])
+    return model.model_validate(fields) if model else None
+
+
+@contextlib.contextmanager
+def _until_the_reply() -> Iterator[None]:
+    try:
+        yield
+    except (httpx.HTTPError, EOFError, ValueError, KeyError, TypeError) as error:
+        raise OutcomeUnknown(f"The stream broke off before its reply: {error!r}") from error
+
+
+def _decision(approval_id: str, *, approve: bool) -> tuple[str, str, bytes]:
+    body = Decision(approve=approve).model_dump_json().encode()
+    return "POST", f"/approvals/{quote(approval_id, safe='')}", body
+
+
 def _check_url(url: str) -> None:
     with contextlib.suppress(httpx.InvalidURL):
         parts = httpx.URL(url)
@@ -165,10 +211,10 @@ def _body(
 
 
 class Client:
-    """`timeout` bounds the wait for a reply: keep it above the queue's and the run's together."""
+    """`timeout` bounds the wait for a reply: keep it above queue, run and approvals together."""
 
     def __init__(
-        self, url: str = DEFAULT_URL, token: str = "", *, retries: int = 3, timeout: float = 120
+        self, url: str = DEFAULT_URL, token: str = "", *, retries: int = 3, timeout: float = 300
     ) -> None:
         self._http = httpx.Client(**_options(url, token, timeout))
         self._retries = retries
@@ -187,6 +233,37 @@ class Client:
         while (pause := call.pause(result := self._send("POST", "/execute", body))) is not None:
             time.sleep(pause)
         return _read(result, ExecuteReply)
+
+    def stream(
+        self,
+        code: str,
+        context: Mapping[str, Any] | None = None,
+        *,
+        timeout: float | None = None,
+        tools: Sequence[str] | None = None,
+        files: Files | None = None,
+    ) -> Generator[Event, None, None]:
+        """`execute`, with each event as it happens and the reply last. Closing it ends the run."""
+        body, call = _body(code, context, timeout, tools, files), _Call(self._retries)
+        while (pause := call.pause(result := self._open_stream(body))) is not None:
+            time.sleep(pause)
+        if isinstance(result, httpx.HTTPError) or not _is_stream(result):
+            yield from _events_of(_read(result, ExecuteReply))
+            return
+        with contextlib.closing(result), _until_the_reply():
+            event = None
+            for event in filter(None, map(_event, result.iter_lines())):
+                yield event
+            if not isinstance(event, ExecuteReply):
+                raise EOFError
+
+    def approvals(self) -> list[Approval]:
+        """The calls that wait. This and `decide` need a client with ADMIN_TOKEN."""
+        return _read(self._send("GET", "/approvals"), ApprovalList).root
+
+    def decide(self, approval_id: str, *, approve: bool) -> None:
+        """Raises `NotRun` if that call waits no longer."""
+        _read(self._send(*_decision(approval_id, approve=approve)), Decision)
 
     def health(self) -> Health:
         return _read(self._send("GET", "/health"), Health)
@@ -211,12 +288,22 @@ class Client:
         except httpx.HTTPError as error:
             return error
 
+    def _open_stream(self, body: bytes) -> httpx.Response | httpx.HTTPError:
+        request = self._http.build_request("POST", "/execute", content=body, headers=_STREAMED)
+        try:
+            response = self._http.send(request, stream=True)
+            if not _is_stream(response):
+                response.read()
+        except httpx.HTTPError as error:
+            return error
+        return response
+
 
 class AsyncClient:
     """`Client` for asyncio."""
 
     def __init__(
-        self, url: str = DEFAULT_URL, token: str = "", *, retries: int = 3, timeout: float = 120
+        self, url: str = DEFAULT_URL, token: str = "", *, retries: int = 3, timeout: float = 300
     ) -> None:
         self._http = httpx.AsyncClient(**_options(url, token, timeout))
         self._retries = retries
@@ -236,6 +323,37 @@ class AsyncClient:
         ) is not None:
             await asyncio.sleep(pause)
         return _read(result, ExecuteReply)
+
+    async def stream(
+        self,
+        code: str,
+        context: Mapping[str, Any] | None = None,
+        *,
+        timeout: float | None = None,
+        tools: Sequence[str] | None = None,
+        files: Files | None = None,
+    ) -> AsyncGenerator[Event, None]:
+        body, call = _body(code, context, timeout, tools, files), _Call(self._retries)
+        while (pause := call.pause(result := await self._open_stream(body))) is not None:
+            await asyncio.sleep(pause)
+        event = None
+        if isinstance(result, httpx.HTTPError) or not _is_stream(result):
+            for event in _events_of(_read(result, ExecuteReply)):
+                yield event
+            return
+        async with contextlib.aclosing(result):
+            with _until_the_reply():
+                async for line in result.aiter_lines():
+                    if event := _event(line):
+                        yield event
+                if not isinstance(event, ExecuteReply):
+                    raise EOFError
+
+    async def approvals(self) -> list[Approval]:
+        return _read(await self._send("GET", "/approvals"), ApprovalList).root
+
+    async def decide(self, approval_id: str, *, approve: bool) -> None:
+        _read(await self._send(*_decision(approval_id, approve=approve)), Decision)
 
     async def health(self) -> Health:
         return _read(await self._send("GET", "/health"), Health)
@@ -259,3 +377,13 @@ class AsyncClient:
             return await self._http.request(method, path, content=body)
         except httpx.HTTPError as error:
             return error
+
+    async def _open_stream(self, body: bytes) -> httpx.Response | httpx.HTTPError:
+        request = self._http.build_request("POST", "/execute", content=body, headers=_STREAMED)
+        try:
+            response = await self._http.send(request, stream=True)
+            if not _is_stream(response):
+                await response.aread()
+        except httpx.HTTPError as error:
+            return error
+        return response

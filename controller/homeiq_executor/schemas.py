@@ -1,9 +1,11 @@
 """The bodies of requests and replies. The API, its OpenAPI document and the client share them."""
 
 import base64
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, RootModel
 
 Isolation = Literal["microvm", "process"]
 ErrorKind = Literal["exception", "policy", "timeout", "cpu", "memory", "result", "crashed"]
@@ -56,7 +58,34 @@ class ToolCall(BaseModel):
     outcome: Literal["ok", "error", "refused", "cancelled"] = Field(
         description="A write that ends in `error` or `cancelled` may still have happened"
     )
-    time: float = Field(description="Seconds")
+    time: float = Field(description="Seconds, with any wait for approval")
+    approval: Literal["approved", "denied", "expired"] | None = None
+
+
+class Output(BaseModel):
+    """A piece of what the code printed."""
+
+    stream: Literal["stdout", "stderr"]
+    text: str
+
+
+class Approval(BaseModel):
+    """A call that waits for the owner's decision."""
+
+    id: str
+    tool: str
+    arguments: dict[str, Any] = Field(description="Exactly what will be sent")
+    caller: str
+    request_id: str
+    expires: str = Field(description="ISO 8601")
+
+
+class ApprovalList(RootModel[list[Approval]]):
+    pass
+
+
+class Decision(BaseModel, strict=True):
+    approve: bool
 
 
 class ExecuteReply(BaseModel):
@@ -77,6 +106,14 @@ class ExecuteReply(BaseModel):
     files: list[OutputFile] = Field(
         default=[], description="Each new or changed file, and each figure"
     )
+
+
+NDJSON = "application/x-ndjson"
+Event = Output | ToolCall | Approval | ExecuteReply
+# By the `type` of a line in a streamed reply
+EVENT_TYPES: Mapping[str, type[Event]] = MappingProxyType(
+    {"output": Output, "tool_call": ToolCall, "approval": Approval, "reply": ExecuteReply}
+)
 
 
 class FieldProblem(BaseModel):

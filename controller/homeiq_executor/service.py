@@ -16,12 +16,14 @@ from homeiq_executor.api.server import listening
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.execution.memory import return_large_buffers
+from homeiq_executor.phone.notifier import Notifier
+from homeiq_executor.phone.settings import PhoneSettings
 from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.settings import ENV_FILE, Settings
 from homeiq_executor.telemetry.log import write_in_background
 from homeiq_executor.telemetry.observer import Telemetry
 from homeiq_executor.tools.broker import Broker
-from homeiq_executor.tools.callers import OPERATOR
+from homeiq_executor.tools.callers import ADMIN, OPERATOR
 from homeiq_executor.tools.config.loading import load_broker, load_catalogue
 from homeiq_launcher import systemd
 
@@ -38,9 +40,11 @@ def serve(settings: Settings) -> None:
     return_large_buffers()
     signal.signal(signal.SIGHUP, lambda *_: None)  # A reload that comes early must not end us.
     # Files are read and opened first, since taking a backend may give up root.
-    operator_token = settings.operator_token()
+    holders = {settings.operator_token(): OPERATOR, settings.admins_token(): ADMIN}
+    tokens = Tokens({token: holder for token, holder in holders.items() if token})
+    phone = PhoneSettings.of(settings)
     broker = load_broker(settings)
-    tokens = Tokens({**broker.catalogue.callers, operator_token: OPERATOR})
+    tokens.replace(broker.catalogue.callers)
     with (
         keptfiles.keeping(_reopened_files(settings)),
         contextlib.closing(Telemetry(settings)) as telemetry,
@@ -48,7 +52,7 @@ def serve(settings: Settings) -> None:
     ):
         write_in_background()
         executor = Executor(settings, backend, broker)
-        asyncio.run(_run(executor, tokens, telemetry, operator_token))
+        asyncio.run(_run(executor, tokens, telemetry, phone))
 
 
 def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
@@ -61,15 +65,20 @@ def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
 
 
 async def _run(
-    executor: Executor, tokens: Tokens, telemetry: Telemetry, operator_token: str
+    executor: Executor, tokens: Tokens, telemetry: Telemetry, phone: PhoneSettings | None
 ) -> None:
     settings = executor.settings
+    executor.approvals.listeners.append(telemetry.observe_question)
     async with contextlib.AsyncExitStack() as stack:
-        reloading = asyncio.create_task(_reload_on_sighup(executor.broker, tokens, operator_token))
+        reloading = asyncio.create_task(_reload_on_sighup(executor.broker, tokens))
         stack.callback(reloading.cancel)
         with _until_signalled():
             await stack.enter_async_context(executor.running())
             await executor.wait_until_working()
+            if phone:
+                connected = telemetry.metrics.phone_connected.set
+                notifier = Notifier(phone, executor.approvals, executor.broker, connected)
+                await stack.enter_async_context(notifier.running())
             app = make_app(executor, tokens, telemetry)
             url = await stack.enter_async_context(
                 listening(app, settings.service_host, settings.service_port)
@@ -80,6 +89,7 @@ async def _run(
             await _feed_watchdog()
         log.info("Stopping once the runs in flight have finished")
         systemd.notify("STOPPING=1")
+        executor.approvals.close("the service is stopping")
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(settings.execution_timeout + settings.start_timeout):
                 await executor.admission.close()
@@ -107,7 +117,7 @@ def _until_signalled() -> Iterator[None]:
         task.uncancel()
 
 
-async def _reload_on_sighup(broker: Broker, tokens: Tokens, operator_token: str) -> None:
+async def _reload_on_sighup(broker: Broker, tokens: Tokens) -> None:
     wanted = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, wanted.set)
     while await wanted.wait():
@@ -123,7 +133,7 @@ async def _reload_on_sighup(broker: Broker, tokens: Tokens, operator_token: str)
             log.error("The tools file was not reloaded: %s", "; ".join(cause.splitlines()))
         else:
             broker.catalogue = catalogue
-            tokens.replace({**catalogue.callers, operator_token: OPERATOR})
+            tokens.replace(catalogue.callers)
             # A warning, so that whoever sent the signal finds it under that LOG_LEVEL too.
             counts = len(catalogue.tools), len(catalogue.callers)
             log.warning("Reloaded the tools file. Tools: %d. Callers: %d.", *counts)

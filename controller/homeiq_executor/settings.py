@@ -109,6 +109,15 @@ class Settings(BaseSettings):
     max_tool_calls: int = Field(100, ge=0)
     max_tool_result_bytes: _Size = ByteSize(8 * 2**20)
 
+    admin_token: SecretStr | None = None
+    approval_timeout: _Seconds = 120
+    max_waiting_runs: int = Field(4, ge=1, le=128)
+    approval_ha_url: str | None = None
+    approval_ha_token: SecretStr | None = None
+    approval_ha_notify: _List = ()
+    approval_ha_users: _List = ()
+    run_history: int = Field(50, ge=0, le=1000)
+
     audit_log: Path | None = None
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"] = "INFO"
 
@@ -196,8 +205,10 @@ class Settings(BaseSettings):
 
     @property
     def max_sandboxes(self) -> int:
-        """Of one template: its pool, and for each run a sandbox and one for a `python` tool."""
-        return max(self.pool_sizes.values()) + 2 * self.max_concurrent_executions
+        """Of one template: its pool, each run and its `python` tool, and each run that waits."""
+        may_ask = self.admin_token and self.enable_mcp_network_tools
+        waiting = self.max_waiting_runs if may_ask else 0
+        return max(self.pool_sizes.values()) + 2 * self.max_concurrent_executions + waiting
 
     def template(self, name: TemplateName) -> Template:
         return Template(name == "packages", self.folder_mib, self.execution_timezone)
@@ -250,6 +261,23 @@ class Settings(BaseSettings):
         token = self.executor_api_token.get_secret_value()
         self.check_token(token, "EXECUTOR_API_TOKEN")
         return token
+
+    def admins_token(self) -> str | None:
+        if self.admin_token is None:
+            return None
+        if self.admin_token == self.executor_api_token:
+            raise SetupError(f"ADMIN_TOKEN must differ from EXECUTOR_API_TOKEN. {MAKE_A_TOKEN}")
+        self.check_token(token := self.admin_token.get_secret_value(), "ADMIN_TOKEN")
+        return token
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        """The tokens that are set, by their names."""
+        return {
+            name.upper(): value.get_secret_value()
+            for name, value in self
+            if isinstance(value, SecretStr)
+        }
 
 
 def load_settings(**overrides: Any) -> Settings:

@@ -111,7 +111,9 @@ class Dispatcher:
             finally:
                 for descriptor in descriptors:
                     os.close(descriptor)
-            if _next_order(connection, order) is Order.SEAL:
+            while (then := _next_order(connection, order)) in (Order.FREEZE, Order.THAW):
+                jail.set_frozen(frozen=then is Order.FREEZE)
+            if then is Order.SEAL:
                 self._seal(jail, order)
         finally:
             jail.destroy()

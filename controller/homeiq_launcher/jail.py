@@ -82,6 +82,10 @@ class Jail:
             on_failure.pop_all()
         return [folder, console]
 
+    def set_frozen(self, *, frozen: bool) -> None:
+        """Through the cgroup, since Firecracker's own pause breaks vsock in some releases."""
+        (self._cgroup / "cgroup.freeze").write_text(str(int(frozen)))
+
     def take_snapshot_files(self, target: Path) -> None:
         """End the VM, then move out what it wrote, root's and read-only from now on."""
         self._stop()

@@ -11,6 +11,8 @@ over cannot name a path, a uid or another connection's VM. A reply is one JSON o
     packages-template, packages-clone
                 -> the same for the larger guest, which has the packages' disk too
     seal        -> {}    after a template: ends the VM, and keeps the snapshot that it wrote
+    freeze, thaw
+                -> nothing, unless it fails, which ends the VM; after a clone
     destroy     -> {}    after a template or a clone, once the VM's process is gone
 """
 
@@ -40,6 +42,8 @@ class Order(Enum):
     PACKAGES_TEMPLATE = b"packages-template"
     PACKAGES_CLONE = b"packages-clone"
     SEAL = b"seal"
+    FREEZE = b"freeze"
+    THAW = b"thaw"
     DESTROY = b"destroy"
 
     @property
@@ -58,7 +62,7 @@ _ALLOWED_AFTER: Mapping[Order | None, tuple[Order, ...]] = MappingProxyType(
     {
         None: (Order.DESCRIBE, *TEMPLATES, *CLONES),
         **dict.fromkeys(TEMPLATES, (Order.SEAL, Order.DESTROY)),
-        **dict.fromkeys(CLONES, (Order.DESTROY,)),
+        **dict.fromkeys(CLONES, (Order.FREEZE, Order.THAW, Order.DESTROY)),
     }
 )
 

@@ -11,6 +11,8 @@
              <------------   Output    any number, until a stream is cut
              <------------   Call      at most MAX_OPEN_CALLS without an answer
     Answer   ------------>
+             <------------   Pause     the code waits, and an open call may need approval
+    Resume   ------------>             the owner has decided, or there was nothing to ask
              <------------   File      one for each file that the code left
              <------------   Data      their contents, in the same order
              <------------   Done      or Exit, from PID 1, if the worker died
@@ -42,7 +44,7 @@ class Ready(NamedTuple):
 class Run(NamedTuple):
     code: str
     warmup: bool  # Our own program, after which the worker takes another
-    tools: dict[str, Any]  # For each tool: its `required` arguments, and whether it `writes`
+    tools: dict[str, Any]  # For each tool: `required` arguments, whether it `writes` and `asks`
     tool_modules: list[str]
     files: dict[str, int]  # The size of each, by its name
     seconds: float
@@ -80,6 +82,14 @@ class Answer(NamedTuple):
     value: bytes  # JSON, unless it is binary
 
 
+class Pause(NamedTuple):
+    pass
+
+
+class Resume(NamedTuple):
+    seconds: float  # What is left of the run's time
+
+
 class File(NamedTuple):
     name: str
     size: int
@@ -101,5 +111,5 @@ class Exit(NamedTuple):
     had_code: bool  # False if the worker died before it took the run
 
 
-FromHost = Hello | Setup | Run | Data | Answer
-FromGuest = Hello | Ready | Rejected | Output | Call | File | Data | Done | Exit
+FromHost = Hello | Setup | Run | Data | Answer | Resume
+FromGuest = Hello | Ready | Rejected | Output | Call | Pause | File | Data | Done | Exit

@@ -9,7 +9,7 @@ import pytest
 
 import homeiq_launcher
 from homeiq_launcher import host
-from tests.support.service import COMMAND, PATIENCE, TOKEN, environment
+from tests.support.service import PATIENCE, refused_start
 
 LONG = f"/run/{'é' * 45}/launcher.sock"  # 64 characters
 COMPLAINT = f"{LONG} is 109 bytes long, and Linux allows 107. Choose a shorter folder."
@@ -34,14 +34,5 @@ def test_launcher_says_that_its_socket_path_is_too_long(tmp_path):
 
 
 def test_controller_says_that_the_launchers_socket_path_is_too_long(tmp_path):
-    done = subprocess.run(
-        [*COMMAND, "serve"],
-        env=environment("firecracker", EXECUTOR_API_TOKEN=TOKEN, LAUNCHER_SOCKET=LONG),
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-        check=False,
-    )
-    assert done.returncode == 3
-    assert f"LAUNCHER_SOCKET cannot be used. The socket path {COMPLAINT}" in done.stderr
+    said = refused_start(tmp_path, "firecracker", LAUNCHER_SOCKET=LONG)
+    assert f"LAUNCHER_SOCKET cannot be used. The socket path {COMPLAINT}" in said

@@ -38,6 +38,19 @@ def frozen(service):
         send(signal.SIGCONT, processes)
 
 
+def paused(service):
+    """A process of each sandbox that the service has frozen."""
+    if service.isolation == "local":
+        workers = proctree.named(service.process.pid, "worker")
+        return [pid for pid in workers if proctree.status(pid).get("State", "R")[0] == "T"]
+    found = []
+    for group in footprint(service)[1].glob("slot*"):
+        with contextlib.suppress(OSError):  # It has just gone.
+            if (group / "cgroup.freeze").read_text() == "1\n":
+                found += (group / "cgroup.procs").read_text().split()[:1]
+    return list(map(int, found))
+
+
 def instance_number(service):
     """The controller's uid is the first of its instance's range."""
     return int(proctree.status(service.process.pid)["Uid"].split()[0]) % 100_000 // 1000

@@ -16,6 +16,7 @@ from homeiq_executor.settings import Settings
 
 ROOT = Path(__file__).resolve().parents[2]
 TOKEN = "tests-only-Zq8vN2kXw5Lr7Tb1"
+ADMIN_TOKEN = "tests-admin-Hc4Wd9Ns2Ky6"
 COMMAND = [sys.executable, "-m", "homeiq_executor"]
 # No test measures time. This only keeps one that hangs from hanging for ever.
 PATIENCE = 300
@@ -35,6 +36,21 @@ def environment(isolation, **settings):
     return {**usual, **inherited, "ISOLATION": isolation, **chosen}
 
 
+def refused_start(folder, isolation="local", command=COMMAND, **settings):
+    """What `serve` says as it stops because of these settings."""
+    done = subprocess.run(
+        [*command, "serve"],
+        env=environment(isolation, **{"EXECUTOR_API_TOKEN": TOKEN, "SERVICE_PORT": 0, **settings}),
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=False,
+    )
+    assert done.returncode == 3, done.stderr
+    return done.stderr
+
+
 def eventually(check, what="the condition"):
     """Poll until `check` gives something true, and return that."""
     deadline = time.monotonic() + PATIENCE
@@ -51,7 +67,7 @@ class Service:
     def __init__(self, isolation, command=(*COMMAND, "serve"), **settings):
         self.isolation = isolation
         self._command = command
-        self._settings = {
+        self.settings = {
             "EXECUTOR_API_TOKEN": TOKEN,
             "SERVICE_PORT": 0,
             "RATE_LIMIT_PER_MINUTE": 0,
@@ -69,7 +85,7 @@ class Service:
             ):
                 self.process = subprocess.Popen(
                     self._command,
-                    env=environment(self.isolation, TMPDIR=self.folder, **self._settings),
+                    env=environment(self.isolation, TMPDIR=self.folder, **self.settings),
                     cwd=self.folder,
                     stdin=subprocess.DEVNULL,
                     stdout=out,

@@ -10,7 +10,13 @@ import pytest
 
 import proctree
 from tests.api.raw import begun
-from tests.support.service import COMMAND, PATIENCE, TOKEN, Service, environment, eventually
+from tests.support.service import (
+    COMMAND,
+    TOKEN,
+    Service,
+    eventually,
+    refused_start,
+)
 
 
 def refused(service, request_id, **fields):
@@ -184,14 +190,5 @@ def test_a_blocked_standard_output_degrades_health_blocks_nothing_and_heals(tmp_
 
 
 def test_an_audit_log_that_cannot_be_opened_stops_the_start(tmp_path):
-    env = environment("local", EXECUTOR_API_TOKEN=TOKEN, SERVICE_PORT=0, AUDIT_LOG="no/audit.log")
-    done = subprocess.run(
-        [*COMMAND, "serve"],
-        env=env,
-        cwd=tmp_path,
-        capture_output=True,
-        timeout=PATIENCE,
-        check=False,
-    )
-    assert done.returncode == 3
-    assert b"AUDIT_LOG: cannot open no/audit.log: No such file or directory" in done.stderr
+    said = refused_start(tmp_path, AUDIT_LOG="no/audit.log")
+    assert "AUDIT_LOG: cannot open no/audit.log: No such file or directory" in said

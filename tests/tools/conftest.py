@@ -15,12 +15,6 @@ from tests.tools.house import House
 
 
 @pytest.fixture(scope="session")
-def house():
-    with House() as running:
-        yield running
-
-
-@pytest.fixture(scope="session")
 def certificate(tmp_path_factory):
     """A file with a self-signed certificate for house.test, and its key."""
     from cryptography import x509

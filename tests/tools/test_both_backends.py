@@ -1,8 +1,12 @@
 """Tools from inside a real sandbox, on one service that has a single turn and a single spare."""
 
+import time
+
 import pytest
 
-from tests.support.service import PATIENCE, Service
+from tests.approvals.owner import UNLOCK, Owner, door_tools, sent, unlocking
+from tests.support import sandboxes
+from tests.support.service import ADMIN_TOKEN, PATIENCE, Service, eventually
 from tests.tools import catalogue
 from tests.tools.files import documented, write
 from tests.tools.helpers import mcp_client, outcomes
@@ -19,7 +23,7 @@ rows = await house.do("rows", entity)
 
 @pytest.fixture(scope="module")
 def narrow(isolation, house, tmp_path_factory):
-    content = {"tools": catalogue.everywhere(house)}
+    content = {"tools": catalogue.everywhere(house) | door_tools(house)}
     with Service(
         isolation,
         TOOLS_FILE=write(tmp_path_factory.mktemp("tools") / "tools.yaml", content),
@@ -27,6 +31,8 @@ def narrow(isolation, house, tmp_path_factory):
         EXECUTION_TIMEOUT=PATIENCE,
         MAX_CONCURRENT_EXECUTIONS=1,
         POOL_SIZE=1,
+        ADMIN_TOKEN=ADMIN_TOKEN,
+        APPROVAL_TIMEOUT=PATIENCE,
         **catalogue.SECRETS,
     ) as service:
         yield service
@@ -76,3 +82,28 @@ first = {documented("python", "python")}
         {"mean": 1, "deviation": 0},
         {"mean": 2, "deviation": 1},
     ]
+
+
+def test_a_run_waits_for_approval_longer_than_its_timeout_while_others_go_on(narrow, house):
+    owner, timeout = Owner(narrow), 20 if narrow.isolation == "firecracker" else 3
+    code = f"import asyncio, door\n(await asyncio.wait_for(door.unlock('late'), {timeout}))['json']"
+    narrow.wait_for_pool()
+    with owner.asked_by(code, timeout=timeout) as (reply, question):
+        asked = time.monotonic()
+        assert len(eventually(lambda: sandboxes.paused(narrow))) == 1
+        assert narrow.value("6 * 7") == 42
+        time.sleep(max(0, asked + timeout + 1 - time.monotonic()))
+        assert not sent(house, "late")
+        owner.decide(question)
+    assert reply.result()["return_value"] == {"door": "late", "seconds": 5}, reply.result()
+    assert reply.result()["execution_time"] < timeout
+
+
+def test_a_frozen_sandbox_ends_when_its_caller_hangs_up(narrow, house):
+    owner = Owner(narrow)
+    with sandboxes.send_request(narrow, unlocking("left"), tools=UNLOCK):
+        owner.wait_for(1)
+        eventually(lambda: sandboxes.paused(narrow))
+    owner.wait_for(0)
+    assert narrow.wait_for_pool()["failures"] == 0
+    assert (sandboxes.paused(narrow), sent(house, '"left"')) == ([], [])

@@ -1,11 +1,10 @@
 """A service with a tools file but without the switch, and without the optional libraries."""
 
-import subprocess
 import sys
 
 import pytest
 
-from tests.support.service import PATIENCE, Service, environment
+from tests.support.service import Service, refused_start
 from tests.tools import catalogue
 from tests.tools.catalogue import READER, WIDE
 from tests.tools.files import documented, write
@@ -64,16 +63,11 @@ def test_mcp_shares_the_rate_limit_of_execute(bare):
 
 def test_a_kind_without_its_library_stops_the_start(tmp_path):
     both = documented("mcp", "yaml") + documented("sql", "yaml").removeprefix("tools:\n")
-    settings = {"TOOLS_FILE": write(tmp_path / "tools.yaml", both), "EXECUTOR_API_TOKEN": READER}
-    ended = subprocess.run(
-        [*_WITHOUT_EXTRAS, "serve"],
-        env=environment("local", SERVICE_PORT=0, HA_TOKEN="a", DB_PASSWORD="b", **settings),
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-        check=False,
-    )
-    assert ended.returncode == 3
-    assert "homeiq-executor[mcp]" in ended.stderr
-    assert "homeiq-executor[sql]" in ended.stderr
+    settings = {
+        "TOOLS_FILE": write(tmp_path / "tools.yaml", both),
+        "HA_TOKEN": "a",
+        "DB_PASSWORD": "b",
+    }
+    said = refused_start(tmp_path, command=_WITHOUT_EXTRAS, **settings)
+    assert "homeiq-executor[mcp]" in said
+    assert "homeiq-executor[sql]" in said

@@ -5,7 +5,7 @@ import time
 from aiohttp import web
 
 from homeiq_executor import schemas
-from homeiq_executor.api import execute, health, keys, monitoring, openapi, tools
+from homeiq_executor.api import admin, execute, health, keys, monitoring, openapi, tools
 from homeiq_executor.api.auth import TOKENS, Tokens
 from homeiq_executor.api.middleware import around_request
 from homeiq_executor.api.openapi import Route
@@ -23,7 +23,7 @@ ROUTES: tuple[Route, ...] = (
         "POST",
         "/execute",
         execute.execute,
-        "Run Python in a fresh sandbox",
+        "Run Python in a fresh sandbox. With Accept: application/x-ndjson, the reply is streamed",
         schemas.ExecuteReply,
         request=schemas.ExecuteRequest,
         refusals=(400, 401, 408, 413, 422, 429, 500, 503),
@@ -42,6 +42,7 @@ ROUTES: tuple[Route, ...] = (
     Route("GET", "/pool", health.pool, "The warm pool", schemas.PoolReport, refusals=(401,)),
     *monitoring.ROUTES,
     *tools.ROUTES,
+    *admin.ROUTES,
     Route("GET", "/openapi.json", _openapi, "This document", "application/json"),
 )
 

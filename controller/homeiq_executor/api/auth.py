@@ -11,7 +11,7 @@ from aiohttp import web
 from homeiq_executor.api.errors import HttpError
 from homeiq_executor.api.keys import RECORD
 from homeiq_executor.api.server import UNAUTHENTICATED
-from homeiq_executor.tools.callers import OPERATOR, Caller
+from homeiq_executor.tools.callers import ADMIN, Caller
 
 
 def _digest(token: str) -> bytes:
@@ -19,10 +19,12 @@ def _digest(token: str) -> bytes:
 
 
 class Tokens:
-    def __init__(self, callers: Mapping[str, Caller]) -> None:
-        self.replace(callers)
+    def __init__(self, from_settings: Mapping[str, Caller]) -> None:
+        self._from_settings = from_settings
+        self.replace({})
 
-    def replace(self, callers: Mapping[str, Caller]) -> None:
+    def replace(self, from_tools_file: Mapping[str, Caller]) -> None:
+        callers = {**from_tools_file, **self._from_settings}
         self._callers = [(_digest(token), caller) for token, caller in callers.items()]
 
     def holder(self, token: str) -> Caller | None:
@@ -36,16 +38,21 @@ TOKENS = web.AppKey("tokens", Tokens)
 
 
 def authenticate(
-    request: web.Request, *, operator_only: bool = False, basic: bool = False
+    request: web.Request, *, only: Caller | None = None, basic: bool = False
 ) -> Caller:
-    """Set `basic` only where no other site's page can cause harm: browsers send it unasked."""
+    """Admits `only` this holder, or else any caller, which the admin is not.
+
+    Set `basic` only where no other site's page can cause harm: browsers send it unasked.
+    """
     offered = [
         request.headers.get("X-Executor-Token", ""),
         _from_authorization(request.headers.get("Authorization", ""), basic=basic),
     ]
-    caller = next(filter(None, map(request.app[TOKENS].holder, offered)), None)
-    if caller is None or (operator_only and caller is not OPERATOR):
-        raise HttpError(401, "Invalid or missing executor token")
+    holders = filter(None, map(request.app[TOKENS].holder, offered))
+    caller = next((one for one in holders if (one is only if only else one is not ADMIN)), None)
+    if caller is None:
+        wanted = "ADMIN_TOKEN" if only is ADMIN else "executor token"
+        raise HttpError(401, f"Invalid or missing {wanted}")
     request[RECORD].caller = caller.name
     request.app[UNAUTHENTICATED].discard(request.protocol)
     return caller

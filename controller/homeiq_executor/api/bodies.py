@@ -1,13 +1,14 @@
-"""Reading a request's body and writing a large reply, each within a size and a time."""
+"""Reading a request's body and writing a long reply, each within a size and a time."""
 
 import asyncio
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
+from types import MappingProxyType
 
 from aiohttp import web
 
 from homeiq_executor.api.errors import HttpError
-from homeiq_executor.api.keys import EXECUTOR
+from homeiq_executor.api.keys import EXECUTOR, RECORD
 from homeiq_executor.api.middleware import add_usual_headers
 from homeiq_executor.execution import intake
 from homeiq_executor.execution.memory import Hold
@@ -16,6 +17,8 @@ _BODY_SECONDS = 30
 _REPLY_SECONDS = 60
 _PIECE_BYTES = 2**18
 _UNWATCHED_BYTES = 2**16  # A reply this small fits in the kernel's buffer.
+# For a reply that comes bit by bit. The second keeps nginx from collecting it.
+AS_IT_HAPPENS = MappingProxyType({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
 
 async def read_body(request: web.Request, hold: Hold) -> bytearray:
@@ -53,16 +56,31 @@ async def send(
         return web.Response(body=b"".join(pieces), status=status, headers=headers)
     response = web.StreamResponse(status=status, headers=headers)
     response.content_length = size
-    add_usual_headers(request, response)
-    with contextlib.suppress(ConnectionError, TimeoutError):
-        async with asyncio.timeout(_REPLY_SECONDS):
-            await response.prepare(request)
-            for piece in pieces:
-                for start in range(0, len(piece), _PIECE_BYTES):
-                    await response.write(piece[start : start + _PIECE_BYTES])
-                    await asyncio.sleep(0)  # A quick reader never makes `write` wait.
-            await response.write_eof()
-        return response
-    if request.transport:
-        request.transport.abort()
+    async with streaming(request, response):
+        await write(response, pieces)
     return response
+
+
+@contextlib.asynccontextmanager
+async def streaming(request: web.Request, response: web.StreamResponse) -> AsyncIterator[None]:
+    """Begin a reply. If the block does not finish it, the connection is cut."""
+    add_usual_headers(request, response)
+    try:
+        await response.prepare(request)
+        yield
+        async with asyncio.timeout(_REPLY_SECONDS):
+            await response.write_eof()
+    except Exception as error:
+        if request.transport:
+            request.transport.abort()
+        if not isinstance(error, ConnectionError | TimeoutError):
+            raise
+        request[RECORD].outcome = request[RECORD].outcome or "abandoned"
+
+
+async def write(response: web.StreamResponse, pieces: Iterable[bytes]) -> None:
+    async with asyncio.timeout(_REPLY_SECONDS):
+        for piece in pieces:
+            for start in range(0, len(piece), _PIECE_BYTES):
+                await response.write(piece[start : start + _PIECE_BYTES])
+                await asyncio.sleep(0)  # A quick reader never makes `write` wait.

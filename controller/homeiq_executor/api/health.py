@@ -10,6 +10,7 @@ from homeiq_executor.api.auth import authenticate
 from homeiq_executor.api.keys import EXECUTOR, STARTED, TELEMETRY
 from homeiq_executor.api.middleware import reply
 from homeiq_executor.schemas import Health, HealthStatus, Readiness
+from homeiq_executor.tools.callers import OPERATOR
 
 
 def current_health(app: web.Application) -> Health:
@@ -53,5 +54,5 @@ async def ready(request: web.Request) -> web.Response:
 
 
 async def pool(request: web.Request) -> web.Response:
-    authenticate(request, operator_only=True)
+    authenticate(request, only=OPERATOR)
     return reply(request.app[EXECUTOR].report())

@@ -8,8 +8,9 @@ from homeiq_executor.api.health import current_health
 from homeiq_executor.api.keys import EXECUTOR, TELEMETRY
 from homeiq_executor.api.middleware import problem
 from homeiq_executor.api.openapi import Route
-from homeiq_executor.api.page.view import status_page
+from homeiq_executor.api.page.view import console_page, status_page
 from homeiq_executor.telemetry.metrics import MEDIA_TYPE
+from homeiq_executor.tools.callers import OPERATOR
 
 
 async def metrics(request: web.Request) -> web.Response:
@@ -23,7 +24,7 @@ async def metrics(request: web.Request) -> web.Response:
 
 async def status(request: web.Request) -> web.Response:
     try:
-        authenticate(request, operator_only=True, basic=True)
+        authenticate(request, only=OPERATOR, basic=True)
     except HttpError as error:
         challenge = {"WWW-Authenticate": 'Basic realm="The password is EXECUTOR_API_TOKEN"'}
         return problem(error.status, error.detail, challenge)
@@ -31,7 +32,13 @@ async def status(request: web.Request) -> web.Response:
     return status_page(current_health(app), app[EXECUTOR].report(), app[TELEMETRY].recent)
 
 
+async def console(request: web.Request) -> web.Response:
+    executor = request.app[EXECUTOR]
+    return console_page(executor.settings.service_name, executor.imports)
+
+
 ROUTES: tuple[Route, ...] = (
     Route("GET", "/metrics", metrics, "Prometheus metrics", "text/plain"),
     Route("GET", "/status", status, "The pool and recent runs", "text/html", refusals=(401,)),
+    Route("GET", "/console", console, "Try code, and decide approvals", "text/html"),
 )

@@ -1,5 +1,6 @@
 """The OpenAPI document, made from the routes and their schemas."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -59,6 +60,11 @@ def _operation(route: Route) -> dict[str, object]:
             for status, body in bodies.items()
         },
     }
+    if names := re.findall(r"\{(\w+)\}", route.path):
+        operation["parameters"] = [
+            {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+            for name in names
+        ]
     if route.request:
         operation["requestBody"] = {"required": True, "content": _content(route.request)}
     if HTTPStatus.UNAUTHORIZED in route.refusals:

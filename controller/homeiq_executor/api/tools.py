@@ -5,6 +5,7 @@ from typing import Any, Literal
 from aiohttp import web
 from pydantic import BaseModel, Field
 
+from homeiq_executor import prompt
 from homeiq_executor.api.auth import authenticate
 from homeiq_executor.api.keys import EXECUTOR
 from homeiq_executor.api.mcp import route
@@ -22,6 +23,9 @@ class ToolView(BaseModel):
     signature: str = Field(description="The call, as Python")
     input: dict[str, Any] = Field(description="JSON Schema of the arguments")
     output: dict[str, Any] | None = Field(description="JSON Schema of the answer, if declared")
+    approval: Literal["always", "sometimes"] | None = Field(
+        description="Whether a call waits for the owner"
+    )
 
 
 class ToolList(BaseModel):
@@ -38,16 +42,23 @@ async def list_tools(request: web.Request) -> web.Response:
             signature=signature(name, tool),
             input=tool.input,
             output=tool.output,
+            approval=tool.asks,
         )
         for name, tool in granted.items()
     ]
     return reply(ToolList(tools=views))
 
 
+async def paragraph(request: web.Request) -> web.Response:
+    authenticate(request)
+    return web.Response(text=prompt.paragraph(request.app[EXECUTOR].imports))
+
+
 ROUTES: tuple[Route, ...] = (
     Route(
         "GET", "/tools", list_tools, "The tools that this token may call", ToolList, refusals=(401,)
     ),
+    Route("GET", "/prompt", paragraph, "What to tell a model", "text/plain", refusals=(401,)),
     Route(
         "POST",
         "/mcp",

@@ -8,7 +8,7 @@ import secrets
 
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.events import result_of
+from homeiq_executor.execution.events import Emit, result_of
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.execution.record import Record
 from homeiq_executor.sandbox.backends import backend_for
@@ -18,7 +18,7 @@ from homeiq_executor.tools.callers import OPERATOR
 from homeiq_executor.tools.config.loading import load_broker
 
 
-def run_once(settings: Settings, body: bytes) -> ExecuteReply:
+def run_once(settings: Settings, body: bytes, on_event: Emit) -> ExecuteReply:
     """Raises `RequestRefused` for bad input, and `SetupError` if no sandbox can be made."""
     logging.basicConfig(level=logging.ERROR)
     alone = {"pool_size": 0, "packages_pool_size": 0, "max_concurrent_executions": 1}
@@ -26,15 +26,15 @@ def run_once(settings: Settings, body: bytes) -> ExecuteReply:
     settings = settings.model_copy(update=alone | patient)
     broker = load_broker(settings)
     with backend_for(settings) as backend:
-        return asyncio.run(_run(Executor(settings, backend, broker), body))
+        return asyncio.run(_run(Executor(settings, backend, broker), body, on_event))
 
 
-def run_in_a_child(settings: Settings, body: bytes) -> ExecuteReply:
+def run_in_a_child(settings: Settings, body: bytes, on_event: Emit) -> ExecuteReply:
     """An error is raised in the child, which reports it. This process then exits as that did."""
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         with open(writing, "wb") as pipe:
-            pipe.write(run_once(settings, body).model_dump_json().encode())
+            pipe.write(run_once(settings, body, on_event).model_dump_json().encode())
         os._exit(0)
     os.close(writing)
     with open(reading, "rb") as pipe:
@@ -44,14 +44,15 @@ def run_in_a_child(settings: Settings, body: bytes) -> ExecuteReply:
     return ExecuteReply.model_validate_json(reply)
 
 
-async def _run(executor: Executor, body: bytes) -> ExecuteReply:
+async def _run(executor: Executor, body: bytes, on_event: Emit) -> ExecuteReply:
     record = Record(secrets.token_hex(16), source="command line", route="run")
+    executor.approvals.close("it needs approval, and only a service can ask for that: use --url")
     async with contextlib.AsyncExitStack() as stack:
         memory = stack.enter_context(executor.admitted(OPERATOR))
         job = executor.prepare(await executor.read(body, record), OPERATOR, record, memory)
         await stack.enter_async_context(executor.running())
         try:
-            return (await result_of(executor.run(job, record))).reply()
+            return (await result_of(executor.run(job, record), on_event)).reply()
         except RequestRefused as refusal:
             if refusal.reason is not Reason.UNAVAILABLE:
                 raise

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -16,7 +17,7 @@ from homeiq_executor import textfiles
 from homeiq_executor.commands import outfolder
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.errors import RequestRefused
-from homeiq_executor.schemas import ExecuteReply
+from homeiq_executor.schemas import Approval, ExecuteReply, Output
 from homeiq_executor.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 EXIT_FAILED, EXIT_REFUSED, EXIT_UNKNOWN = 1, 2, 4
 _REFUSED_INPUT = (400, 413, 422)
+_OnEvent = Callable[[object], None]
 
 
 def run(
@@ -66,12 +68,16 @@ def run(
             _make_folder(out)
     except SetupError as error:
         _stop(str(error), EXIT_REFUSED, as_json=as_json)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # No locale may lose the code's output.
+    on_event = _say_what_waits if as_json else _show_event
     try:
-        reply = _run_remotely(url, fields, as_json=as_json) if url else _run_here(fields, out)
+        if url:
+            reply = _run_remotely(url, fields, on_event, as_json=as_json)
+        else:
+            reply = _run_here(fields, on_event, out)
     except RequestRefused as refusal:
         _stop(refusal.detail, EXIT_REFUSED, as_json=as_json)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # The code has run: no locale may lose its output.
     if as_json:
         print(reply.model_dump_json(indent=2))
     else:
@@ -133,23 +139,29 @@ def _save_files(reply: ExecuteReply, folder: Path | None, *, quietly: bool) -> b
     return not failures
 
 
-def _run_here(fields: dict[str, Any], out: Path | None) -> ExecuteReply:
+def _run_here(fields: dict[str, Any], on_event: _OnEvent, out: Path | None) -> ExecuteReply:
     from homeiq_executor.commands import oneshot
 
     # Running code makes a process give up root, which it may need for writing to --out.
     run_once = oneshot.run_in_a_child if out and os.geteuid() == 0 else oneshot.run_once
-    return run_once(load_settings(), frames.dump(fields))
+    return run_once(load_settings(), frames.dump(fields), on_event)
 
 
-def _run_remotely(url: str, fields: dict[str, Any], *, as_json: bool) -> ExecuteReply:
+def _run_remotely(
+    url: str, fields: dict[str, Any], on_event: _OnEvent, *, as_json: bool
+) -> ExecuteReply:
     from homeiq_executor.client import NotRun, OutcomeUnknown
 
     settings = load_settings()
-    # A request may wait for a run slot, then for a sandbox, and then run.
+    # Before its next event, a request may wait for a run slot, a sandbox, the code or the owner.
     patience = 2 * settings.queue_timeout + settings.execution_timeout + 30
+    patience += settings.approval_timeout
     try:
         with connect(url, settings, patience) as client:
-            return client.execute(**fields)
+            for event in client.stream(**fields):
+                on_event(event)
+        assert isinstance(event, ExecuteReply)
+        return event
     except NotRun as error:
         if error.status in _REFUSED_INPUT:
             _stop(error.detail, EXIT_REFUSED, as_json=as_json)
@@ -158,25 +170,37 @@ def _run_remotely(url: str, fields: dict[str, Any], *, as_json: bool) -> Execute
         _stop(error.detail, EXIT_UNKNOWN, as_json=as_json)
 
 
-def connect(url: str, settings: Settings, timeout: float) -> "Client":
+def connect(
+    url: str, settings: Settings, timeout: float, token_name: str = "EXECUTOR_API_TOKEN"
+) -> "Client":
     from homeiq_executor.client import Client
 
-    if settings.executor_api_token is None:
-        raise SetupError("Set EXECUTOR_API_TOKEN to the service's token.")
+    if token_name not in settings.secrets:
+        raise SetupError(f"Set {token_name} to the service's token.")
     try:
-        return Client(url, settings.executor_api_token.get_secret_value(), timeout=timeout)
+        return Client(url, settings.secrets[token_name], timeout=timeout)
     except ValueError as error:
         raise SetupError(str(error)) from None
 
 
+def _say_what_waits(event: object) -> None:
+    if isinstance(event, Approval):
+        print(f"[{event.tool} waits for approval: {event.id}]", file=sys.stderr, flush=True)
+
+
+def _show_event(event: object) -> None:
+    _say_what_waits(event)
+    if isinstance(event, Output):
+        print(event.text, end="", file=getattr(sys, event.stream), flush=True)
+
+
 def _show(reply: ExecuteReply) -> None:
-    sys.stdout.write(reply.stdout)
+    """All but its output, which has been shown."""
     if reply.return_value is not None:
         if reply.stdout and not reply.stdout.endswith("\n"):
             print()
         print(json.dumps(reply.return_value, indent=2, ensure_ascii=False))
     sys.stdout.flush()
-    sys.stderr.write(reply.stderr)
     for stream in reply.truncated:
         print(f"[{stream} was cut at MAX_OUTPUT_BYTES]", file=sys.stderr)
     sys.stderr.write(reply.traceback or "")

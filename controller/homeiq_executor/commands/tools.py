@@ -45,7 +45,7 @@ def check(
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None)
     for caller in (OPERATOR, *content.callers.values()):
         rows: list[tuple[str, ...]] = [
-            (name, tool.kind, tool.effect, routes)
+            (name, tool.kind, tool.effect, f"{routes}; {tool.asks} asks" if tool.asks else routes)
             for name, tool in content.tools.items()
             if (routes := review.access(caller, name, tool))
         ]

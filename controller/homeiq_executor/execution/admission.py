@@ -45,6 +45,8 @@ class Admission:
         self._last_served: Counter[str] = Counter()
         # In arrival order. A waiter's result is None if it may run, or else why it may not.
         self._queues: defaultdict[str, deque[_Waiter]] = defaultdict(deque)
+        self._aside: Counter[str] = Counter()  # Runs that have lent out their run slot
+        self._returning: deque[tuple[str, _Waiter]] = deque()
         self._emptied = asyncio.Event()
         self.closed = False
 
@@ -55,7 +57,7 @@ class Admission:
     def has_room(self, callers: int) -> bool:
         """Whether the queue has room, and one of so many callers could use it."""
         slots = self._concurrency + self._queue_size
-        out_of_slots = sum(held >= slots for held in self._held.values())
+        out_of_slots = sum(held >= slots for held in (self._held - self._aside).values())
         in_use = self._running.total() + self.queued
         return not self.closed and in_use < slots and out_of_slots < callers
 
@@ -63,7 +65,7 @@ class Admission:
     def queue_slot(self, caller: str) -> Iterator[None]:
         if self.closed:
             raise stopping()
-        if self._held[caller] >= self._concurrency + self._queue_size:
+        if self._held[caller] - self._aside[caller] >= self._concurrency + self._queue_size:
             raise self._full()
         self._held[caller] += 1
         try:
@@ -85,6 +87,26 @@ class Admission:
             yield
         finally:
             self._pass_on(caller)
+
+    @contextlib.asynccontextmanager
+    async def stepping_aside(self, caller: str) -> AsyncIterator[None]:
+        """Inside `run_slot`: let others have it for this block, and then take the next free one.
+
+        A run that has begun is never refused, so it goes ahead of the queue.
+        """
+        waiter = _Waiter()
+        self._aside[caller] += 1
+        self._pass_on(caller)
+        try:
+            yield
+            if self._running.total() >= self._concurrency:
+                self._returning.append((caller, waiter))
+                await waiter
+        finally:
+            self._aside[caller] -= 1
+            if waiter.cancelled() or not waiter.done():
+                # A run that ends here is counted over the limit, until `run_slot` gives that back.
+                self._start(caller)
 
     async def close(self) -> None:
         """Admit nobody more, refuse those who are queued, and wait for those who are running."""
@@ -122,6 +144,14 @@ class Admission:
     def _pass_on(self, finished: str) -> None:
         """To the caller with the fewest runs, and among equals to the one served longest ago."""
         self._running[finished] -= 1
+        if self._running.total() >= self._concurrency:
+            return
+        while self._returning:
+            caller, waiter = self._returning.popleft()
+            if not waiter.done():
+                self._start(caller)
+                waiter.set_result(None)
+                return
         while waiting := [caller for caller, queue in self._queues.items() if queue]:
             caller = min(waiting, key=lambda name: (self._running[name], self._last_served[name]))
             if not (waiter := self._queues[caller].popleft()).done():

@@ -19,13 +19,15 @@ from executor_protocol.limits import (
     MAX_TRACEBACK_CHARS,
     Limits,
 )
+from homeiq_executor.execution.clock import AskOwner, Checked, Clock
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.events import Emit, Output, Stream
+from homeiq_executor.execution.events import Emit, Stream
 from homeiq_executor.execution.files import Collector
 from homeiq_executor.execution.intake import Job
 from homeiq_executor.offload import offload
+from homeiq_executor.sandbox.base import Sandbox
 from homeiq_executor.sandbox.link import Link
-from homeiq_executor.schemas import ErrorKind
+from homeiq_executor.schemas import ErrorKind, Output
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools.failures import ToolFailure
 
@@ -79,8 +81,11 @@ class NeverStarted(Exception):
 
 
 class Conversation:
-    def __init__(self, link: Link, job: Job, settings: Settings, emit: Emit) -> None:
-        self._link = link
+    def __init__(
+        self, sandbox: Sandbox, job: Job, settings: Settings, emit: Emit, ask_owner: AskOwner
+    ) -> None:
+        self._link = sandbox.link
+        self._clock = Clock(sandbox, job.timeout, ask_owner)
         self._job = job
         self._limits = settings.guest_limits
         self._report_seconds = settings.start_timeout / 10
@@ -94,12 +99,11 @@ class Conversation:
 
     async def run(self) -> Outcome:
         """Raises `NeverStarted`, or `RequestRefused` if the code does not compile."""
-        began = time.monotonic()
-        self._job.tools.deadline = began + self._job.timeout
+        self._job.tools.seconds_left = self._clock.left
         overdue = False
         sending = self._send_job()
         try:
-            async with asyncio.timeout(self._job.timeout):
+            async with self._clock.running():
                 while await self._handle(await self._link.receive()):
                     self._heard = True
         except TimeoutError:
@@ -111,7 +115,7 @@ class Conversation:
             log.warning("A guest broke the protocol: %s", error)
             self._fail("crashed", f"The sandbox was ended because {error}")
         finally:
-            self._outcome.seconds = time.monotonic() - began
+            self._outcome.seconds = self._clock.used()
             if sending:
                 sending.cancel()
             await self._cancel_calls()
@@ -142,6 +146,8 @@ class Conversation:
                 self._keep_output(message)
             case messages.Call():
                 self._start_call(message)
+            case messages.Pause():
+                self._clock.pause()
             case messages.File():
                 self._outcome.collected.announce(message)
             case messages.Data(chunk):
@@ -178,7 +184,7 @@ class Conversation:
         if output.cut or len(text) > room:
             self._outcome.truncated.append(stream)
         if shown := text[:room].decode(errors="ignore"):
-            self._emit(Output(stream, shown))
+            self._emit(Output(stream=stream, text=shown))
 
     def _start_call(self, call: messages.Call) -> None:
         self._calls_made += 1
@@ -190,21 +196,30 @@ class Conversation:
             raise ProtocolError("it had too many tool calls open")
         if not isinstance(arguments := frames.load_strictly(call.arguments), dict):
             raise ProtocolError("a tool call's arguments are not an object")
-        task = asyncio.create_task(self._answer(call.id, call.name, arguments))
+        checked = self._clock.expect_call()
+        task = asyncio.create_task(self._answer(call.id, call.name, arguments, checked))
         self._calls.add(task)
         task.add_done_callback(self._calls.discard)
 
-    async def _answer(self, number: int, name: str, arguments: dict[str, Any]) -> None:
+    async def _answer(
+        self, number: int, name: str, arguments: dict[str, Any], checked: Checked
+    ) -> None:
         # An answer keeps its slot and its memory until the guest has read it.
         async with self._answering:
             with self._job.memory.answer() as hold, contextlib.suppress(EOFError):
                 value, binary, error = b"null", False, None
                 try:
                     value, binary = await self._job.tools.call(
-                        name, arguments, reserve=hold.reserve, on_end=self._emit
+                        name,
+                        arguments,
+                        reserve=hold.reserve,
+                        on_checked=checked.set_result,
+                        on_end=self._emit,
                     )
                 except ToolFailure as failure:
                     error = str(failure)
+                    if not checked.done():
+                        checked.set_result(None)
                 hold.set(len(value))
                 self._calls_unanswered -= 1
                 self._link.send(messages.Answer(number, error, binary, value))

@@ -1,22 +1,19 @@
-"""What a run yields: output and tool calls as they happen, and last its result."""
+"""What a run yields: output, tool calls and approvals as they happen, and last its result."""
 
+import asyncio
 import contextlib
 import json
 import math
+from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from homeiq_executor.execution.files import File
-from homeiq_executor.schemas import ExecuteReply, ToolCall
+from homeiq_executor.schemas import Approval, ExecuteReply, Output, ToolCall
 
 Stream = Literal["stdout", "stderr"]
-
-
-@dataclass(frozen=True)
-class Output:
-    stream: Stream
-    text: str
+_MOST_UNREAD, _JOINED_CHARS = 256, 4096  # Past so many events, output is joined up to this length.
 
 
 @dataclass(frozen=True)
@@ -52,15 +49,43 @@ class Result:
         return len(text) - len(b"null") + len(self.value) + contents, pieces()
 
 
-Event = Output | ToolCall | Result
+Event = Output | ToolCall | Approval | Result
 Emit = Callable[[Event], None]
 Events = AsyncGenerator[Event, None]
 
 
-async def result_of(events: Events) -> Result:
-    """For a reader that wants the reply alone."""
+class Unread:
+    """A run's events until they are read. Its limits bound their bytes, and this their number."""
+
+    def __init__(self) -> None:
+        self._events: deque[Event | None] = deque()
+        self._newest: dict[Stream, Output] = {}  # Of the unread output
+        self._arrived = asyncio.Event()
+
+    def put(self, event: Event | None) -> None:
+        if isinstance(event, Output):
+            newest = self._newest.get(event.stream)
+            if newest and len(self._events) >= _MOST_UNREAD and len(newest.text) < _JOINED_CHARS:
+                newest.text += event.text
+                return
+            self._newest[event.stream] = event
+        self._events.append(event)
+        self._arrived.set()
+
+    async def get(self) -> Event | None:
+        while not self._events:
+            self._arrived.clear()
+            await self._arrived.wait()
+        event = self._events.popleft()
+        if isinstance(event, Output) and self._newest[event.stream] is event:
+            del self._newest[event.stream]
+        return event
+
+
+async def result_of(events: Events, on_the_way: Emit = lambda _event: None) -> Result:
     async with contextlib.aclosing(events):
         async for event in events:
             if isinstance(event, Result):
                 return event
+            on_the_way(event)
     raise AssertionError("a run ends with its result")

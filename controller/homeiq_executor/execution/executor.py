@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import functools
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
 from executor_guest.policy.imports import PACKAGES
@@ -13,16 +14,17 @@ from homeiq_executor.execution import intake
 from homeiq_executor.execution.admission import Admission, RateLimiter
 from homeiq_executor.execution.conversation import Conversation, NeverStarted, Outcome
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.events import Emit, Event, Events, Result
+from homeiq_executor.execution.events import Emit, Events, Result, Unread
 from homeiq_executor.execution.intake import Job
 from homeiq_executor.execution.memory import Account, MemoryBudget
 from homeiq_executor.execution.pool import Unavailable
-from homeiq_executor.execution.record import Record
+from homeiq_executor.execution.record import Details, Record
 from homeiq_executor.execution.samples import Samples
 from homeiq_executor.execution.supply import NO_SANDBOX, Supply
 from homeiq_executor.sandbox.base import Backend
 from homeiq_executor.schemas import ExecuteReply, ExecuteRequest, PoolReport
 from homeiq_executor.settings import Settings
+from homeiq_executor.tools.approvals import Approvals, Question
 from homeiq_executor.tools.broker import Broker
 from homeiq_executor.tools.call_context import WIRE_FACTOR
 from homeiq_executor.tools.callers import OPERATOR, Caller
@@ -51,6 +53,7 @@ class Executor:
             settings.max_queued_executions,
             settings.queue_timeout,
         )
+        self.approvals = Approvals(settings.max_waiting_runs)
         self._supplies = {
             name: Supply(settings, name, source) for name, source in backend.sources.items()
         }
@@ -120,6 +123,7 @@ class Executor:
         record.tool_calls, record.tool_arguments = tools.calls, tools.audited
         record.code_sha256, record.code_bytes = request.code_sha256, request.code_bytes
         record.context_keys = request.first_keys
+        record.details = Details(request.code)
         with timed(record, "check"):
             source, packages = intake.check_code(request, tools, self.settings)
         if packages and "packages" not in self._supplies:
@@ -145,9 +149,9 @@ class Executor:
         The run is a task of its own, so its deadline holds however slowly the events are read.
         Closing the generator ends it.
         """
-        events: asyncio.Queue[Event | None] = asyncio.Queue()  # The run's own limits bound it.
-        task = asyncio.create_task(self._run_when_admitted(job, record, events.put_nowait))
-        task.add_done_callback(lambda _task: events.put_nowait(None))
+        events = Unread()
+        task = asyncio.create_task(self._run_when_admitted(job, record, events.put))
+        task.add_done_callback(lambda _task: events.put(None))
         try:
             while event := await events.get():
                 yield event
@@ -185,12 +189,13 @@ class Executor:
 
     async def _converse(self, job: Job, record: Record, emit: Emit) -> Outcome:
         supply = self._supplies[job.template]
+        ask_owner = functools.partial(self._ask_owner, job, record, emit)
         for _ in range(self.settings.max_sandboxes + 1):  # Every waiting worker may have died.
             with timed(record, "sandbox"):
                 slot, record.pool_hit = await supply.take()
             try:
                 with supply.pool.using(slot) as sandbox, timed(record, "run"):
-                    return await Conversation(sandbox.link, job, self.settings, emit).run()
+                    return await Conversation(sandbox, job, self.settings, emit, ask_owner).run()
             except NeverStarted:
                 supply.pool.note_failure("A sandbox died while it waited")
                 del record.phases["run"]
@@ -198,6 +203,19 @@ class Executor:
                 del record.phases["run"]
                 raise
         raise RequestRefused(Reason.UNAVAILABLE, NO_SANDBOX, retry_after=5)
+
+    async def _ask_owner(
+        self, job: Job, record: Record, emit: Emit, questions: Sequence[Question]
+    ) -> None:
+        seconds = max(0, min(self.settings.approval_timeout, job.approve_by - time.monotonic()))
+        with self.approvals.asking(questions, job.caller, record.request_id, seconds) as asked:
+            if asked:
+                with timed(record, "approval", instead_of="run"):
+                    async with self.admission.stepping_aside(job.caller):
+                        for question in questions:
+                            emit(question.shown)
+                        for question in questions:
+                            await question.ended.wait()
 
     async def _run_in_sandbox(self, job: Job, record: Record, emit: Emit) -> Result:
         outcome = await self._converse(job, record, emit)
@@ -220,6 +238,7 @@ class Executor:
             request_id=record.request_id,
             files_omitted=omitted,
         )
+        record.details = Details(job.source, summary, outcome.value)
         output = sum(map(len, outcome.output.values()))
         job.memory.reply.set(sum(file.size for file in files) + len(outcome.value) + output)
         return Result(summary, outcome.value, files)
@@ -237,9 +256,12 @@ class Executor:
 
 
 @contextlib.contextmanager
-def timed(record: Record, phase: str) -> Iterator[None]:
+def timed(record: Record, phase: str, instead_of: str | None = None) -> Iterator[None]:
     began = time.perf_counter()
     try:
         yield
     finally:
-        record.phases[phase] = record.phases.get(phase, 0) + time.perf_counter() - began
+        seconds = time.perf_counter() - began
+        record.phases[phase] = record.phases.get(phase, 0) + seconds
+        if instead_of:
+            record.phases[instead_of] = record.phases.get(instead_of, 0) - seconds

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
@@ -69,6 +70,7 @@ class Job:
     timeout: float
     tools: Session
     memory: Account
+    approve_by: float = math.inf  # By `time.monotonic`, for a client that will not wait long
 
 
 def max_body_bytes(settings: Settings) -> int:

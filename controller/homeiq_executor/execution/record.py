@@ -1,9 +1,18 @@
-"""What is known about one request. It is filled in along the way, and holds nothing secret."""
+"""What is known about one request. It is filled in along the way."""
 
 import time
 from dataclasses import dataclass, field
 
-from homeiq_executor.schemas import ToolCall
+from homeiq_executor.schemas import ExecuteReply, ToolCall
+
+
+@dataclass
+class Details:
+    """What only the admin may see. The rest of a record holds nothing secret."""
+
+    code: str
+    reply: ExecuteReply | None = None  # Without its value and files
+    value: bytes = b""
 
 
 @dataclass
@@ -22,11 +31,12 @@ class Record:
     outcome: str | None = None
     pool_hit: bool | None = None
     seconds: float = 0.0  # From its headers to its reply
-    # Seconds spent in each phase: check, queue, sandbox and run
+    # Seconds spent in each phase: check, queue, sandbox, run and approval
     phases: dict[str, float] = field(default_factory=dict)
     tool_calls: list[ToolCall] = field(default_factory=list)
     # The arguments that a tool's `audit` names, by the call's place in `tool_calls`
     tool_arguments: dict[int, dict[str, object]] = field(default_factory=dict)
+    details: Details | None = None
 
     @property
     def reached_sandbox(self) -> bool:

@@ -16,6 +16,9 @@ class Sandbox(Protocol):
     @property
     def link(self) -> Link: ...
 
+    def set_frozen(self, *, frozen: bool) -> None:
+        """While it is frozen its code gets no CPU time, and its death still ends the link."""
+
     async def destroy(self) -> None:
         """End it, and return once its processes are gone. Never raises."""
 

@@ -1,6 +1,7 @@
 """What the audit log says: one JSON object a line. `docs/monitoring.md` gives the format."""
 
 import asyncio
+import hashlib
 import json
 import time
 from collections import Counter
@@ -11,6 +12,7 @@ from homeiq_executor.execution.record import Record
 from homeiq_executor.schemas import ToolCall
 from homeiq_executor.telemetry.destination import Stream
 from homeiq_executor.telemetry.spool import Spool
+from homeiq_executor.tools.approvals import Question
 
 FORMAT_VERSION = 1  # Raised when a field goes or changes its meaning, not when one is added
 _UNAUTHENTICATED_WRITTEN = 10  # In each window; the rest are counted
@@ -28,6 +30,19 @@ class AuditLog:
         if record.caller is None and not self._has_room_for_unauthenticated(record.source):
             return
         self.spool.put(_request_line(record, declared_tools))
+
+    def add_question(self, question: Question) -> None:
+        canonical = json.dumps(question.arguments, sort_keys=True, separators=(",", ":"))
+        line = _line(
+            "approval",
+            time.time(),
+            **question.shown.model_dump(include={"id", "tool", "caller", "request_id"}),
+            state=question.state,
+            by=question.by,
+            arguments=question.audited or {},
+            arguments_sha256=hashlib.sha256(canonical.encode()).hexdigest(),
+        )
+        self.spool.put(line)
 
     def close(self) -> None:
         self._end_window()
@@ -83,6 +98,8 @@ def _tool_call(
     # A call with an effect found its tool, though a reload may have removed that since.
     name = call.name if call.effect or call.name in declared_tools else None
     entry = {"name": name, "effect": call.effect, "outcome": call.outcome, "time": call.time}
+    if call.approval:
+        entry["approval"] = call.approval
     return {**entry} if arguments is None else {**entry, "arguments": arguments}
 
 

@@ -1,4 +1,6 @@
-"""How figures read to a person, the same on the status page and in the terminal."""
+"""How figures and arguments read to a person, the same on a page and in the terminal."""
+
+import json
 
 from homeiq_executor.schemas import Isolation
 
@@ -17,3 +19,14 @@ def duration(seconds: float | None) -> str:
 
 def boundary(isolation: Isolation) -> str:
     return "Firecracker microVMs" if isolation == "microvm" else "process isolation, without VMs"
+
+
+def visible(json_text: str, also_escape: str = "") -> str:
+    """The same JSON, with an escape for each character that could hide or move its neighbours."""
+
+    def escape(character: str) -> str:
+        if character.isprintable() and character not in also_escape:
+            return character
+        return f"\\u{ord(character):04x}" if character.isascii() else json.dumps(character)[1:-1]
+
+    return "".join(map(escape, json_text))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import generate_latest
 
@@ -19,6 +19,7 @@ from homeiq_executor.schemas import (
 )
 from homeiq_executor.telemetry import log
 from homeiq_executor.telemetry.spool import Spool
+from homeiq_executor.tools.approvals import Question, State
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -54,9 +55,22 @@ class Metrics:
         self._tool_calls = Counter(
             "executor_tool_calls", "Tool calls", ("effect", "outcome"), registry=registry
         )
+        self._approvals = Counter(
+            "executor_approvals", "Questions to the owner", ("state",), registry=registry
+        )
+        self._waiting = Gauge(
+            "executor_approvals_waiting", "Questions that are open", registry=registry
+        )
+        self.phone_connected = Gauge(
+            "executor_phone_connected",
+            "1 while Home Assistant can pass questions to a phone",
+            registry=registry,
+        )
         # Prometheus sees no increase in a series that is born at 1, so these start at 0.
         for outcome in ("success", "abandoned", *get_args(ErrorKind)):
             self._runs.labels(outcome)
+        for state in get_args(State):
+            self._approvals.labels(state)
         for status in (200, 401, 429, 500, 503):
             self._requests.labels("POST", "/execute", status)
 
@@ -70,6 +84,10 @@ class Metrics:
             self._phases.labels(phase).observe(seconds)
         for call in record.tool_calls:
             self._tool_calls.labels(call.effect or "unknown", call.outcome).inc()
+
+    def add_question(self, question: Question) -> None:
+        self._approvals.labels(question.state).inc()
+        self._waiting.inc(1 if question.state == "asked" else -1)
 
     def text(self, health: Health, pool: PoolReport, audit: Spool) -> bytes:
         return generate_latest(_Scrape(self._registry, health, pool, audit))

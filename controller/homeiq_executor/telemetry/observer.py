@@ -1,4 +1,4 @@
-"""Receives the record of each finished request."""
+"""Receives the record of each finished request, and each question to the owner."""
 
 import logging
 from collections import deque
@@ -10,7 +10,10 @@ from homeiq_executor.execution.record import Record
 from homeiq_executor.settings import Settings
 from homeiq_executor.telemetry.audit import AuditLog
 from homeiq_executor.telemetry.destination import open_destination
+from homeiq_executor.telemetry.history import History
 from homeiq_executor.telemetry.metrics import Metrics
+from homeiq_executor.tools.approvals import Question
+from homeiq_executor.tools.callers import ADMIN
 
 RECENT_RUNS = 60
 
@@ -26,15 +29,23 @@ class Telemetry:
         self.audit = AuditLog(open_destination(settings.audit_log))
         self.metrics = Metrics()
         self.recent: deque[Record] = deque(maxlen=RECENT_RUNS)  # Oldest first
+        self.history = History(settings.run_history if settings.admin_token else 0)
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
     def observe(self, record: Record, declared_tools: Container[str]) -> None:
+        details, record.details = record.details, None
+        if details and self.history.most_runs:
+            self.history.add(record, details)
         # Probes, scrapes and the status page come every few seconds, and can run nothing.
         if (record.method == "POST" and record.route != "unmatched") or record.status == 401:
             self.audit.add(record, declared_tools)
-            if record.caller and record.verdict:
+            if record.caller not in (None, ADMIN.name) and record.verdict:
                 self.recent.append(record)
         self.metrics.add(record)
+
+    def observe_question(self, question: Question) -> None:
+        self.audit.add_question(question)
+        self.metrics.add_question(question)
 
     def close(self) -> None:
         """Write out what is still held."""

@@ -1,8 +1,8 @@
 """Decides on each tool call of a run, from the host's own record of that run.
 
-A call passes these in order: the run's count, the grant, the schema. Then it is made within its
-timeout, and what comes back, answer or error, is redacted. Nothing that the guest says is taken
-on trust but a name and arguments.
+A call passes these in order: the run's count, the grant, the schema, the owner's approval. Then it
+is made within its timeout, and what comes back, answer or error, is redacted. Nothing that the
+guest says is taken on trust but a name and arguments.
 """
 
 import asyncio
@@ -23,6 +23,7 @@ from homeiq_executor.offload import offload
 from homeiq_executor.schemas import ToolCall
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools import answers
+from homeiq_executor.tools.approvals import MAX_SHOWN_BYTES, Question
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.call_context import CallContext, Reserve, RunSnippet, Unparsed
 from homeiq_executor.tools.callers import Caller, covers
@@ -74,20 +75,26 @@ class Broker:
         return Session(self, self.granted(caller), ["*"] if requested is None else requested)
 
     async def perform(
-        self, tool: "Tool", arguments: dict[str, Any], deadline: float, reserve: Reserve
+        self,
+        tool: "Tool",
+        arguments: dict[str, Any],
+        seconds_left: Callable[[], float],
+        reserve: Reserve,
+        *,
+        once: bool,
     ) -> Unparsed:
-        """Make a call that has passed its checks. Only a read is tried again."""
+        """Make a call that has passed its checks."""
         assert self._run_snippet, "the broker is not running"
         context = CallContext(self.settings.max_tool_result_bytes, self._run_snippet, reserve)
         await tool.load()
         try:
             async with asyncio.timeout(tool.timeout) as limit:
-                for backoff in _BACKOFF_SECONDS if tool.effect == "read" else ():
+                for backoff in () if once else _BACKOFF_SECONDS:
                     try:
                         return await tool.call(arguments, context)
                     except Transient as failure:
                         if asked := failure.retry_after or 0:
-                            if time.monotonic() + asked >= deadline:
+                            if asked >= seconds_left():
                                 raise
                             # The run's time bounds this wait, and the tool's does not.
                             limit.reschedule((limit.when() or 0) + asked)
@@ -100,6 +107,16 @@ class Broker:
 def reaches(requested: Sequence[str], name: str, tool: "Tool") -> bool:
     """A glob reaches only tools that read. One that writes must be asked for by its name."""
     return name in requested if tool.effect == "write" else covers(requested, name)
+
+
+async def _wait_for_approval(question: Question, entry: ToolCall) -> None:
+    entry.outcome = "refused"  # If the run ends meanwhile, it is certain that nothing was sent.
+    await question.ended.wait()
+    if question.state in ("approved", "denied", "expired"):
+        entry.approval = question.state
+    if question.state != "approved":
+        raise CallRefused(question.why_not)
+    entry.outcome = "cancelled"
 
 
 class Session:
@@ -118,13 +135,17 @@ class Session:
         self.modules = sorted({name.partition(".")[0] for name in granted}) if requested else []
         self.calls: list[ToolCall] = []  # In the order in which they were made
         self.audited: dict[int, dict[str, object]] = {}  # By the call's place in `calls`
-        self.deadline = math.inf  # When the run ends, by `time.monotonic`
+        self.seconds_left: Callable[[], float] = lambda: math.inf  # Of the run's time
 
     @property
     def offer(self) -> dict[str, Any]:
         """What the guest is told of the tools that it may call."""
         return {
-            name: {"required": tool.input.get("required", []), "writes": tool.effect == "write"}
+            name: {
+                "required": tool.input.get("required", []),
+                "writes": tool.effect == "write",
+                "asks": tool.approval is not None,
+            }
             for name, tool in self._granted.items()
             if name in self.names
         }
@@ -135,9 +156,13 @@ class Session:
         arguments: dict[str, Any],
         *,
         reserve: Reserve,
+        on_checked: Callable[[Question | None], None],
         on_end: Callable[[ToolCall], None],
     ) -> tuple[bytes, bool]:
-        """Return the answer and whether it is binary rather than JSON, or raise `ToolFailure`."""
+        """Return the answer and whether it is binary rather than JSON, or raise `ToolFailure`.
+
+        If it needs approval, `on_checked` gets a question, and the call waits until that has ended.
+        """
         name, tool = name[:200], self._granted.get(name)
         # It stands as cancelled until it ends in some other way.
         entry = ToolCall(
@@ -150,8 +175,15 @@ class Session:
             if tool and tool.audit:  # First, so that a refused attempt is on record too.
                 self.audited[place] = self._for_the_log(tool.audit, tool.defaults | arguments)
             tool = self._allowed(name)
-            arguments = await asyncio.to_thread(tool.checked, arguments, self._budget)
-            unparsed = await self._broker.perform(tool, arguments, self.deadline, reserve)
+            arguments, asks = await asyncio.to_thread(self._checked, tool, arguments)
+            question = Question(name, arguments, self.audited.get(place)) if asks else None
+            on_checked(question)
+            if question:
+                await _wait_for_approval(question, entry)
+            once = asks or tool.effect == "write"
+            unparsed = await self._broker.perform(
+                tool, arguments, self.seconds_left, reserve, once=once
+            )
             answer = await self._encoded(unparsed)
             entry.outcome = "ok"
         except Exception as error:
@@ -161,6 +193,14 @@ class Session:
             entry.time = round(time.monotonic() - began, 6)
             on_end(entry)
         return answer
+
+    def _checked(self, tool: "Tool", arguments: dict[str, Any]) -> tuple[dict[str, Any], bool]:
+        """The arguments as they would be sent, and whether the owner must approve them."""
+        arguments = tool.checked(arguments, self._budget)
+        asks = tool.needs_approval(arguments, self._budget)
+        if asks and len(frames.dump(arguments)) > MAX_SHOWN_BYTES:
+            raise CallRefused(f"arguments that need approval may take {MAX_SHOWN_BYTES} bytes")
+        return arguments, asks
 
     async def _encoded(self, unparsed: Unparsed) -> tuple[bytes, bool]:
         max_bytes = self._broker.settings.max_tool_result_bytes

@@ -93,6 +93,9 @@ def _stub(name: str, tool: "Tool") -> Iterator[str]:
     notes = tool.description.strip().splitlines()
     if tool.effect == "write":
         notes.append("This changes the house.")
+    if tool.approval:
+        when = "Some calls wait" if tool.approval.unless else "Each call waits"
+        notes.append(f"{when} for the owner's approval. If that is denied, do not ask again.")
     for key, rule in tool.parameters.items():
         facts = [" ".join(rule.get("description", "").split())]
         facts += [f"{word} {rule[word]}" for word in _NOTED if word in rule]

@@ -1,15 +1,17 @@
 """What every kind of tool has."""
 
+import contextlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from homeiq_executor.tools import arguments as schemas
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
+from homeiq_executor.tools.failures import CallRefused
 
 # The name of a header or a parameter that usually holds a credential.
 CREDENTIAL = re.compile(r"auth|token|key|secret|passw|cookie", re.I)
@@ -19,6 +21,12 @@ class Entry(BaseModel):
     """A part of the tools file. A misspelt field is an error."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Ask(Entry):
+    """A tool's `approval`. The owner is asked, unless the arguments match a schema."""
+
+    unless: Annotated[schemas.Schema, AfterValidator(schemas.vet_schema)] | None = None
 
 
 class Tool(Entry, ABC):
@@ -31,10 +39,24 @@ class Tool(Entry, ABC):
     timeout: float = Field(20, gt=0, le=86_400)
     output: Annotated[schemas.Schema, AfterValidator(schemas.vet_any_schema)] | None = None
     audit: list[str] = Field(default_factory=list)
+    approval: Ask | None = None
+
+    @field_validator("approval", mode="before")
+    @classmethod
+    def _true_or_a_rule(cls, given: object) -> object:
+        """Nothing that was left half written may come to mean that nobody is asked."""
+        if isinstance(given, dict) and given.get("unless", True):
+            return given
+        if (word := str(given).lower()) not in ("true", "yes", "false", "no"):
+            raise ValueError("write `true`, or `unless:` with a JSON Schema under it")
+        return {} if word in ("true", "yes") else None
 
     @model_validator(mode="after")
-    def _audited_arguments_exist(self) -> Self:
+    def _named_arguments_exist(self) -> Self:
         self.refuse_unknown_arguments("audit", self.audit)
+        if self.approval and self.approval.unless:  # A misspelt one would match every call.
+            named = list(self.approval.unless.get("properties", ()))
+            self.refuse_unknown_arguments("approval", named)
         return self
 
     def refuse_unknown_arguments(self, field: str, names: list[str]) -> None:
@@ -48,6 +70,13 @@ class Tool(Entry, ABC):
         return {name: rule if isinstance(rule, dict) else {} for name, rule in declared.items()}
 
     @property
+    def asks(self) -> Literal["always", "sometimes"] | None:
+        """When a call needs approval."""
+        if self.approval is None:
+            return None
+        return "sometimes" if self.approval.unless else "always"
+
+    @property
     def defaults(self) -> Arguments:
         rules = self.parameters.items()
         return {name: rule["default"] for name, rule in rules if "default" in rule}
@@ -56,6 +85,13 @@ class Tool(Entry, ABC):
         """The arguments with the schema's defaults. Raises `CallRefused`."""
         schemas.check(arguments, self.input, budget)
         return self.defaults | arguments
+
+    def needs_approval(self, arguments: Arguments, budget: Budget) -> bool:
+        if self.approval and self.approval.unless:
+            with contextlib.suppress(CallRefused):
+                schemas.check(arguments, self.approval.unless, budget)
+                return False
+        return self.approval is not None
 
     def credentials(self) -> Iterator[str]:
         """Values that must be kept secret, even if the file spells them out."""

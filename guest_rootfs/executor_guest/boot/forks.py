@@ -48,6 +48,7 @@ def _be_sandbox(connection: socket.socket, worker: Worker, template: Template) -
         worker.serve(supervisor)
 
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.setpgid(0, 0)  # The controller freezes the worker through this group.
     linux.call("prctl", _PR_SET_NAME, b"sandbox", 0, 0, 0)
     linux.call("unshare", _NEW_MOUNT_CGROUP_UTS_IPC_NET)
     linux.mount_proc()

@@ -29,6 +29,11 @@ def start_timers(limits: Limits, seconds: float) -> None:
     Behind them stand RLIMIT_CPU, which counts whole seconds, and the host's own deadline.
     """
     signal.setitimer(signal.ITIMER_PROF, limits.cpu_seconds)
+    set_deadline(seconds)
+
+
+def set_deadline(seconds: float) -> None:
+    """Zero takes it away."""
     signal.setitimer(signal.ITIMER_REAL, seconds)
 
 

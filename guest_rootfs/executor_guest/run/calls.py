@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from types import FrameType, ModuleType
 from typing import Any, cast
 
+from executor_guest.boot import rlimits
 from executor_guest.channel import Channel
 from executor_guest.policy.violations import refusing
 from executor_guest.run import results
@@ -15,7 +17,7 @@ from executor_guest.run.awaiting import AwaitedCalls
 from executor_guest.run.forgotten import Forgotten, Place
 from executor_protocol import frames
 from executor_protocol.limits import MAX_OPEN_CALLS, Limits
-from executor_protocol.messages import Answer, Call, Run
+from executor_protocol.messages import Answer, Call, Pause, Resume, Run
 
 _Arguments = dict[str, object]
 _Receiver = Callable[[Answer], None]
@@ -50,6 +52,8 @@ class Calls:
         self._awaited: AwaitedCalls | None = None
         self._answered_at_once: str | None = None  # The last tool whose `run` did
         self._forgotten = Forgotten()
+        self._may_need_approval = False  # Whether a call that was sent since the last pause may
+        self.paused_seconds = 0.0
 
     __reduce_ex__ = refusing("Copying a tool is not allowed: use the tool itself")
 
@@ -126,13 +130,27 @@ class Calls:
             raise
 
     def wait(self, timeout: float | None) -> None:
-        """Deliver one answer, or return after `timeout` seconds without one."""
+        """Return after an answer or a pause, or after `timeout` seconds without either."""
         if timeout == 0 and not self._open:
             return
-        if message := self._channel.poll(timeout):
-            answer = frames.expect(message, Answer)
-            self._open.pop(answer.id)(answer)
-            self._send_backlog()
+        if timeout != 0 and self._may_need_approval:
+            self._pause()
+        elif message := self._channel.poll(timeout):
+            self._deliver(frames.expect(message, Answer))
+
+    def _pause(self) -> None:
+        """The code has nothing else to do, so the host may stop it and ask the owner."""
+        self._may_need_approval, began = False, time.monotonic()
+        rlimits.set_deadline(0)
+        self._channel.send(Pause())
+        while not isinstance(message := self._channel.receive(), Resume):
+            self._deliver(frames.expect(message, Answer))
+        rlimits.set_deadline(message.seconds)
+        self.paused_seconds += time.monotonic() - began
+
+    def _deliver(self, answer: Answer) -> None:
+        self._open.pop(answer.id)(answer)
+        self._send_backlog()
 
     def _start(self, name: str, arguments: _Arguments, receive: _Receiver) -> int:
         # The first call over the limit still goes out, so that the host refuses and records it.
@@ -151,6 +169,7 @@ class Calls:
         while self._backlog and len(self._open) < MAX_OPEN_CALLS:
             number, name, arguments, self._open[number] = self._backlog.popleft()
             self._channel.send(Call(number, name, arguments))
+            self._may_need_approval |= self._offered.get(name, {}).get("asks", False)
 
 
 def _value(answer: Answer) -> object:

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -18,8 +19,11 @@ _KEPT = frozenset(
 )
 
 
-def install(wait: Callable[[float | None], None]) -> None:
-    """Make every loop wait in `wait(timeout)`, which is where answers to tool calls arrive."""
+def install(wait: Callable[[float | None], None], paused: Callable[[], float]) -> None:
+    """Make every loop wait in `wait(timeout)`, which is where answers to tool calls arrive.
+
+    Its timers leave out the seconds for which the run was `paused` for approvals.
+    """
 
     class Selector:
         def select(self, timeout: float | None) -> None:
@@ -27,6 +31,9 @@ def install(wait: Callable[[float | None], None]) -> None:
 
     class EventLoop(asyncio.BaseEventLoop):
         _selector = Selector()
+
+        def time(self) -> float:
+            return time.monotonic() - paused()
 
         def _process_events(self, _events: None) -> None:
             """`wait` has settled its futures already."""

@@ -33,7 +33,7 @@ class Worker:
         self._memory: memory.MemoryLimit
         self._language = Language(template)
         self._figures: Figures | None = None
-        eventloop.install(self._wait)
+        eventloop.install(self._wait, lambda: self._runner.calls.paused_seconds)
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         frozen.freeze_all_classes()  # Before the packages load, since they change their own.
         if template.packages:

@@ -11,6 +11,8 @@ homeiq_executor_address: 127.0.0.1
 homeiq_executor_port: 8030
 homeiq_executor_token: ""
 homeiq_executor_rotate_token: false
+homeiq_executor_admin_token: ""
+homeiq_executor_rotate_admin_token: false
 
 homeiq_executor_max_memory_mb: 128
 homeiq_executor_max_concurrent_executions: 2

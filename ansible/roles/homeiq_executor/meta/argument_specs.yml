@@ -33,6 +33,13 @@ argument_specs:
       homeiq_executor_rotate_token:
         description: Replace the token that was made with a new one.
         type: bool
+      homeiq_executor_admin_token:
+        description: An ADMIN_TOKEN of your own. Without one, a token is made once and kept.
+        type: str
+        no_log: true
+      homeiq_executor_rotate_admin_token:
+        description: Replace the ADMIN_TOKEN that was made with a new one.
+        type: bool
       homeiq_executor_max_memory_mb:
         description: MAX_MEMORY_MB, the memory for one run's code.
         type: int
@@ -58,7 +65,7 @@ argument_specs:
         description: A tools file on the control machine. Naming one turns tools on.
         type: str
       homeiq_executor_tools_secrets:
-        description: The values of the tools file's secrets, by name.
+        description: The values of the tools file's secrets, and APPROVAL_HA_TOKEN, by name.
         type: dict
         no_log: true
       homeiq_executor_memory_ceiling_mb:

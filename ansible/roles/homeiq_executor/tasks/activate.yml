@@ -3,16 +3,21 @@
   vars:
     homeiq_executor_fresh_token: >-
       {{ lookup('ansible.builtin.password', '/dev/null', chars=['hexdigits'], length=48) }}
+    homeiq_executor_admin:
+      ADMIN_TOKEN: >-
+        {{ homeiq_executor_admin_token
+           or lookup('ansible.builtin.password', '/dev/null', chars=['hexdigits'], length=48) }}
   homeiq_executor_switch:
     units: "{{ homeiq_executor_units }}"
     release: "{{ homeiq_executor_release }}"
     keep_releases: "{{ homeiq_executor_keep_releases }}"
     self_test: ["{{ homeiq_executor_command }}", verify, --self-test]
     check_environment: "{{ homeiq_executor_environment }}"
-    check_secrets: "{{ homeiq_executor_tools_secrets }}"
+    check_secrets: "{{ homeiq_executor_admin | combine(homeiq_executor_tools_secrets) }}"
     secrets:
       token:
         EXECUTOR_API_TOKEN: "{{ homeiq_executor_token or homeiq_executor_fresh_token }}"
+      admin: "{{ homeiq_executor_admin }}"
       tools: "{{ homeiq_executor_tools_secrets }}"
     files:
       - path: /etc/systemd/system/homeiq-executor.service
@@ -34,6 +39,11 @@
         secret_set: token
         mode: "0600"
         force: "{{ homeiq_executor_token | length > 0 or homeiq_executor_rotate_token | bool }}"
+      - path: "{{ homeiq_executor_etc }}/admin.env"
+        secret_set: "{{ 'admin' if homeiq_executor_has_admin else '' }}"
+        mode: "0600"
+        force: >-
+          {{ homeiq_executor_admin_token | length > 0 or homeiq_executor_rotate_admin_token | bool }}
       - path: "{{ homeiq_executor_etc }}/secrets.env"
         secret_set: tools
         mode: "0600"

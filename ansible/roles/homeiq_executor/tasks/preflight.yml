@@ -88,3 +88,9 @@
     quiet: true
     that: not (homeiq_executor_token | length > 0 and homeiq_executor_rotate_token | bool)
     fail_msg: The token is your own. To rotate it, change homeiq_executor_token.
+
+- name: Check the admin token's options
+  ansible.builtin.assert:
+    quiet: true
+    that: not (homeiq_executor_admin_token | length > 0 and homeiq_executor_rotate_admin_token | bool)
+    fail_msg: The admin's token is your own. To rotate it, change homeiq_executor_admin_token.

@@ -19,13 +19,14 @@ homeiq_executor_release: "{{ homeiq_executor_home }}/releases/{{ homeiq_executor
 homeiq_executor_python: "{{ homeiq_executor_release }}/bin/python"
 
 # The role still deploys a bundle of release 0.1, which has its launcher as a module of the
-# controller, takes no files, has no second template, and would be ended by a reload's SIGHUP.
+# controller, has no files, second template or admin, and would be ended by a reload's SIGHUP.
 homeiq_executor_launcher: >-
   {{ '-I -S ' ~ homeiq_executor_release ~ '/' ~ homeiq_executor_about.launcher
      if 'launcher' in homeiq_executor_about
      else '-I -m homeiq_executor.sandbox.firecracker.launcher' }}
 homeiq_executor_reloads: "{{ 'launcher' in homeiq_executor_about }}"
 homeiq_executor_takes_files: "{{ 'MAX_FILES_BYTES' in homeiq_executor_about.settings }}"
+homeiq_executor_has_admin: "{{ 'ADMIN_TOKEN' in homeiq_executor_about.settings }}"
 homeiq_executor_strict: >-
   {{ [homeiq_executor_settings.ALLOWED_IMPORTS | default('')] | flatten | join(',') | trim | lower
      == 'strict' }}
@@ -40,10 +41,13 @@ homeiq_executor_files_mb: >-
 homeiq_executor_packages_pool_size: >-
   {{ homeiq_executor_settings.PACKAGES_POOL_SIZE | default('')
      | int([2, homeiq_executor_pool_size | int] | min) if homeiq_executor_has_packages else 0 }}
+homeiq_executor_waiting_runs: >-
+  {{ homeiq_executor_settings.MAX_WAITING_RUNS | default('') | int(4)
+     if homeiq_executor_has_admin and homeiq_executor_tools_file else 0 }}
 # For each template
 homeiq_executor_slots: >-
   {{ [homeiq_executor_pool_size | int, homeiq_executor_packages_pool_size | int] | max
-     + 2 * homeiq_executor_max_concurrent_executions | int }}
+     + 2 * homeiq_executor_max_concurrent_executions | int + homeiq_executor_waiting_runs | int }}
 
 # Each run may fill two VMs (one for a `python` tool), and so may making a snapshot.
 homeiq_executor_full_vms: "{{ 2 * homeiq_executor_max_concurrent_executions | int + 2 }}"
@@ -55,8 +59,12 @@ homeiq_executor_needed_mb: >-
 homeiq_executor_least_ceiling_mb: >-
   {{ homeiq_executor_memory_ceiling_mb | int or homeiq_executor_needed_mb | int }}
 # What a host is given on top of that, if it has the room. A full VM also holds a working folder,
-# and 128 MB of packages. Then there are the lean template's snapshot, and the second pool.
+# and 128 MB of packages. Then there are the lean template's snapshot, the second pool, and what
+# the runs that wait for approval have filled.
 homeiq_executor_folder_mb: "{{ 2 * homeiq_executor_files_mb | int }}"
+homeiq_executor_waiting_mb: >-
+  {{ homeiq_executor_waiting_runs | int
+     * (homeiq_executor_max_memory_mb | int + homeiq_executor_folder_mb | int + 32) }}
 homeiq_executor_extra_mb: >-
   {{ homeiq_executor_full_vms | int * (homeiq_executor_folder_mb | int + 128)
      + homeiq_executor_max_memory_mb | int + homeiq_executor_folder_mb | int + 128
@@ -68,7 +76,8 @@ homeiq_executor_room_mb: >-
       - homeiq_executor_needed_mb | int) // 64 * 64 }}
 homeiq_executor_ceiling_mb: >-
   {{ homeiq_executor_memory_ceiling_mb | int or homeiq_executor_needed_mb | int
-     + [homeiq_executor_extra_mb | int, homeiq_executor_room_mb | int] | min }}
+     + [homeiq_executor_extra_mb | int + homeiq_executor_waiting_mb | int,
+        homeiq_executor_room_mb | int] | min }}
 
 homeiq_executor_managed_settings:
   ISOLATION: firecracker
@@ -89,4 +98,5 @@ homeiq_executor_environment: >-
   {{ homeiq_executor_settings | combine(homeiq_executor_managed_settings) }}
 homeiq_executor_free_settings: >-
   {{ homeiq_executor_about.settings | difference(homeiq_executor_managed_settings | list)
-     | difference(['EXECUTOR_API_TOKEN', 'LAUNCHER_SOCKET']) | sort }}
+     | difference(['EXECUTOR_API_TOKEN', 'ADMIN_TOKEN', 'APPROVAL_HA_TOKEN', 'LAUNCHER_SOCKET'])
+     | sort }}

@@ -1,7 +1,9 @@
 """One MCP message, and what the two tools make of it. The SDK is not needed here."""
 
 import asyncio
+import dataclasses
 import json
+import time
 from typing import Any
 
 from executor_protocol import frames
@@ -14,6 +16,7 @@ from homeiq_executor.execution.intake import Job
 from homeiq_executor.execution.memory import Account
 from homeiq_executor.execution.record import Record
 from homeiq_executor.offload import SMALL_BYTES
+from homeiq_executor.schemas import Approval
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools import signatures
 from homeiq_executor.tools.callers import Caller
@@ -92,6 +95,8 @@ class Exchange:
         self._record = record
         self._job: Job | str = ""  # Or why there is none
         self.message = b""  # For the SDK
+        self.approvals: list[Approval] = []  # Those that the run has asked for
+        self.asked = asyncio.Future[None]()  # Done at the first of them
 
     async def read(self, body: bytearray, memory: Account) -> None:
         # A model writes this request, so it has no say in `tools`. The grant stands in for
@@ -115,16 +120,25 @@ class Exchange:
         if isinstance(self._job, str):
             self._record.outcome = "refused"
             raise BadInput(frames.well_formed(self._job))
-        patience = self.client.run_seconds and self.client.run_seconds + _WAIT_SECONDS
+        job, patience = self._job, None
+        if seconds := self.client.run_seconds:
+            patience = seconds + _WAIT_SECONDS
+            job = dataclasses.replace(job, approve_by=time.monotonic() + seconds - _WAIT_SECONDS)
         try:
             async with asyncio.timeout(patience):
-                return await result_of(self._executor.run(self._job, self._record))
+                return await result_of(self._executor.run(job, self._record), self._note)
         except TimeoutError:
             raise BadInput(self._out_of_time()) from None
         except RequestRefused as refusal:
             if refusal.reason is Reason.INVALID:  # The code does not compile.
                 raise BadInput(str(refusal)) from None
             raise
+
+    def _note(self, event: object) -> None:
+        if isinstance(event, Approval):
+            self.approvals.append(event)
+            if not self.asked.done():
+                self.asked.set_result(None)
 
     def _out_of_time(self) -> str:
         record = self._record
@@ -133,7 +147,7 @@ class Exchange:
             return "The service is busy, and the code did not run. Send it again."
         calls = json.dumps([call.model_dump() for call in record.tool_calls])
         return (
-            "Execution timeout: the code had to wait in the queue, and did not end in the time "
+            "Execution timeout: the code had to wait, and did not end in the time "
             f"that this client allows. Its tool calls: {calls}"
         )
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from typing import Any
 
 from aiohttp import web
 
@@ -9,6 +10,7 @@ from homeiq_executor.api import bodies
 from homeiq_executor.api.auth import authenticate
 from homeiq_executor.api.errors import HttpError
 from homeiq_executor.api.keys import EXECUTOR, RECORD
+from homeiq_executor.api.mcp import progress
 from homeiq_executor.api.mcp.clients import Client
 from homeiq_executor.api.mcp.exchange import Exchange
 from homeiq_executor.api.middleware import allowed_origin
@@ -56,7 +58,16 @@ async def _answer(request: web.Request) -> web.StreamResponse:
 
         exchange = Exchange(executor, caller, request[RECORD], Client.of(request.headers))
         await exchange.read(await bodies.read_body(request, memory.request), memory)
-        status, headers, body = await server.answer(request, exchange)
+        answer = asyncio.create_task(server.answer(request, exchange))
+        try:
+            either: list[asyncio.Future[Any]] = [answer, exchange.asked]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not answer.done() and (token := progress.token_of(request, exchange)) is not None:
+                return await progress.report_until(answer, request, exchange, token)
+            status, headers, body = await asyncio.shield(answer)
+        finally:
+            if answer.cancel():
+                await asyncio.wait([answer])
         memory.reply.set(len(body))
         return await bodies.send(request, [body], len(body), headers, status)
 

@@ -1,7 +1,7 @@
 """The MCP SDK's server, joined to aiohttp. Importing this is slow.
 
-The SDK speaks ASGI. Each request gets a stateless server of its own, inside the request's task, so
-a client that hangs up cancels its run just as it does on /execute.
+The SDK speaks ASGI. Each request gets a stateless server of its own, which ends with the request,
+so a client that hangs up cancels its run just as it does on /execute.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""Renders the status page. Autoescaping keeps a caller's text as text, and a policy backs it up."""
+"""Renders the pages. Autoescaping keeps a caller's text as text, and a policy backs it up."""
 
 import base64
 import hashlib
@@ -10,43 +10,65 @@ import jinja2
 from aiohttp import web
 
 from homeiq_executor.api.page.chart import latency_chart
+from homeiq_executor.api.page.examples import EXAMPLES
 from homeiq_executor.execution.record import Record
 from homeiq_executor.schemas import Health, PoolReport
 from homeiq_executor.telemetry.display import boundary, duration
 
+_JINJA = jinja2.Environment(
+    autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
 
-def _asset(name: str) -> str:
-    return resources.files("homeiq_executor.api.page").joinpath(name).read_text("utf-8")
+
+def _assets(*names: str) -> str:
+    folder = resources.files("homeiq_executor.api.page")
+    return "".join(folder.joinpath(name).read_text("utf-8") for name in names)
 
 
 def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-_STYLE, _SCRIPT = _asset("status.css"), _asset("status.js")
-_PAGE = jinja2.Environment(
-    autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-).from_string(
-    _asset("status.html"),
-    globals={"style": _STYLE, "script": _SCRIPT, "duration": duration, "boundary": boundary},
-)
-_POLICY = (
-    f"default-src 'none'; style-src {_digest(_STYLE)}; script-src {_digest(_SCRIPT)}; "
-    "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+class _Page:
+    """One response holds all of it, and the policy admits its style and script by their hashes."""
+
+    def __init__(self, html: str, style: str, script: str, *more_policy: str) -> None:
+        shared = {"style": style, "script": script, "duration": duration, "boundary": boundary}
+        self._template = _JINJA.from_string(html, globals=shared)
+        self._policy = "; ".join(
+            [
+                f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
+                "connect-src 'self'; img-src data:",
+                "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+                *more_policy,
+            ]
+        )
+
+    def response(self, **values: object) -> web.Response:
+        return web.Response(
+            # A failure's cause may quote a path that is not UTF-8.
+            body=self._template.render(values).encode(errors="replace"),
+            content_type="text/html",
+            charset="utf-8",
+            headers={"Content-Security-Policy": self._policy, "Cache-Control": "no-store"},
+        )
+
+
+_STATUS = _Page(_assets("status.html"), _assets("base.css", "status.css"), _assets("status.js"))
+_CONSOLE = _Page(
+    _assets("console/page.html"),
+    _assets("base.css", "console/page.css"),
+    _assets(*(f"console/{part}.js" for part in "shared try tools approvals runs start".split())),
+    "require-trusted-types-for 'script'",  # The browser refuses to turn any text into markup.
 )
 
 
 def status_page(health: Health, pool: PoolReport, recent: Sequence[Record]) -> web.Response:
-    html = _PAGE.render(
-        now=time.time(),
-        health=health,
-        pool=pool,
-        recent=recent,
-        chart=latency_chart([run for run in recent if run.reached_sandbox]),
-    )
-    return web.Response(
-        body=html.encode(errors="replace"),  # A failure's cause may quote a path that is not UTF-8.
-        content_type="text/html",
-        charset="utf-8",
-        headers={"Content-Security-Policy": _POLICY, "Cache-Control": "no-store"},
-    )
+    chart = latency_chart([run for run in recent if run.reached_sandbox])
+    return _STATUS.response(now=time.time(), health=health, pool=pool, recent=recent, chart=chart)
+
+
+def console_page(service_name: str, imports: Sequence[str]) -> web.Response:
+    """It holds no data. Its script asks for that with the tokens that are typed into it."""
+    examples = [example for example in EXAMPLES if set(example.imports) <= set(imports)]
+    return _CONSOLE.response(service=service_name, examples=examples)

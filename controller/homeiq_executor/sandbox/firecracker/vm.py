@@ -77,6 +77,10 @@ class Vm:
         self._running = False
         await self._order(Order.SEAL)
 
+    def set_frozen(self, *, frozen: bool) -> None:
+        with contextlib.suppress(ConnectionError):  # Then the VM has gone with its launcher.
+            self._connection.send((Order.FREEZE if frozen else Order.THAW).value)
+
     def explain(self, cause: str) -> str:
         return self._console.explain(cause) if self._console else cause
 

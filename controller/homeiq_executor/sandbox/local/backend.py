@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 from executor_protocol.frames import ProtocolError
 from executor_protocol.templates import TemplateName
@@ -186,6 +187,15 @@ class ForkedSandbox:
         self.link = await Link.over(connection, max_frame)
         self._resources.callback(self.link.close)
         await self.link.greet()
+
+    def set_frozen(self, *, frozen: bool) -> None:
+        """PID 1 leads the worker's process group. It stays awake, to report the worker's death."""
+        about = Path(f"/proc/self/fdinfo/{self._process}").read_text()
+        pid = int(about.partition("Pid:")[2].split()[0])  # -1 once it has gone
+        if pid > 0:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGSTOP if frozen else signal.SIGCONT)
+                signal.pidfd_send_signal(self._process, signal.SIGCONT)
 
     async def destroy(self) -> None:
         """PID 1 ends only once every other process in its namespace has."""

@@ -25,9 +25,8 @@ def load_catalogue(settings: Settings) -> Catalogue:
     from homeiq_executor.tools.config import toolfile  # Its libraries are slow to import.
 
     file = toolfile.read(settings.tools_file, settings)
-    operator = settings.executor_api_token
     return Catalogue(
         tools=file.tools if settings.enable_mcp_network_tools else {},
         callers=file.callers,
-        redactor=Redactor([*file.secrets, operator.get_secret_value() if operator else ""]),
+        redactor=Redactor([*file.secrets, *settings.secrets.values()]),
     )

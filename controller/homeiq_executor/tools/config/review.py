@@ -32,7 +32,15 @@ def _tool_risks(tool: Tool, file: ToolsFile) -> Iterator[str]:
     yield from tool.risks()
     if tool.input.get("additionalProperties", True) is True:
         yield "it takes arguments that `input` does not name; add `additionalProperties: false`"
-    if tool.effect == "write":
+    if tool.approval and (unless := tool.approval.unless):
+        always_there = {
+            *unless.get("required", ()),
+            *tool.input.get("required", ()),
+            *tool.defaults,
+        }
+        for name in unless.get("properties", {}).keys() - always_there:
+            yield f"a call without `{name}` needs no approval; list it in approval.unless.required"
+    if tool.effect == "write" and tool.asks != "always":
         for name, rule in tool.parameters.items():
             if _takes_any_text(rule):
                 yield f"it writes, and `{name}` takes any text; narrow it with enum or pattern"

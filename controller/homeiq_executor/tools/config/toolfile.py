@@ -16,7 +16,7 @@ from pydantic_core import ErrorDetails
 from executor_guest.policy import imports, rules
 from homeiq_executor import keptfiles, textfiles
 from homeiq_executor.errors import SetupError
-from homeiq_executor.settings import Settings
+from homeiq_executor.settings import MAKE_A_TOKEN, Settings
 from homeiq_executor.tools.callers import OPERATOR, Caller
 from homeiq_executor.tools.config.variables import Filled, Variables
 from homeiq_executor.tools.config.yamlfile import Document, YamlError
@@ -24,7 +24,7 @@ from homeiq_executor.tools.kinds.http import HttpTool
 from homeiq_executor.tools.kinds.mcp import McpTool
 from homeiq_executor.tools.kinds.python import PythonTool
 from homeiq_executor.tools.kinds.sql import SqlTool
-from homeiq_executor.tools.tool import Entry, Tool
+from homeiq_executor.tools.tool import Ask, Entry, Tool
 
 VERSION = 1
 _NAME = re.compile(r"[A-Za-z]\w*(\.[A-Za-z]\w*)+", re.ASCII)
@@ -115,7 +115,8 @@ def read(path: Path, settings: Settings) -> ToolsFile:
         raise SetupError(f"{path} {error}") from None
     except ValidationError as error:
         raise _unusable(path, document, [_worded(problem) for problem in error.errors()]) from None
-    if problems := [*_token_problems(content, settings), *_snippet_problems(content, settings)]:
+    checks = (_token_problems, _approval_problems, _snippet_problems)
+    if problems := [problem for check in checks for problem in check(content, settings)]:
         raise _unusable(path, document, problems)
     callers = {
         holder.token: Caller(name, tuple(holder.tools)) for name, holder in content.callers.items()
@@ -137,8 +138,7 @@ def _refuse_if_others_may_write(path: Path) -> None:
 
 
 def _token_problems(content: _Content, settings: Settings) -> Iterator[_Problem]:
-    operator = settings.executor_api_token
-    holders = {operator.get_secret_value(): "EXECUTOR_API_TOKEN"} if operator else {}
+    holders = {token: name for name, token in settings.secrets.items()}
     for name, holder in content.callers.items():
         where = ("callers", name, "token")
         try:
@@ -147,6 +147,21 @@ def _token_problems(content: _Content, settings: Settings) -> Iterator[_Problem]
             yield where, str(error)
         if (first := holders.setdefault(holder.token, name)) != name:
             yield where, f"it is the same as that of {first}; each caller needs its own"
+
+
+def _approval_problems(content: _Content, settings: Settings) -> Iterator[_Problem]:
+    admin = settings.secrets.get("ADMIN_TOKEN")
+    for name, tool in content.tools.items():
+        if tool.approval and not admin:
+            yield (
+                ("tools", name, "approval"),
+                f"nobody could decide: set ADMIN_TOKEN. {MAKE_A_TOKEN}",
+            )
+        if admin and admin in f"{tool.model_dump()} {list(tool.credentials())}":
+            yield (
+                ("tools", name),
+                "it holds ADMIN_TOKEN, with which code could approve its own calls",
+            )
 
 
 def _snippet_problems(content: _Content, settings: Settings) -> Iterator[_Problem]:
@@ -160,7 +175,7 @@ def _worded(error: ErrorDetails) -> _Problem:
     if where[:1] == ["tools"]:
         del where[2:3]  # The kind, which pydantic adds
     if error["type"] == "extra_forbidden":
-        entries = (_Content, _Holder, HttpTool, McpTool, SqlTool, PythonTool)
+        entries = (_Content, _Holder, Ask, HttpTool, McpTool, SqlTool, PythonTool)
         known = {name for entry in entries for name in entry.model_fields} - {where[-1]}
         near = difflib.get_close_matches(str(where[-1]).lower(), sorted(known), 1)
         return where, f"there is no such field here{f'; is it `{near[0]}`?' if near else ''}"

@@ -1,0 +1,49 @@
+"""Progress notifications while a run waits for approval, which keep a client from giving up.
+
+A reply is plain JSON unless that happens. Then it becomes a stream of server-sent events.
+"""
+
+import asyncio
+import itertools
+import json
+
+from aiohttp import web
+
+from homeiq_executor.api import bodies
+from homeiq_executor.api.keys import EXECUTOR
+from homeiq_executor.api.mcp.exchange import Exchange
+
+_EVERY_SECONDS = 5
+Answer = tuple[int, dict[str, str], bytes]
+
+
+def token_of(request: web.Request, exchange: Exchange) -> str | int | None:
+    """The client's name for this request, if it wants progress and can take a stream."""
+    if "text/event-stream" in request.headers.get("Accept", ""):
+        match json.loads(exchange.message):
+            case {"params": {"_meta": {"progressToken": str() | int() as token}}}:
+                return token
+    return None
+
+
+async def report_until(
+    answer: asyncio.Task[Answer], request: web.Request, exchange: Exchange, token: str | int
+) -> web.StreamResponse:
+    headers = {"Content-Type": "text/event-stream", **bodies.AS_IT_HAPPENS}
+    response = web.StreamResponse(headers=headers)
+    waiting = request.app[EXECUTOR].approvals.waiting
+    async with bodies.streaming(request, response):
+        for count in itertools.count(1):
+            tools = ", ".join(one.tool for one in exchange.approvals if one.id in waiting)
+            message = f"Waiting for the owner to approve {tools}" if tools else "Running"
+            params = {"progressToken": token, "progress": count, "message": message}
+            note = {"jsonrpc": "2.0", "method": "notifications/progress", "params": params}
+            await _send(response, json.dumps(note).encode())
+            if (await asyncio.wait([answer], timeout=_EVERY_SECONDS))[0]:
+                break
+        await _send(response, answer.result()[2])
+    return response
+
+
+async def _send(response: web.StreamResponse, message: bytes) -> None:
+    await bodies.write(response, [b"event: message\ndata: ", message, b"\n\n"])

@@ -1,0 +1,1 @@
+"""Approvals on a phone, through Home Assistant's notifications with buttons."""
