@@ -17,7 +17,7 @@ from tests.released.owner import read_json, released_host
 RELEASED = read_json("bundle.json") | {"supported": True}
 TODAY = RELEASED | {
     "launcher": "lib/homeiq_launcher",
-    "settings": [*RELEASED["settings"], "MAX_FILES_BYTES", "PACKAGES_POOL_SIZE"],
+    "settings": [*RELEASED["settings"], "MAX_FILES_BYTES", "PACKAGES_POOL_SIZE", "ADMIN_TOKEN"],
 }
 UNITS = "/etc/systemd/system"
 FOUR_GB = {"memory_mb": 3800}
@@ -29,6 +29,12 @@ SIZES = {
     "four_gb_three_runs": (FOUR_GB, {"max_concurrent_executions": 3}, (2752, 10, 32)),
     "just_enough": ({"memory_mb": 3200}, {}, (2176, 8, 32)),
     "own_ceiling": (FOUR_GB, {"memory_ceiling_mb": 2176}, (2176, 8, 32)),
+    "tools": ({}, {"tools_file": __file__}, (4608, 12, 32)),
+    "tools_four_gb": (
+        FOUR_GB,
+        {"tools_file": __file__, "settings": {"MAX_WAITING_RUNS": 1}},
+        (2752, 9, 32),
+    ),
     "no_pool": ({}, {"pool_size": 0}, (3520, 4, 32)),
     "on_demand": ({}, {"pool_size": 1, "settings": {"PACKAGES_POOL_SIZE": 0}}, (3552, 5, 32)),
     "many_packages": ({}, {"settings": {"PACKAGES_POOL_SIZE": "6"}}, (3840, 10, 32)),
@@ -74,6 +80,7 @@ def files(arguments):
     return {
         path: {"mode": f"{file.mode:o}", "text": file.content.decode()}
         for path, file in wanted.items()
+        if file
     }
 
 
@@ -87,6 +94,15 @@ def test_todays_bundle_gets_todays_launcher_and_a_reload(written):
     assert "\nExecReload=" in written["roomy"][f"{UNITS}/homeiq-executor.service"]["text"]
 
 
+def test_the_admin_gets_a_token_of_its_own_that_only_root_can_read(written):
+    admin, caller = (
+        written["roomy"][f"/etc/homeiq-executor/{name}.env"] for name in ("admin", "token")
+    )
+    token = re.fullmatch(r"ADMIN_TOKEN=(\w{48})\n", admin["text"])[1]
+    assert (admin["mode"], token in caller["text"]) == ("600", False)
+    assert "/admin.env\n" in written["roomy"][f"{UNITS}/homeiq-executor.service"]["text"]
+
+
 @pytest.mark.parametrize("name", SIZES)
 def test_the_ceiling_and_the_launcher_fit_the_host_and_its_settings(written, name):
     text = "".join(file["text"] for file in written[name].values())
@@ -94,7 +110,8 @@ def test_the_ceiling_and_the_launcher_fit_the_host_and_its_settings(written, nam
     assert tuple(map(int, found)) == SIZES[name][2]
     _, variables, (_, slots, files_mb) = SIZES[name]
     given = {key.lower(): value for key, value in variables.get("settings", {}).items()}
-    settings = Settings(**variables | given)
+    from_role = {"admin_token": "made", "enable_mcp_network_tools": "tools_file" in variables}
+    settings = Settings(**variables | given | from_role)
     assert (slots, files_mb) == (settings.max_sandboxes, settings.files_mib)
 
 

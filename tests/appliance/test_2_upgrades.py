@@ -26,9 +26,20 @@ tools:
     method: GET
     url: http://127.0.0.1:8030/health
     private: true
+  self.asked:
+    kind: http
+    description: The same, behind an approval
+    effect: read
+    url: http://127.0.0.1:8030/ready
+    private: true
+    approval: true
 callers:
   dashboard: {token: "${DASHBOARD_TOKEN}", tools: ["self.*"]}
 """
+
+
+def admin_token(home):
+    return home.nuc.run("cat /etc/homeiq-executor/admin.env").strip().partition("=")[2]
 
 
 def test_a_taken_port_stops_the_playbook_before_any_change(home):
@@ -89,7 +100,7 @@ def upgrade(home, released):
         "homeiq_executor_tools_secrets": {"DASHBOARD_TOKEN": DASHBOARD_TOKEN},
         "homeiq_executor_keep_releases": 2,
     }
-    seen = {"release": home.running_release(), "token": home.token()}
+    seen = {"release": home.running_release(), "token": home.token(), "admin": admin_token(home)}
     with ThreadPoolExecutor() as threads, home.http() as http:
         # The run goes to a frozen VM, so it lasts exactly until the service has begun to stop.
         wait_for(http, "/pool", lambda pool: pool["ready"] == len(pool["vms"]) == 1)
@@ -97,14 +108,14 @@ def upgrade(home, released):
         home.nuc.run(f"echo 1 > {freeze}")
         seen["run"] = threads.submit(run_snippet, http)
         wait_for(http, "/pool", lambda pool: pool["busy"] == 1)
-        deploy = threads.submit(home.deploy, "-vvv")
+        deploy = threads.submit(home.deploy, "--rotate-admin-token", "-vvv")
         try:
             wait_for(http, "/health", lambda now: deploy.done() or now["status"] == "unhealthy")
         finally:
             home.nuc.run(f"echo 0 > {freeze}")
         seen["run"].exception()  # The tunnel stays open until the reply is in.
     assert deploy.result().returncode == 0, deploy.result().stdout
-    return {**seen, "output": deploy.result().stdout}
+    return {**seen, "new_admin": admin_token(home), "output": deploy.result().stdout}
 
 
 def test_an_upgrade_lets_runs_in_flight_finish(home, upgrade):
@@ -129,6 +140,7 @@ def test_tools_and_secrets_are_roots_and_work(home, upgrade):
     owners = home.nuc.run("cd /etc/homeiq-executor && stat -c '%n %U:%G %a' . *").splitlines()
     assert owners == [
         ". root:root 755",
+        "admin.env root:root 600",
         "secrets.env root:root 600",
         "settings.env root:root 644",
         "token.env root:root 600",
@@ -138,6 +150,21 @@ def test_tools_and_secrets_are_roots_and_work(home, upgrade):
         code = {"code": "tools['self.health'].run()['isolation']"}
         reply = http.post("/execute", json=code, headers={"X-Executor-Token": DASHBOARD_TOKEN})
     assert reply.json().get("return_value") == "microvm", reply.text
+
+
+def test_root_approves_a_call_with_the_rotated_admin_token(home, upgrade):
+    with ThreadPoolExecutor() as threads, home.http() as http:
+
+        def waiting(token):
+            return http.get("/approvals", headers={"X-Executor-Token": token})
+
+        assert waiting(upgrade["admin"]).status_code == 401
+        reply = threads.submit(http.post, "/execute", json={"code": "tools['self.asked'].run()"})
+        patiently(lambda: reply.done() or waiting(upgrade["new_admin"]).json())
+        [question] = waiting(upgrade["new_admin"]).json()
+        assert "1" in home.nuc.run(f"cat {VMS}/*/cgroup.freeze").split()
+        home.nuc.run(f"homeiq-executor approvals approve {question['id']}")
+        assert reply.result().json()["return_value"] == {"ready": True}, reply.result().text
 
 
 def test_a_change_to_the_tools_alone_is_reloaded(home, upgrade):
@@ -174,7 +201,7 @@ def test_a_rotated_token_replaces_the_old_one(home, upgrade, way_back):
 def test_no_secret_reaches_the_playbooks_output_or_the_journal(home, upgrade, way_back):
     written = upgrade["output"] + way_back + home.nuc.run("journalctl --output=cat")
     assert "homeiq_executor_switch" in written
-    for secret in (home.token(), upgrade["token"], DASHBOARD_TOKEN[-8:]):
+    for secret in (home.token(), upgrade["token"], upgrade["new_admin"], DASHBOARD_TOKEN[-8:]):
         assert secret not in written
 
 

@@ -1,11 +1,13 @@
 """Home Assistant as it comes, with its demo house, set up through its own API."""
 
+import asyncio
 import contextlib
 import json
 import subprocess
 
 import httpx
 
+from homeiq_executor.phone.connection import connected
 from tests.home_assistant import namespace
 from tests.support.service import PATIENCE, eventually
 
@@ -16,6 +18,7 @@ config:
 demo:
 history:
 logbook:
+mobile_app:
 onboarding:
 recorder: {commit_interval: 1}
 """
@@ -79,7 +82,32 @@ class HomeAssistant:
     def _onboard(self):
         """Make the owner, as the first page does. The token lasts for half an hour."""
         owner = {"name": "Owner", "username": "owner", "password": "tests-only", "language": "en"}
-        code = self.post("/api/onboarding/users", client_id=URL, **owner)["auth_code"]
+        return self._token_for(
+            self.post("/api/onboarding/users", client_id=URL, **owner)["auth_code"]
+        )
+
+    def add_user(self, name):
+        """An administrator. Gives the id and a token."""
+
+        async def make():
+            async with connected(f"{URL}/api/websocket", self.token) as connection:
+                made = await connection.command(
+                    "config/auth/create", name=name, group_ids=["system-admin"]
+                )
+                await connection.command(
+                    "config/auth_provider/homeassistant/create", user_id=made["user"]["id"], **login
+                )
+            return made["user"]["id"]
+
+        login = {"username": name, "password": "tests-only"}
+        user = asyncio.run(make())
+        flow = self.post(
+            "/auth/login_flow", client_id=URL, redirect_uri=URL, handler=["homeassistant", None]
+        )
+        done = self.post(f"/auth/login_flow/{flow['flow_id']}", client_id=URL, **login)
+        return user, self._token_for(done["result"])
+
+    def _token_for(self, code):
         form = {"grant_type": "authorization_code", "code": code, "client_id": URL}
         return self.http.post("/auth/token", data=form).json()["access_token"]
 
