@@ -157,11 +157,9 @@ def _approval_problems(content: _Content, settings: Settings) -> Iterator[_Probl
                 ("tools", name, "approval"),
                 f"nobody could decide: set ADMIN_TOKEN. {MAKE_A_TOKEN}",
             )
-        if admin and admin in f"{tool.model_dump()} {list(tool.credentials())}":
-            yield (
-                ("tools", name),
-                "it holds ADMIN_TOKEN, with which code could approve its own calls",
-            )
+        if admin and admin in tool.credentials():
+            cause = "it holds ADMIN_TOKEN, with which code could approve its own calls"
+            yield ("tools", name), f"{cause}; if you mean another secret, rename that"
 
 
 def _snippet_problems(content: _Content, settings: Settings) -> Iterator[_Problem]:
