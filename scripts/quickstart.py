@@ -25,6 +25,9 @@ from homeiq_launcher import host
 from virtual_nuc import workbench
 
 _COMMAND = (sys.executable, "-m", "homeiq_executor")
+_TAKE_SETTINGS = (
+    "import json, os, sys; os.execve(sys.argv[1], sys.argv[1:], os.environ | json.load(sys.stdin))"
+)
 _EXAMPLE = json.dumps({"code": "result = [n*n for n in range(5)]\n_ = result"})
 
 
@@ -64,10 +67,11 @@ def _set_up(command: str) -> None:
 
 
 def _serve_here(settings: Settings, token: str) -> NoReturn:
-    prefix: list[str] = []
+    needs_root = False
     if settings.isolation == "firecracker" and not settings.launcher_socket:
         try:
-            prefix = _prepare_firecracker(settings)
+            _prepare_firecracker(settings)
+            needs_root = True
         except SetupError as reason:
             if "isolation" in settings.model_fields_set:
                 raise
@@ -75,30 +79,44 @@ def _serve_here(settings: Settings, token: str) -> NoReturn:
     if load_settings().isolation == "local" and "packages" in settings.pool_sizes:
         _set_up("need_python data")  # A microVM has its own copy.
     _announce_when_up(settings.service_host, settings.service_port, token)
-    command = [*prefix, *_COMMAND, "serve"]
+    command = [*_COMMAND, "serve"]
+    if needs_root:
+        command, settings_in = as_root(command)
+        reading, writing = os.pipe()
+        with open(writing, "w") as pipe:
+            pipe.write(settings_in)
+        os.dup2(reading, 0)
     os.execvp(command[0], command)
 
 
-def _prepare_firecracker(settings: Settings) -> list[str]:
-    """Build the images and see a guest run. Returns what must precede the command to be root."""
+def _prepare_firecracker(settings: Settings) -> None:
+    """Build the images and see a guest run."""
     if problem := host.problem():
         raise SetupError(problem)
     if not settings.images_dir:
         _need_packages("IMAGE")
         with cache_with_progress() as cache:
             os.environ["IMAGES_DIR"] = str(make_current(cache, build_images(cache)))
-    names = [
-        name for name in os.environ if name.lower() in (*Settings.model_fields, "cors_origins")
-    ]
-    prefix = [] if os.geteuid() == 0 else ["sudo", f"--preserve-env={','.join(names)}"]
-    probe = [*prefix, *_COMMAND, "run", "-c", "1"]
     try:
-        done = subprocess.run(probe, capture_output=True, text=True, check=False)
+        command, settings_in = as_root([*_COMMAND, "run", "-c", "1"])
+        done = subprocess.run(
+            command, input=settings_in, capture_output=True, text=True, check=False
+        )
     except FileNotFoundError:
         raise SetupError("Firecracker's jailer needs root, and there is no sudo.") from None
     if done.returncode:
         raise SetupError(done.stderr.strip())
-    return prefix
+
+
+def as_root(command: list[str]) -> tuple[list[str], str]:
+    """The command under sudo, and the standard input that carries our settings to it.
+
+    They hold tokens, and sudo logs its arguments and the variables that it is told to keep.
+    """
+    names = (*Settings.model_fields, "cors_origins")
+    settings = {name: value for name, value in os.environ.items() if name.lower() in names}
+    through = [] if os.geteuid() == 0 else ["sudo", sys.executable, "-I", "-c", _TAKE_SETTINGS]
+    return [*through, *command], json.dumps(settings)
 
 
 def _fall_back(settings: Settings, reason: SetupError) -> None:

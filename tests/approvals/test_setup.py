@@ -60,7 +60,11 @@ def test_unusable_settings_stop_the_start(tmp_path, settings, cause):
         ("    approval: {unless: {}}", 3, "write `true`, or `unless:`"),
         ("    approval: {unles: {required: [domain]}}", 3, "is it `unless`?"),
         ("    approval: {unless: {properties: {domian: {const: light}}}}", 3, "names 'domian'"),
-        ("    headers: {X-Executor-Token: '${ADMIN_TOKEN}'}", 3, "code could approve its own calls"),
+        (
+            "    headers: {X-Executor-Token: '${ADMIN_TOKEN}'}",
+            3,
+            "code could approve its own calls",
+        ),
         (
             "callers: {c: {token: '${ADMIN_TOKEN}', tools: []}}",
             3,

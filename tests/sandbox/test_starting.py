@@ -12,6 +12,7 @@ import pytest
 
 import homeiq_launcher
 import proctree
+import quickstart
 from homeiq_launcher import host
 from tests.support.service import COMMAND, PATIENCE, ROOT, TOKEN, Service, environment, eventually
 from tests.tools.files import write
@@ -134,3 +135,11 @@ def test_the_keeper_opens_no_link_that_is_planted_later(tmp_path):
             opened.append(len(socket.recv_fds(ours, 16, 1)[1]))
             log.unlink()
     assert opened == [0, 0, 1]
+
+
+def test_scripts_run_gives_sudo_no_token_to_log(monkeypatch):
+    monkeypatch.setenv("ADMIN_TOKEN", TOKEN)
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    (sudo, *command), settings = quickstart.as_root(["/bin/sh", "-c", "echo $ADMIN_TOKEN"])
+    assert (sudo, TOKEN in " ".join(command)) == ("sudo", False)
+    assert subprocess.check_output(command, input=settings, env={}, text=True) == f"{TOKEN}\n"
