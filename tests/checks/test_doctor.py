@@ -116,3 +116,10 @@ def test_a_root_or_unbounded_service_fails(tmp_path, uid, capabilities, ceiling,
 def test_a_unit_that_would_not_survive_a_reboot_fails(tmp_path):
     assert statuses(units.judge(UNIT | {"UnitFileState": "disabled"}, tmp_path)) == {"unit": "fail"}
     assert statuses(units.judge({}, tmp_path)) == {"unit": "skip"}
+
+
+def test_on_the_local_backend_doctor_runs_code_and_asks_for_no_kvm_or_image(command, tmp_path):
+    status, output, _ = command("doctor", "--json", IMAGES_DIR=tmp_path / "none")
+    found = {one["name"]: one["status"] for one in map(json.loads, output.splitlines())}
+    assert (status, found["bubblewrap"], found["guest"]) == (0, "ok", "ok")
+    assert not found.keys() & {"kvm", "cgroups", "images"}

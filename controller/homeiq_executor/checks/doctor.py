@@ -23,12 +23,7 @@ _AUDIT_ROOM_MB = 100
 
 def examine(settings: Settings, root: Path = Path("/")) -> Iterator[Finding]:
     """`root` is where /proc and /sys are found."""
-    needed = [
-        _unless("kvm", host.kvm_problem(), "The CPU has virtualisation, and /dev/kvm is there"),
-        _unless("cgroups", host.cgroup_problem(), "Version 2"),
-        *images(settings),
-    ]
-    yield from needed
+    yield from (needed := list(_backends_needs(settings)))
     yield packages(settings)
     yield memory(settings, root)
     yield from side_channels(root)
@@ -39,6 +34,16 @@ def examine(settings: Settings, root: Path = Path("/")) -> Iterator[Finding]:
         yield skip("guest", f"None can boot until these pass: {', '.join(failed)}")
     else:
         yield guest(settings)
+
+
+def _backends_needs(settings: Settings) -> Iterator[Finding]:
+    if settings.isolation == "local":
+        missing = None if shutil.which("bwrap") else "Run: sudo apt-get install bubblewrap"
+        yield _unless("bubblewrap", missing, "Installed, for ISOLATION=local")
+        return
+    yield _unless("kvm", host.kvm_problem(), "The CPU has virtualisation, and /dev/kvm is there")
+    yield _unless("cgroups", host.cgroup_problem(), "Version 2")
+    yield from images(settings)
 
 
 def _unless(name: str, problem: str | None, otherwise: str) -> Finding:
@@ -134,6 +139,7 @@ def token(settings: Settings) -> Finding:
         return warn("token", "EXECUTOR_API_TOKEN is not set", remedy)
     try:
         settings.operator_token()
+        settings.admins_token()
     except SetupError as error:
         return fail("token", str(error))
     return ok("token", f"Fit for listening on {settings.service_host}")
@@ -167,7 +173,7 @@ def audit_log(settings: Settings) -> Finding:
 
 def guest(settings: Settings) -> Finding:
     """Boot, snapshot, restore and run, in a child process, since that gives up root."""
-    own = {"ISOLATION": "firecracker", "ENABLE_MCP_NETWORK_TOOLS": "false", "TOOLS_FILE": ""}
+    own = {"ISOLATION": settings.isolation, "ENABLE_MCP_NETWORK_TOOLS": "false", "TOOLS_FILE": ""}
     environment = {**os.environ, **own, "IMAGES_DIR": str(settings.images)}
     # With a launcher of its own, the guest takes no slot or snapshot from a running service.
     environment.pop("LAUNCHER_SOCKET", None)
@@ -181,6 +187,6 @@ def guest(settings: Settings) -> Finding:
         check=False,
     )
     if done.returncode == 0 and json.loads(done.stdout)["return_value"] == 42:
-        return ok("guest", f"One booted and ran a snippet, in {time.monotonic() - began:.1f} s")
+        return ok("guest", f"One started and ran a snippet, in {time.monotonic() - began:.1f} s")
     cause = (done.stderr or done.stdout).strip().removeprefix("homeiq-executor: ")
-    return fail("guest", cause, "If that names no cause, `sudo dmesg | grep -i kvm` may.")
+    return fail("guest", cause, "If that names no cause, `sudo dmesg` may.")

@@ -10,7 +10,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object for 
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Check this host, down to booting a guest, which needs root. Exits with 1 if a check fails."""
+    """Check this host for the backend in use, down to running code. Exits with 1 if a check fails.
+
+    With Firecracker, that needs root.
+    """
     from homeiq_executor.checks.doctor import examine
     from homeiq_executor.checks.findings import report
 
