@@ -2,6 +2,9 @@
 - name: Provision the executor
   hosts: all
   gather_facts: false
+  # One host at a time, and none after one that fails
+  serial: 1
+  any_errors_fatal: true
   pre_tasks:
     # Root needs no sudo, and a bare Debian has none.
     - name: See who logs in

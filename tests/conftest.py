@@ -16,7 +16,7 @@ from tests.tools.house import House
 
 TIERS = {
     "quick": "needs no VM, browser or database",
-    "services": "needs Chromium, PostgreSQL or promtool",
+    "services": "needs Chromium, HAProxy, PostgreSQL or promtool",
     "microvm": "needs real Firecracker",
     "home_assistant": "installs Home Assistant, and runs it in a network namespace",
     "appliance": "provisions a virtual NUC",

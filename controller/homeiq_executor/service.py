@@ -89,6 +89,8 @@ async def _run(
             await _feed_watchdog()
         log.info("Stopping once the runs in flight have finished")
         systemd.notify("STOPPING=1")
+        executor.draining = True
+        await asyncio.sleep(settings.drain_seconds)
         executor.approvals.close("the service is stopping")
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(settings.execution_timeout + settings.start_timeout):

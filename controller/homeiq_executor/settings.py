@@ -82,6 +82,7 @@ class Settings(BaseSettings):
         ("http://localhost:8030",),
         validation_alias=AliasChoices("allowed_origins", "cors_origins"),
     )
+    drain_seconds: float = Field(0, ge=0, le=20)
     isolation: Literal["firecracker", "local"] = "firecracker"
 
     execution_timeout: _Seconds = 30

@@ -15,7 +15,9 @@ class Phone:
         self._relay = relay
         self._path = f"/do/echo/{name}"
         app = {"push_url": relay.url + self._path, "push_token": KEY}
-        about = dict.fromkeys(["app_id", "app_name", "app_version", "manufacturer", "model"], "1")
+        about = dict.fromkeys(
+            ["app_id", "app_name", "app_version", "manufacturer", "model", "os_version"], "1"
+        )
         about |= {"device_name": name, "device_id": name, "os_name": "Android", "app_data": app}
         registered = httpx.post(
             f"{URL}/api/mobile_app/registrations",

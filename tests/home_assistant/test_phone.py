@@ -36,8 +36,9 @@ def users(home):
 
 
 @pytest.fixture(scope="module")
-def phone(home, users, house):
-    return Phone(home, users["resident"].token, "pixel", house)
+def phone(home, users):
+    with House() as relay:
+        yield Phone(home, users["resident"].token, "pixel", relay)
 
 
 @pytest.fixture(scope="module")

@@ -49,6 +49,7 @@ async def ready(request: web.Request) -> web.Response:
     admits = (
         executor.admission.has_room(1 + len(executor.broker.catalogue.callers))
         and executor.pool.can_serve
+        and not executor.draining
     )
     return reply(Readiness(ready=admits), 200 if admits else 503)
 

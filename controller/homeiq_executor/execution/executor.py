@@ -53,6 +53,7 @@ class Executor:
             settings.max_queued_executions,
             settings.queue_timeout,
         )
+        self.draining = False  # Still serving, while a balancer learns that it will stop
         self.approvals = Approvals(settings.max_waiting_runs)
         self._supplies = {
             name: Supply(settings, name, source) for name, source in backend.sources.items()
