@@ -214,7 +214,7 @@ class Client:
     """`timeout` bounds the wait for a reply: keep it above queue, run and approvals together."""
 
     def __init__(
-        self, url: str = DEFAULT_URL, token: str = "", *, retries: int = 3, timeout: float = 300
+        self, url: str = DEFAULT_URL, token: str = "", *, retries: int = 3, timeout: float = 120
     ) -> None:
         self._http = httpx.Client(**_options(url, token, timeout))
         self._retries = retries
@@ -303,7 +303,7 @@ class AsyncClient:
     """`Client` for asyncio."""
 
     def __init__(
-        self, url: str = DEFAULT_URL, token: str = "", *, retries: int = 3, timeout: float = 300
+        self, url: str = DEFAULT_URL, token: str = "", *, retries: int = 3, timeout: float = 120
     ) -> None:
         self._http = httpx.AsyncClient(**_options(url, token, timeout))
         self._retries = retries

@@ -17,7 +17,13 @@ from tests.released.owner import read_json, released_host
 RELEASED = read_json("bundle.json") | {"supported": True}
 TODAY = RELEASED | {
     "launcher": "lib/homeiq_launcher",
-    "settings": [*RELEASED["settings"], "MAX_FILES_BYTES", "PACKAGES_POOL_SIZE", "ADMIN_TOKEN"],
+    "settings": [
+        *RELEASED["settings"],
+        "MAX_FILES_BYTES",
+        "PACKAGES_POOL_SIZE",
+        "ADMIN_TOKEN",
+        "MAX_WAITING_RUNS",
+    ],
 }
 UNITS = "/etc/systemd/system"
 FOUR_GB = {"memory_mb": 3800}

@@ -8,6 +8,7 @@ import os
 import select
 import signal
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -177,3 +178,18 @@ def test_a_large_result_comes_whole_over_mcp_without_being_built(busy):
     expected = [[n, 'é"\\\n'] for n in range(50000)]
     assert result["structuredContent"]["return_value"] == expected
     assert json.loads(result["content"][0]["text"])["return_value"] == expected
+
+
+def test_a_runs_data_is_freed_as_it_ends_and_not_at_some_later_collection():
+    uncollected = "import gc; gc.disable(); from homeiq_executor.cli import main; main()"
+    request = {"code": "open('out', 'wb').write(bytes(5 * 2**20))"}
+    request["files"] = [{"name": "in", "text": "x" * 5 * MIB}]
+    with Service("local", (sys.executable, "-c", uncollected, "serve"), POOL_SIZE=1) as service:
+        sizes = []
+        for accept in ["application/json", "application/x-ndjson"] * 6:
+            assert service.http.post(
+                "/execute", json=request, headers={"Accept": accept}
+            ).is_success
+            service.wait_for_pool()
+            sizes.append(proctree.kib(service.process.pid, "RssAnon") / 1024)
+    assert min(sizes[-2:]) - max(sizes[:2]) < 10

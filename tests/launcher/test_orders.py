@@ -22,7 +22,7 @@ def test_launcher_accepts_only_a_bare_word_in_its_turn(word, suffix, started_by)
     allowed = {
         None: b"describe template clone packages-template packages-clone",
         "TEMPLATE": b"seal destroy",
-        "CLONE": b"destroy",
+        "CLONE": b"freeze thaw destroy",
     }
     if word + suffix in allowed[started_by and started_by.name.removeprefix("PACKAGES_")].split():
         assert orders.parse(word + suffix, started_by).value == word + suffix

@@ -44,8 +44,10 @@ class Clock:
             try:
                 yield
             finally:
-                if self._pause and self._pause.cancel():
-                    await asyncio.wait([self._pause])
+                # Kept, a cancelled task would hold the run's data until the next collection.
+                pause, self._pause = self._pause, None
+                if pause and pause.cancel():
+                    await asyncio.wait([pause])
 
     def expect_call(self) -> Checked:
         """Once the call has been checked, set this to its question, or to None."""

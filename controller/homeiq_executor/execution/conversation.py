@@ -99,7 +99,6 @@ class Conversation:
 
     async def run(self) -> Outcome:
         """Raises `NeverStarted`, or `RequestRefused` if the code does not compile."""
-        self._job.tools.seconds_left = self._clock.left
         overdue = False
         sending = self._send_job()
         try:
@@ -212,6 +211,7 @@ class Conversation:
                     value, binary = await self._job.tools.call(
                         name,
                         arguments,
+                        seconds_left=self._clock.left,
                         reserve=hold.reserve,
                         on_checked=checked.set_result,
                         on_end=self._emit,

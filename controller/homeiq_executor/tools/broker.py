@@ -10,7 +10,6 @@ import contextlib
 import difflib
 import json
 import logging
-import math
 import random
 import time
 import traceback
@@ -135,7 +134,6 @@ class Session:
         self.modules = sorted({name.partition(".")[0] for name in granted}) if requested else []
         self.calls: list[ToolCall] = []  # In the order in which they were made
         self.audited: dict[int, dict[str, object]] = {}  # By the call's place in `calls`
-        self.seconds_left: Callable[[], float] = lambda: math.inf  # Of the run's time
 
     @property
     def offer(self) -> dict[str, Any]:
@@ -155,6 +153,7 @@ class Session:
         name: str,
         arguments: dict[str, Any],
         *,
+        seconds_left: Callable[[], float],
         reserve: Reserve,
         on_checked: Callable[[Question | None], None],
         on_end: Callable[[ToolCall], None],
@@ -181,9 +180,7 @@ class Session:
             if question:
                 await _wait_for_approval(question, entry)
             once = asks or tool.effect == "write"
-            unparsed = await self._broker.perform(
-                tool, arguments, self.seconds_left, reserve, once=once
-            )
+            unparsed = await self._broker.perform(tool, arguments, seconds_left, reserve, once=once)
             answer = await self._encoded(unparsed)
             entry.outcome = "ok"
         except Exception as error:
