@@ -182,6 +182,8 @@ def test_a_change_to_the_tools_alone_is_reloaded(home, upgrade):
 @pytest.fixture(scope="module")
 def way_back(home, upgrade):
     """The output of going back by hand to the first release, which also rotates the token."""
+    # That release knows no `approval`, and has no admin.
+    (home.folder / "tools.yaml").write_text(TOOLS.replace("    approval: true\n", ""))
     done = home.deploy("--rotate-token", "-vvv", bundle=home.released_bundle(upgrade["release"]))
     assert done.returncode == 0, done.stdout
     return done.stdout
