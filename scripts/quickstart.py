@@ -96,7 +96,7 @@ def _prepare_firecracker(settings: Settings) -> None:
     if not settings.images_dir:
         _need_packages("IMAGE")
         with cache_with_progress() as cache:
-            os.environ["IMAGES_DIR"] = str(make_current(cache, build_images(cache)))
+            os.environ["IMAGES_DIR"] = str(make_current(cache, build_images(cache, settings)))
     try:
         command, settings_in = as_root([*_COMMAND, "run", "-c", "1"])
         done = subprocess.run(
@@ -165,7 +165,7 @@ def _serve_in_virtual_nuc(settings: Settings, token: str) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
     with cache_with_progress() as shown:
-        images = build_images(shown, test_firecracker=True)
+        images = build_images(shown, settings, test_firecracker=True)
     cache, port = Cache(shown.root, _say), settings.service_port
     with workbench.workbench(cache, {"product": images}) as nuc:
         _say("Virtual NUC: starting the service, about ten times slower than a real host would")

@@ -70,12 +70,10 @@ def isolation(request):
 def service(isolation):
     """Default settings, but for a fixed time zone and no rate limit. Leave it as you found it."""
     # An emulated host needs many seconds just to touch 100 MB.
-    slow = (
-        {"EXECUTION_TIMEOUT": 280, "MAX_CPU_PERCENT": 100, "QUEUE_TIMEOUT": 1500}
-        if isolation == "firecracker"
-        else {}
-    )
-    with Service(isolation, EXECUTION_TIMEZONE="Asia/Tokyo", **slow) as running:
+    slow = {"EXECUTION_TIMEOUT": 280, "MAX_CPU_PERCENT": 100, "QUEUE_TIMEOUT": 1500}
+    # The tier's image has this module, and a second template with packages would take minutes.
+    more = slow | {"EXTRA_IMPORTS": "astral"} if isolation == "firecracker" else {}
+    with Service(isolation, EXECUTION_TIMEZONE="Asia/Tokyo", **more) as running:
         yield running
 
 

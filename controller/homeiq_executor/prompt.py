@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from executor_guest.policy.imports import PACKAGES, Imports
+from executor_guest.policy.imports import Imports
 
 _START = (
     "Write ordinary Python 3. Each run starts fresh, with no network, processes or threads, and "
@@ -27,8 +27,9 @@ _END = (
 
 def paragraph(modules: Collection[str]) -> str:
     """For a service on which code can import these."""
-    sentences = [_START, _NO_FILES if Imports(modules).strict else _FILES]
-    if packages := sorted(PACKAGES.intersection(modules), key=str.lower):
+    imports = Imports(modules)
+    sentences = [_START, _NO_FILES if imports.strict else _FILES]
+    if packages := sorted(filter(imports.is_package, modules), key=str.lower):
         sentences.append(f"You can import {', '.join(packages)}.")
     if "pandas" in modules:
         sentences.append("Arrays and data frames can be returned as they are.")

@@ -1,10 +1,12 @@
 """Every setting, read from the environment or a `.env` file. `docs/settings.md` explains each."""
 
+import functools
 import io
 import ipaddress
 import math
 import os
 import re
+import sys
 import zoneinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -36,6 +38,7 @@ _MIN_TOKEN_LENGTH = 16
 _WELL_KNOWN = re.compile(r"local.?dev|change.?(me|this)|your.?(\w+.)?token|example|password", re.I)
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?")
 _USUAL_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")  # Browsers leave it out.
+_DEBIAN_PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]+(=[\w.+:~-]+)?")
 _COUNT_OR_SIZE = re.compile(r"-?[\d_]+|\d*\.?\d+ *[A-Za-z]+")
 
 
@@ -98,6 +101,10 @@ class Settings(BaseSettings):
     allowed_imports: _List = tuple(sorted(imports.ALL))
     execution_timezone: str = Field(default_factory=_host_timezone)
 
+    extra_requirements: Path | None = None
+    extra_debian_packages: _List = ()
+    extra_imports: _List = ()
+
     max_concurrent_executions: int = Field(2, ge=1, le=128)
     pool_size: int = Field(4, ge=0, le=128)
     packages_pool_size: int | None = Field(None, ge=0, le=128)
@@ -124,6 +131,7 @@ class Settings(BaseSettings):
 
     cache_dir: Path = Field(default_factory=_default_cache)
     images_dir: Path | None = None
+    firecracker_dir: Path | None = None
     launcher_socket: Path | None = None
     allow_unsupported_firecracker: bool = False
     boot_timeout: _Seconds = 30
@@ -169,6 +177,26 @@ class Settings(BaseSettings):
             raise ValueError(f"it can only narrow the list, which lacks {', '.join(unknown)}")
         return names
 
+    @field_validator("extra_imports")
+    @classmethod
+    def _modules_of_packages(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        for name in names:
+            if not all(part.isidentifier() for part in name.split(".")):
+                raise ValueError(f"'{name}' is not a module's name; put commas between them")
+            if name.partition(".")[0] in sys.stdlib_module_names or name.startswith("executor_"):
+                raise ValueError(f"'{name}' is not of a package, and cannot be added")
+        if names and imports.Imports(info.data.get("allowed_imports", imports.ALL)).strict:
+            raise ValueError("the strict language of ALLOWED_IMPORTS has no packages")
+        return names
+
+    @field_validator("extra_debian_packages")
+    @classmethod
+    def _debian_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if not _DEBIAN_PACKAGE.fullmatch(name):
+                raise ValueError(f"'{name}' is not NAME or NAME=VERSION; put commas between them")
+        return names
+
     @field_validator("execution_timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:
@@ -184,7 +212,12 @@ class Settings(BaseSettings):
     def images(self) -> Path:
         return self.images_dir or self.cache_dir / "images"
 
-    @property
+    @functools.cached_property
+    def importable(self) -> tuple[str, ...]:
+        """Every module that code may import."""
+        return tuple(dict.fromkeys(self.allowed_imports + self.extra_imports))
+
+    @functools.cached_property
     def files_mib(self) -> int:
         """MAX_FILES_BYTES, rounded up. The strict language has no files."""
         strict = imports.Imports(self.allowed_imports).strict
@@ -198,7 +231,7 @@ class Settings(BaseSettings):
     @property
     def pool_sizes(self) -> dict[TemplateName, int]:
         """For each template that code may need."""
-        if imports.PACKAGES.isdisjoint(self.allowed_imports):
+        if imports.PACKAGES.isdisjoint(self.allowed_imports) and not self.extra_imports:
             return {"lean": self.pool_size}
         chosen = self.packages_pool_size
         packages = min(2, self.pool_size) if chosen is None else chosen
@@ -218,7 +251,7 @@ class Settings(BaseSettings):
         """Loading the packages takes about ten times as long as the rest."""
         return self.boot_timeout * (10 if name == "packages" else 1)
 
-    @property
+    @functools.cached_property
     def guest_limits(self) -> Limits:
         return Limits(
             memory_mb=self.max_memory_mb,
@@ -229,7 +262,7 @@ class Settings(BaseSettings):
             max_files=self.max_files,
             max_files_bytes=self.max_files_bytes,
             folder_mib=self.folder_mib,
-            imports=list(self.allowed_imports),
+            imports=list(self.importable),
         )
 
     @property

@@ -50,7 +50,7 @@ class Manifest:
         version = self.versions["firecracker"]
         if version != SUPPORTED_FIRECRACKER and not allow_unsupported:
             raise SetupError(
-                f"These images hold Firecracker {version}, which is out of support and has known "
-                f"flaws. Run `homeiq-executor build` to get {SUPPORTED_FIRECRACKER}, or for "
-                "tests alone set ALLOW_UNSUPPORTED_FIRECRACKER=true."
+                f"These images hold Firecracker {version}, which is out of support here; older "
+                f"ones have known flaws. Run `homeiq-executor build` for {SUPPORTED_FIRECRACKER}, "
+                "or to try this one set ALLOW_UNSUPPORTED_FIRECRACKER=true."
             )

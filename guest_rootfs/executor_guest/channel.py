@@ -31,6 +31,11 @@ class Channel:
             self._read()
         return frames.parse_from_host(frame)
 
+    def wait_for_hang_up(self) -> None:
+        """Were PID 1 to leave sooner, the machine would stop with its last message still in it."""
+        while os.read(self._descriptor, 65536):
+            pass
+
     def _read(self) -> None:
         data = os.read(self._descriptor, 65536)
         if not data:

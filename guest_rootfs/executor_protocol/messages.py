@@ -1,9 +1,14 @@
-"""Every message, in the order in which they are sent.
+"""Every message, in the order in which they are sent. To a template's VM, before its snapshot:
 
     host                     guest
-    Hello    ------------>             may be repeated on a new connection
+    Hello    ------------>
              <------------   Hello
-    Setup    ------------>             once
+    Setup    ------------>
+             <------------   Ready
+
+To a sandbox:
+
+    WAKE     ------------>             to a restored VM alone
              <------------   Ready
     Run      ------------>             warm-ups first, then at most one real run
     Data     ------------>             the caller's files, one after the other
@@ -17,14 +22,24 @@
              <------------   Data      their contents, in the same order
              <------------   Done      or Exit, from PID 1, if the worker died
 
+Or, to a sandbox that was started for a `command` tool, after its Ready:
+
+    Command  ------------>
+             <------------   Finished
+             <------------   Data      its standard output, and then its standard error
+
 A last field of type `bytes` is the message's payload. It travels as it is, and is parsed, if at
 all, by whoever uses it.
 """
 
+import struct
 from typing import Any, NamedTuple
 
-VERSION = 3
+VERSION = 4
 VSOCK_PORT = 52
+# The time, entropy, and whether a command follows. It is not a frame, since each page that a parser
+# touched would cost the VM a fault.
+WAKE = struct.Struct("<d64s?")
 
 
 class Hello(NamedTuple):
@@ -32,8 +47,6 @@ class Hello(NamedTuple):
 
 
 class Setup(NamedTuple):
-    now: float
-    entropy: str  # In hex
     limits: dict[str, Any]  # The fields of `Limits`
 
 
@@ -44,7 +57,7 @@ class Ready(NamedTuple):
 class Run(NamedTuple):
     code: str
     warmup: bool  # Our own program, after which the worker takes another
-    tools: dict[str, Any]  # For each tool: `required` arguments, whether it `writes` and `asks`
+    tools: dict[str, Any]  # For each: `required` arguments, whether it `writes` and `asks`, `stdin`
     tool_modules: list[str]
     files: dict[str, int]  # The size of each, by its name
     seconds: float
@@ -72,7 +85,7 @@ class Output(NamedTuple):
 class Call(NamedTuple):
     id: int
     name: str
-    arguments: bytes  # A JSON object
+    arguments: bytes  # A JSON object. A NUL and a command's standard input, as bytes, may follow.
 
 
 class Answer(NamedTuple):
@@ -111,5 +124,18 @@ class Exit(NamedTuple):
     had_code: bool  # False if the worker died before it took the run
 
 
-FromHost = Hello | Setup | Run | Data | Answer | Resume
-FromGuest = Hello | Ready | Rejected | Output | Call | Pause | File | Data | Done | Exit
+class Command(NamedTuple):
+    argv: list[str]
+    max_output_bytes: int
+    stdin: bytes
+
+
+class Finished(NamedTuple):
+    exit_code: int = 0  # Or minus the signal
+    stdout_bytes: int = 0
+    stderr_bytes: int = 0
+    failure: str | None = None  # Why it did not start, or the limit that ended it
+
+
+FromHost = Hello | Setup | Run | Data | Answer | Resume | Command
+FromGuest = Hello | Ready | Rejected | Output | Call | Pause | File | Data | Done | Exit | Finished

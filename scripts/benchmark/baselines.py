@@ -1,9 +1,11 @@
 """What we are compared with, on the same host."""
 
+import gc
 import importlib
 import json
 import subprocess
 import sys
+import tempfile
 import time
 from typing import Any
 
@@ -30,9 +32,22 @@ print(time.perf_counter() - began)
 def fresh_process(code: str, context: object = None) -> float:
     """Seconds for a new CPython to import RestrictedPython, run the snippet and exit."""
     job = json.dumps([code, context]).encode()
+    command = [sys.executable, "-c", _FRESH]
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        subprocess.run(command, input=job, stdout=subprocess.DEVNULL, cwd=folder, check=True)
+        return time.perf_counter() - began
+
+
+def parsing(text: bytes) -> float:
+    """Seconds for one `json.loads`, at its best: with no collection on the way."""
+    gc.disable()
     began = time.perf_counter()
-    subprocess.run([sys.executable, "-c", _FRESH], input=job, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - began
+    value = json.loads(text)
+    seconds = time.perf_counter() - began
+    del value
+    gc.enable()
+    return seconds
 
 
 def monty(jobs: list[tuple[str, object]]) -> list[float | None]:

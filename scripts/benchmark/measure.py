@@ -1,6 +1,7 @@
 """Takes the samples for one backend on this host, and prints them as JSON. Times are in seconds."""
 
 import argparse
+import contextlib
 import json
 import os
 import platform
@@ -8,15 +9,18 @@ import re
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import proctree
 from benchmark import baselines, snippets
-from benchmark.target import Connection, Target, serving, wait_for_rest
+from benchmark.target import Connection, Target, body_of, serving, wait_for_rest
 
 Samples = defaultdict[str, list[float]]
 _IDLE_SECONDS = 10
+_CALLERS = 4
+PARTS = ("hits", "cycle", "packages", "rest")
 
 
 class Bench:
@@ -26,10 +30,10 @@ class Bench:
         self._samples = samples
         self._pause = min(baselines.fresh_process(snippets.TRIVIAL) for _ in range(3))
 
-    def hit(self, name: str, code: str, context: object = None) -> float:
+    def hit(self, name: str, code: str, context: object = None, files: object = None) -> float:
         """Time one request to a pool at rest. Returns the seconds that the code itself took."""
         self.rest()
-        answer = self._connection.execute(code, context)
+        answer = self._connection.execute(code, context, files)
         self._samples[name].append(answer.seconds)
         for phase, seconds in answer.phases.items():
             self._samples[f"{name}.{phase}"].append(seconds)
@@ -72,34 +76,69 @@ class Bench:
                 for scale in (1, 10):
                     self.hit(f"{kind}.x{scale}", *snippets.scaled(kind, scale))
 
+    def large_context(self, rounds: int) -> None:
+        body = body_of("_ = len(rows)", snippets.near_the_limit())
+        with ThreadPoolExecutor(1) as sender, self._target.connection() as other:
+            for _ in range(rounds):
+                self.rest()
+                self._samples["large"].append(self._connection.post(body).seconds)
+                self.rest()
+                self._samples["large.baseline"].append(baselines.parsing(body))
+                waits, sending = [0.0], sender.submit(self._connection.post, body)
+                while not sending.done():
+                    waits.append(other.request("GET /ready").seconds)
+                sending.result()
+                self._samples["large.ready"].append(max(waits))
+
+    def packages(self, rounds: int) -> None:
+        readings, month = dict(snippets.READINGS), [snippets.month_of_readings()]
+        baselines.fresh_process(snippets.CHART, readings)  # matplotlib lists its fonts once.
+        for _ in range(rounds):
+            self.in_turns("groupby", snippets.GROUPBY, readings)
+            self.in_turns("chart", snippets.CHART, readings)
+        for _ in range(3):
+            self.hit("month", snippets.MONTH, files=month)
+
+    def memory(self, name: str) -> None:
+        self.rest()
+        for vm in proctree.named(self._target.pid, "firecracker"):
+            self._samples[name].append(proctree.kib(vm, "RssAnon") / 1024)
+
     def idle(self) -> None:
         self.rest()
-        pid = self._target.pid
-        for vm in proctree.named(pid, "firecracker"):
-            self._samples["anonymous_mib"].append(proctree.kib(vm, "RssAnon") / 1024)
-        before = proctree.cpu_seconds(pid)
+        before = proctree.cpu_seconds(self._target.pid)
         time.sleep(_IDLE_SECONDS)
-        self._samples["idle_share"].append((proctree.cpu_seconds(pid) - before) / _IDLE_SECONDS)
+        used = proctree.cpu_seconds(self._target.pid) - before
+        self._samples["idle_share"].append(used / _IDLE_SECONDS)
 
-    def load(self, runs: int) -> None:
-        def series(count: int) -> list[float]:
-            with self._target.connection() as connection:
-                return [connection.execute(snippets.TRIVIAL).seconds for _ in range(count)]
-
-        size = wait_for_rest(self._connection, self._pause)["target"]
-        with ThreadPoolExecutor(size) as threads:
-            for _ in range(5):
+    def bursts(self, rounds: int) -> None:
+        with ThreadPoolExecutor(_CALLERS) as callers:
+            for _ in range(rounds):
                 self.rest()
-                self._samples["burst"] += [one for (one,) in threads.map(series, [1] * size)]
-            self.rest()
-            os.sync()
-            written, began = proctree.bytes_written(self._target.pid), time.perf_counter()
-            done = sum(map(len, threads.map(series, [runs // size] * size)))
+                each = callers.map(self._series, [1] * _CALLERS)
+                self._samples["burst"] += [one for (one,) in each]
+                self.rest()
+                self._samples["ten"].append(sum(self._series(10)))
+
+    def sustained(self, name: str, runs: int, code: str, context: object = None) -> None:
+        self.rest()
+        os.sync()
+        written, began = proctree.bytes_written(self._target.pid), time.perf_counter()
+        with ThreadPoolExecutor(_CALLERS) as callers:
+            each = callers.map(
+                lambda n: self._series(n, code, context), [runs // _CALLERS] * _CALLERS
+            )
+            done = sum(map(len, each))
         self.rest()  # The pool's head start is paid back before the clock stops.
-        self._samples["runs_per_second"].append(done / (time.perf_counter() - began))
-        self._samples["disk_bytes"].append(
-            (proctree.bytes_written(self._target.pid) - written) / done
-        )
+        self._samples[name].append(done / (time.perf_counter() - began))
+        written = proctree.bytes_written(self._target.pid) - written
+        self._samples[f"{name}.disk"].append(written / done)
+
+    def _series(
+        self, count: int, code: str = snippets.TRIVIAL, context: object = None
+    ) -> list[float]:
+        with self._target.connection() as connection:
+            return [connection.execute(code, context).seconds for _ in range(count)]
 
     def cycle(self, rounds: int) -> None:
         """With no pool: from the request until its sandbox is gone."""
@@ -129,24 +168,46 @@ def _measure_boot(samples: Samples) -> None:
         samples["boot"] += map(float, re.findall(r"booted in ([\d.]+) s", target.log.read_text()))
 
 
-def measure(isolation: str, rounds: int) -> Samples:
+@contextlib.contextmanager
+def _bench(isolation: str, samples: Samples, **settings: str) -> Iterator[Bench]:
+    with serving(isolation, **settings) as target, target.connection() as connection:
+        yield Bench(target, connection, samples)
+
+
+def measure(isolation: str, rounds: int, parts: Collection[str]) -> Samples:
     samples: Samples = defaultdict(list)
+    local = isolation == "local"
     few = max(rounds // 5, 3)  # For what takes seconds
-    with serving(isolation, POOL_SIZE="4") as target, target.connection() as connection:
-        bench = Bench(target, connection, samples)
-        bench.latency(rounds)
-        bench.idle()
-        bench.scaling(few)
-        if isolation == "local":
-            bench.compute(rounds)
-        bench.load(max(rounds, 8))
-    with serving(isolation, POOL_SIZE="0") as target, target.connection() as connection:
-        Bench(target, connection, samples).cycle(few)
-    if isolation == "local":
-        _measure_monty(samples, rounds)
-    else:
-        for _ in range(few):
-            _measure_boot(samples)
+    many = 10 * rounds if local else max(rounds, 8)
+    if "hits" in parts:
+        with _bench(isolation, samples, POOL_SIZE="4") as bench:
+            bench.latency(rounds)
+            bench.memory("anonymous_mib")
+            if local:
+                bench.large_context(rounds)
+    if "cycle" in parts:
+        with _bench(isolation, samples, POOL_SIZE="0") as bench:
+            bench.cycle(rounds)
+    if "packages" in parts:
+        with _bench(isolation, samples, POOL_SIZE="0", PACKAGES_POOL_SIZE="2") as bench:
+            bench.packages(few)
+            bench.memory("packages_mib")
+            bench.sustained(
+                "sustained.packages", many // 2, snippets.GROUPBY, {**snippets.READINGS}
+            )
+    if "rest" in parts:
+        with _bench(isolation, samples, POOL_SIZE="4") as bench:
+            bench.idle()
+            bench.scaling(few)
+            if local:
+                bench.compute(few)
+            bench.bursts(3)
+            bench.sustained("sustained", many, snippets.TRIVIAL)
+        if local:
+            _measure_monty(samples, rounds)
+        else:
+            for _ in range(3):
+                _measure_boot(samples)
     return samples
 
 
@@ -160,6 +221,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("isolation", choices=["local", "firecracker"])
     parser.add_argument("rounds", type=int)
+    parser.add_argument("parts", nargs="+", choices=PARTS)
     options = parser.parse_args()
-    result = {"host": describe_host(), "samples": measure(options.isolation, options.rounds)}
-    json.dump(result, sys.stdout)
+    taken = measure(options.isolation, options.rounds, options.parts)
+    json.dump({"host": describe_host(), "samples": taken}, sys.stdout)

@@ -15,6 +15,7 @@ class Run:
     isolation: str
     emulated: bool
     host: str
+    rounds: int
     samples: dict[str, list[float]]
 
     @property
@@ -40,34 +41,45 @@ def _table(head: Row, rows: Sequence[Row]) -> str:
 
 
 def _targets(run: Run) -> Iterator[Row]:
-    def faster(title: str, ours: str, theirs: str, target: float) -> Row:
-        ratio = run.p50(theirs) / run.p50(ours)
-        measured = f"{ratio:.1f} times faster ({ms(run.p50(ours))} against {ms(run.p50(theirs))})"
-        return row(title, f"{target} times faster", measured, ratio >= target)
+    """For the parts that were measured."""
 
-    def at_most(title: str, ours: str, theirs: str, target: float) -> Row:
-        ratio = run.p50(ours) / run.p50(theirs)
-        measured = f"{ratio:.2f} times ({ms(run.p50(ours))} against {ms(run.p50(theirs))})"
-        return row(title, f"at most {target} times", measured, ratio <= target)
+    def faster(title: str, ours: str, target: float, theirs: str = "") -> Iterator[Row]:
+        if run.samples.get(ours):
+            mine, other = run.p50(ours), run.p50(theirs or f"{ours}.baseline")
+            measured = f"{other / mine:.1f} times faster ({ms(mine)} against {ms(other)})"
+            yield row(title, f"{target} times faster", measured, other / mine >= target)
+
+    def at_most(title: str, ours: str, target: float, theirs: str = "") -> Iterator[Row]:
+        if run.samples.get(ours):
+            mine, other = run.p50(ours), run.p50(theirs or f"{ours}.baseline")
+            measured = f"{mine / other:.2f} times ({ms(mine)} against {ms(other)})"
+            yield row(title, f"at most {target} times", measured, mine / other <= target)
+
+    def under(title: str, ours: str, target: float, form: str) -> Iterator[Row]:
+        if run.samples.get(ours):
+            value = run.p50(ours)
+            yield row(title, f"at most {form.format(target)}", form.format(value), value <= target)
 
     def row(title: str, target: str, measured: str, met: bool) -> Row:
         return title, run.name, target, measured, "yes" if met else "**no**"
 
     local = run.isolation == "local"
-    yield faster("Pool hit, `_ = 42`", "trivial", "trivial.baseline", 15 if local else 10)
-    yield faster("Pool hit, median ordinary case", "ordinary", "ordinary.baseline", 8)
+    yield from at_most("Whole cycle with an empty pool", "cycle", 0.5 if local else 1.0)
+    yield from faster("Pool hit, `_ = 42`", "trivial", 30 if local else 20)
+    yield from faster("Pool hit, median ordinary case", "ordinary", 22 if local else 12)
+    yield from faster("Pool hit, a small pandas groupby", "groupby", 25 if local else 15)
+    yield from faster("Pool hit, a line chart as PNG", "chart", 4)
+    yield from at_most("A 4 MiB context, against `json.loads`", "large", 2.5)
+    yield from at_most("Longest wait of `/ready` meanwhile", "large.ready", 0.5, "large.baseline")
+    yield from under("An idle VM's own memory", "anonymous_mib", 4, "{:.1f} MiB")
+    yield from under("The same with packages", "packages_mib", 17, "{:.1f} MiB")
     for kind in ("context", "output", "result"):
-        yield at_most(f"Ten times the {kind}", f"{kind}.x10", f"{kind}.x1", 12)
-    if local:
-        for name in snippets.COMPUTE:
-            title = f"Compute against plain CPython: {name}"
-            yield at_most(title, f"compute.{name}", f"compute.{name}.baseline", 1.5)
-        return
-    yield faster("Restore to ready, against our cold boot", "boot.restore", "boot", 8)
-    yield at_most("Whole cycle with an empty pool", "cycle", "cycle.baseline", 3)
-    memory, idle = run.p50("anonymous_mib"), run.p50("idle_share")
-    yield row("Anonymous memory of an idle VM", "at most 12 MiB", f"{memory:.1f} MiB", memory <= 12)
-    yield row("An idle pool of four", "under 2% of a core", f"{idle:.1%}", idle < 0.02)
+        yield from at_most(f"Ten times the {kind}", f"{kind}.x10", 12, f"{kind}.x1")
+    for name in snippets.COMPUTE:
+        yield from at_most(f"Compute against plain CPython: {name}", f"compute.{name}", 1.5)
+    yield from faster("Restore to ready, against our cold boot", "boot.restore", 8, "boot")
+    if not local:
+        yield from under("An idle pool of four, as a share of a core", "idle_share", 0.02, "{:.1%}")
 
 
 def _latencies(runs: Sequence[Run]) -> list[Row]:
@@ -85,20 +97,28 @@ def _latencies(runs: Sequence[Run]) -> list[Row]:
         "ordinary.run": "… in the sandbox, there and back",
         "ordinary.baseline": "Fresh process, ordinary cases",
         "burst": "Four requests at once, to a pool of four",
+        "ten": "Ten calls in a row, in all",
         "cycle": "Whole cycle with an empty pool",
+        "month": "A month's CSV, summed by pandas",
     }
-    rows = [
+    rates = {
+        "sustained": ("Sustained runs a second, `_ = 42`", ".2f"),
+        "sustained.packages": ("Sustained runs a second, the groupby", ".2f"),
+        "sustained.disk": ("Bytes written to disk for each run", ",.0f"),
+    }
+    taken = runs[0].samples
+    rows: list[Row] = [
         (title, *(f"{ms(run.p50(name))} / {ms(run.p99(name))}" for run in runs))
         for name, title in titles.items()
+        if name in taken
     ]
-    return [
-        *rows,
-        (
-            "Start to ready, for a refill",
-            *(f"{ms(r.p50('restore.p50'))} / {ms(r.p50('restore.p99'))}" for r in runs),
-        ),
-        ("Sustained runs a second", *(f"{run.p50('runs_per_second'):.2f}" for run in runs)),
-        ("Bytes written to disk for each run", *(f"{run.p50('disk_bytes'):,.0f}" for run in runs)),
+    if "restore.p50" in taken:
+        times = (f"{ms(run.p50('restore.p50'))} / {ms(run.p50('restore.p99'))}" for run in runs)
+        rows.append(("Start to ready, for a refill", *times))
+    return rows + [
+        (title, *(format(run.p50(name), form) for run in runs))
+        for name, (title, form) in rates.items()
+        if name in taken
     ]
 
 
@@ -120,11 +140,13 @@ def _monty(run: Run) -> str:
 def markdown(runs: Sequence[Run]) -> str:
     targets = [row for run in runs for row in _targets(run)]
     parts = [
-        "".join(
-            f"- {run.name}: {run.host}; {len(run.samples['trivial'])} rounds.\n" for run in runs
-        ),
+        "".join(f"- {run.name}: {run.host}; {run.rounds} rounds.\n" for run in runs),
         _table(("Measure (p50)", "Where", "Target", "Measured", "Met"), targets),
         _table(("p50 / p99", *(run.name for run in runs)), _latencies(runs)),
-        *(_monty(run) for run in runs if run.samples.get("trivial.monty")),
+        *(
+            _monty(run)
+            for run in runs
+            if run.samples.get("trivial.monty") and "trivial" in run.samples
+        ),
     ]
     return "\n".join(parts)

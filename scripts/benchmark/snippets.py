@@ -2,10 +2,27 @@
 
 import json
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 from pathlib import Path
 from types import MappingProxyType
 
 TRIVIAL = "_ = 42"
+GROUPBY = """
+import pandas as pd
+table = pd.DataFrame(readings)
+_ = table.groupby("room")["watts"].mean().round(1).to_dict()
+"""
+CHART = """
+import matplotlib.pyplot as plt
+plt.plot([reading["watts"] for reading in readings])
+plt.title("Power")
+plt.ylabel("W")
+plt.savefig("power.png")
+"""
+READINGS = MappingProxyType(
+    {"readings": [{"room": f"room{n % 5}", "watts": n * 37 % 101 / 2} for n in range(100)]}
+)
+MONTH = "import pandas as pd\n_ = pd.read_csv('month.csv').watts.sum()"
 
 COMPUTE: Mapping[str, str] = MappingProxyType(
     {
@@ -66,3 +83,18 @@ def scaled(kind: str, scale: int) -> tuple[str, object]:
     if kind == "output":
         return f"for n in range({100 * scale}):\n    print('x' * 60)", None
     return f"_ = [{{'id': 'sensor.power', 'w': n}} for n in range({3_000 * scale})]", None
+
+
+def near_the_limit() -> dict[str, object]:
+    """A context of just under 4 MiB."""
+    return {"rows": [{"entity_id": "sensor.power", "state": n * 0.25} for n in range(92_000)]}
+
+
+def month_of_readings() -> dict[str, str]:
+    """A file with a row for every ten seconds."""
+    start = datetime(2026, 1, 1)
+    rows = (
+        f"{start + timedelta(seconds=10 * n):%Y-%m-%dT%H:%M:%S},sensor.power,{n % 977 / 2}\n"
+        for n in range(259_200)
+    )
+    return {"name": "month.csv", "text": "time,entity,watts\n" + "".join(rows)}

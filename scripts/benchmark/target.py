@@ -23,6 +23,11 @@ class Answer:
     phases: dict[str, float]
 
 
+def body_of(code: str, context: object = None, files: object = None) -> bytes:
+    fields = {"code": code, "context": context, "files": files}
+    return json.dumps(fields, separators=(",", ":")).encode()
+
+
 class Connection:
     """One kept-alive HTTP connection."""
 
@@ -48,8 +53,10 @@ class Connection:
         phases = {name: float(milliseconds) / 1000 for name, milliseconds in timings}
         return Answer(seconds, json.loads(received[end + 4 :]), phases)
 
-    def execute(self, code: str, context: object = None) -> Answer:
-        body = json.dumps({"code": code, "context": context}, separators=(",", ":")).encode()
+    def execute(self, code: str, context: object = None, files: object = None) -> Answer:
+        return self.post(body_of(code, context, files))
+
+    def post(self, body: bytes) -> Answer:
         answer = self.request("POST /execute", body)
         if not answer.body.get("success"):
             raise RuntimeError(f"A benchmark snippet failed: {answer.body}")
@@ -78,11 +85,12 @@ class Target:
 
 
 def wait_for_rest(connection: Connection, pause: float) -> Any:
-    """Wait until the pool is full and nothing is starting or stopping. Returns /pool."""
+    """Wait until each pool is full and nothing is starting or stopping. Returns /pool."""
     while True:
         time.sleep(pause)
         pool = connection.request("GET /pool").body
-        if pool["target"] <= pool["ready"] == len(pool["vms"]):
+        each = filter(None, [pool, pool["packages"]])
+        if all(one["target"] <= one["ready"] == len(one["vms"]) for one in each):
             return pool
 
 

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from homeiq_executor.build.cache import Cache
+from homeiq_executor.build.images import build_images
+from homeiq_executor.settings import load_settings
 from homeiq_launcher import host
 from virtual_nuc.workbench import CHECKOUT, ENVIRONMENT, ROOT, workbench
 
@@ -16,12 +18,24 @@ def emulated() -> bool:
     return host.problem() is not None
 
 
+def product_images(cache: Cache) -> Path:
+    """Those that IMAGES_DIR names, or else a build with the Firecracker that can be had here."""
+    settings = load_settings()
+    if settings.images_dir:
+        return settings.images_dir.resolve()
+    return build_images(cache, settings, test_firecracker=emulated())
+
+
 def run_python(
-    cache: Cache, images: Mapping[str, Path], arguments: list[str], stdout: int | None = None
+    cache: Cache,
+    images: Mapping[str, Path],
+    arguments: list[str],
+    stdout: int | None = None,
+    requirements: tuple[str, ...] = ("run", "test"),
 ) -> "subprocess.CompletedProcess[bytes]":
     """The command finds the `product` images in IMAGES_DIR, and the others beside them."""
     if emulated():
-        with workbench(cache, images, ("run", "test")) as nuc:
+        with workbench(cache, images, requirements) as nuc:
             command = f"cd {CHECKOUT} && python3 -u {shlex.join(arguments)}"
             ssh = nuc.ssh(command, ENVIRONMENT)
             return subprocess.run(ssh, stdin=subprocess.DEVNULL, stdout=stdout, check=False)

@@ -3,8 +3,11 @@
 import os
 from pathlib import Path
 
+from homeiq_executor import namespaces
+from homeiq_executor.build import debian
 from homeiq_executor.build.cache import Cache, fingerprint
 from homeiq_executor.build.programs import require, run
+from homeiq_executor.errors import SetupError
 
 _INSTALLED = """
     linux-image-cloud-amd64 systemd-sysv udev dbus openssh-server python3 tzdata iproute2 procps
@@ -45,6 +48,19 @@ mke2fs -q -t ext4 -d root "$1/disk.img" 6G
 """
 
 
+def _as_root() -> list[str]:
+    """An ordinary user builds as root of a user namespace."""
+    if os.geteuid() == 0:
+        return []
+    unshare = namespaces.program("unshare") or "unshare"
+    command = [unshare, "--map-auto", "--map-root-user", "--mount"]
+    try:
+        run(*command, "true")
+    except SetupError as error:
+        raise SetupError(f"{error}{namespaces.remedy('unshare')}") from None
+    return command
+
+
 def build_image(cache: Cache) -> Path:
     """The folder with `disk.img`, `vmlinuz`, `initrd.img` and the two SSH keys."""
 
@@ -53,10 +69,7 @@ def build_image(cache: Cache) -> Path:
         cache.progress("Virtual NUC: installing Debian 13")
         for key in ("client_key", "host_key"):
             run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", out / key)
-        # An ordinary user builds as root of a user namespace.
-        as_root = (
-            [] if os.geteuid() == 0 else ["unshare", "--map-auto", "--map-root-user", "--mount"]
-        )
+        as_root = _as_root()
         with cache.scratch() as scratch:
             (scratch / "customise").write_text(_CUSTOMISE)
             available = " ".join(_AVAILABLE.split())
@@ -64,6 +77,7 @@ def build_image(cache: Cache) -> Path:
                 *as_root,
                 "mmdebstrap",
                 "--variant=apt",
+                *debian.keyring_options(cache),
                 "--components=main,non-free-firmware",
                 '--aptopt=APT::Sandbox::User "root"',
                 f"--include={','.join(_INSTALLED.split())}",

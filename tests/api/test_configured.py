@@ -99,7 +99,7 @@ def test_a_bug_gets_a_fixed_sentence_and_its_cause_goes_to_the_log_alone(narrow)
     assert response.json() == {
         "detail": "The service failed. Its log has the cause under request r-5"
     }
-    assert "Request r-5 failed" in narrow.log
+    eventually(lambda: "Request r-5 failed" in narrow.log)  # A thread writes the log.
     assert f"RuntimeError: {faulty_service.CAUSE}" in narrow.log
     eventually(lambda: '"status":500,"outcome":"internal_error"' in narrow.stdout)
     assert faulty_service.CAUSE not in narrow.stdout

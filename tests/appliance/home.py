@@ -15,6 +15,7 @@ import httpx
 
 from homeiq_executor.build.bundle import build_bundle, pack
 from homeiq_executor.build.images import build_images
+from homeiq_executor.settings import load_settings
 from homeiq_launcher.images import Manifest, sha256
 from homeiq_launcher.orders import PACKAGES_DISK
 from tests.released.owner import read_json, released_host
@@ -101,7 +102,9 @@ class Home:
         It holds no packages, which would take minutes to upload and unpack.
         """
         folder = self.folder / ("broken" if kernel else "newer")
-        images = shutil.copytree(build_images(self.cache, test_firecracker=True), folder)
+        images = shutil.copytree(
+            build_images(self.cache, load_settings(), test_firecracker=True), folder
+        )
         (images / PACKAGES_DISK).write_bytes(b"no packages")
         if kernel:
             (images / "vmlinux").write_bytes(kernel)

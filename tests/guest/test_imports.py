@@ -160,8 +160,8 @@ def test_a_list_narrows_the_wider_sets_too():
 def test_missing_packages_are_refused_with_the_command_that_adds_them():
     script = """
 from homeiq_executor import cli
-from homeiq_executor.sandbox.local import bubblewrap
-bubblewrap._DISTRIBUTIONS += " not-installed"
+from homeiq_executor.sandbox.local import installed
+installed._DATA_EXTRA.append("not-installed")
 cli.main()
 """
     with Service("local", (sys.executable, "-c", script, "serve"), POOL_SIZE=0) as service:

@@ -12,11 +12,11 @@ from tests.support.service import Service
 # gives every worker the same state just before it waits for the host.
 SAME_RANDOM_STATE = """
 _filter_system_calls = filter_system_calls
-def filter_system_calls(files):
+def filter_system_calls(instructions):
     import random
     random.seed(0)
     random.state_of_the_snapshot = random.getstate()
-    _filter_system_calls(files=files)
+    _filter_system_calls(instructions)
 """
 
 

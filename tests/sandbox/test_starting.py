@@ -82,7 +82,7 @@ def test_serve_never_falls_back_and_gives_the_cause_and_the_remedy(tmp_path):
 def test_unsupported_firecracker_is_refused_unless_allowed(tmp_path):
     done = call([*COMMAND, *ANSWER], tmp_path, "firecracker", ALLOW_UNSUPPORTED_FIRECRACKER="false")
     assert (done.returncode, done.stdout) == (3, "")
-    assert "1.12.1, which is out of support" in done.stderr
+    assert re.search(r"Firecracker [\d.]+, which is out of support", done.stderr)
 
 
 def test_scripts_run_prints_a_curl_line_that_works_and_stops_on_sigterm(tmp_path):

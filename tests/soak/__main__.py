@@ -4,7 +4,6 @@ import argparse
 import sys
 
 from homeiq_executor.build.cache import Cache
-from homeiq_executor.build.images import build_images
 from homeiq_executor.settings import load_settings
 from tests.soak.run import soak
 from virtual_nuc import anywhere
@@ -21,7 +20,7 @@ def main():
         print("The soak passed." if passed else "The soak FAILED.")
         return 0 if passed else 1
     cache = Cache(load_settings().cache_dir, print)
-    images = {"product": build_images(cache, test_firecracker=True)}
+    images = {"product": anywhere.product_images(cache)}
     command = ["-m", "tests.soak", "firecracker", str(options.runs or 1_000), "--here"]
     return anywhere.run_python(cache, images, command).returncode
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from homeiq_executor.build.images import build_images
 from homeiq_executor.sandbox import agent
+from homeiq_executor.settings import load_settings
 from tests.support.service import Service
 
 # No policy: the text of `raw` in the context runs as plain CPython, so that it also gets past the
@@ -30,8 +31,8 @@ class Language:
         variables = {**context, "channel": calls._channel._descriptor}
         return Program(compile(source, "<code>", "exec"), False), variables
 """
-_NO_FILTER = "\ndef filter_system_calls(files):\n    pass\n"
-_STAY_ROOT = "\ndef drop_privileges():\n    pass\n"
+_NO_FILTER = "\ndef filter_system_calls(instructions):\n    pass\n"
+_STAY_ROOT = "\ndef drop_privileges(uid=0):\n    pass\n"
 _NO_MEMORY_LIMIT = "\nMemoryLimit._permit = MemoryLimit.watch = lambda *_: None\n"
 _NO_LIMITS = "\ndef apply(limits):\n    pass\ndef start_timers(limits, seconds):\n    pass\n"
 
@@ -69,10 +70,18 @@ def serving(name, isolation, **settings):
 
 
 def build_all(cache):
-    """The product's images and each test guest's, by name."""
-    images = {"product": build_images(cache, test_firecracker=True)}
+    """The product's images, with an operator's additions, and each test guest's, by name."""
+    added = load_settings(
+        extra_requirements=Path(__file__).with_name("extra-requirements.txt"),
+        extra_debian_packages=("coreutils", "dash", "jq"),
+    )
+    images = {"product": build_images(cache, added, test_firecracker=True)}
     with cache.scratch() as scratch:
         for name in GUESTS:
-            packages = agent_packages(name, scratch)
-            images[name] = build_images(cache, test_firecracker=True, agent_packages=packages)
+            images[name] = build_images(
+                cache,
+                load_settings(),
+                test_firecracker=True,
+                agent_packages=agent_packages(name, scratch),
+            )
     return images

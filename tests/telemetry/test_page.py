@@ -70,7 +70,7 @@ def test_the_page_shows_slots_runs_and_a_chart_and_loads_nothing(service):
     dots = re.findall(r'<circle class="(\w+).*? cx="(.*?)%" cy="(.*?)%"', response.text)
     assert dots[-1][0] == "bad"
     assert all(0 <= float(x) <= 100 and 0 <= float(y) <= 100 for _, x, y in dots)
-    assert re.findall(r'(?:src|href)="(.*?)"', response.text) == ["data:,"]
+    assert re.findall(r'(?:src|href)="(.*?)"', response.text) == ["data:,", "console"]
     assert response.headers["Content-Security-Policy"].startswith("default-src 'none';")
     assert response.headers["Cache-Control"] == "no-store"
 

@@ -153,7 +153,7 @@ def test_a_bad_file_is_refused_with_the_cause(refusal, content, cause):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (one(HTTP, kind="shell"), "`kind` must be http, mcp, sql or python"),
+        (one(HTTP, kind="shell"), "`kind` must be http, mcp, sql, python or command"),
         (one(HTTP, url="https://{host}/a", input={"required": ["host"]}), "origin"),
         (one(HTTP, url="https://api.test{rest}", input={"required": ["rest"]}), "origin"),
         (one(HTTP, url="{url}", input={"required": ["url"]}), "http://host:port/path"),

@@ -1,5 +1,7 @@
-"""Firecracker and its jailer, pinned by checksum."""
+"""Firecracker and its jailer, pinned by checksum or taken from the owner's folder."""
 
+import re
+import subprocess
 import sys
 import tarfile
 import zipfile
@@ -9,7 +11,7 @@ from types import MappingProxyType
 
 import httpx
 
-from homeiq_executor.build.cache import Cache
+from homeiq_executor.build.cache import Cache, fingerprint
 from homeiq_executor.build.programs import run
 from homeiq_executor.errors import SetupError
 from homeiq_launcher.images import SUPPORTED_FIRECRACKER, sha256
@@ -65,6 +67,32 @@ def fetch_for_tests(cache: Cache) -> Path:
                     _check(out / name, expected)
 
     return cache.get("firecracker", TEST_FIRECRACKER, build)
+
+
+def take_from(cache: Cache, folder: Path) -> tuple[str, Path]:
+    """The version and the folder of another build, such as upstream's archive once unpacked."""
+    programs = {name: _program_in(folder, name) for name in ("firecracker", "jailer")}
+
+    def build(out: Path) -> None:
+        for name, file in programs.items():
+            _write_program(out / name, file.read_bytes())
+
+    copy = cache.get("firecracker", fingerprint(*programs.values()), build)
+    try:
+        said = subprocess.run([copy / "firecracker", "--version"], capture_output=True, check=False)
+        (version,) = re.findall(r"^Firecracker v(\S+)", said.stdout.decode(errors="replace"))
+    except (OSError, ValueError):
+        raise SetupError(f"{programs['firecracker']} does not run here as Firecracker") from None
+    return version, copy
+
+
+def _program_in(folder: Path, name: str) -> Path:
+    found = [*folder.glob(name), *folder.glob(f"{name}-v*-x86_64")]
+    if len(found) != 1 or not found[0].is_file():
+        raise SetupError(f"FIRECRACKER_DIR must hold one program named {name}: see {folder}")
+    if b"/ld-" in found[0].read_bytes()[:4096]:
+        raise SetupError(f"{found[0]} must be linked statically, since a jail holds no libraries")
+    return found[0]
 
 
 def _download(cache: Cache, target: Path) -> Path:

@@ -21,9 +21,10 @@ from homeiq_executor.build.programs import PIP_INSTALL, PLATFORMS, install_wheel
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import Settings
 from homeiq_launcher.images import SUPPORTED_FIRECRACKER, Manifest, sha256
+from homeiq_launcher.orders import ROOT_DISK
 
 CHECKOUT = Path(__file__).resolve().parents[3]
-PYTHONS = ("3.13", "3.12")  # Of Debian 13 and Ubuntu 24.04
+PYTHONS = ("3.13", "3.12", "3.14")  # Of Debian 13, Ubuntu 24.04 and Ubuntu 26.04
 
 _LOCK = CHECKOUT / "requirements/run.txt"
 _SOURCES = ("controller", "guest_rootfs", "kernel", "pyproject.toml")
@@ -32,7 +33,9 @@ _SOURCES = ("controller", "guest_rootfs", "kernel", "pyproject.toml")
 def check_request(python: str) -> None:
     """Refuse early what would otherwise fail after the images are built."""
     if python not in PYTHONS:
-        raise SetupError(f"Python {python} is not 3.13 (Debian 13) or 3.12 (Ubuntu 24.04).")
+        raise SetupError(
+            f"Python {python} is not 3.13 (Debian 13), 3.12 (Ubuntu 24.04) or 3.14 (Ubuntu 26.04)."
+        )
     if not _LOCK.is_file():
         raise SetupError("A bundle is made from a clone of the repository. Run it from one.")
 
@@ -56,6 +59,7 @@ def build_bundle(cache: Cache, images: Path, python: str, folder: Path) -> Path:
             "compiled": python == rootdisk.PYTHON_VERSION,
             "launcher": f"lib/python{python}/site-packages/homeiq_launcher",
             "images": manifest.versions,
+            "root_disk_mb": (images / ROOT_DISK).stat().st_size // 2**20,
             "supported": manifest.versions["firecracker"] == SUPPORTED_FIRECRACKER,
             "settings": sorted(name.upper() for name in Settings.model_fields),
         }

@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
+from homeiq_executor.build import debian
 from homeiq_executor.build.cache import Cache, fingerprint
-from homeiq_executor.build.programs import extract_debian, require, run, shipped
+from homeiq_executor.build.programs import require, run, shipped
 from homeiq_executor.errors import SetupError
 
 # Firecracker 1.12 corrupts the vsock data of guests from 6.17 on.
@@ -41,7 +42,7 @@ def _build(cache: Cache, options: list[str], out: Path) -> None:
     require(_BUILD_NEEDS)
     with cache.scratch() as scratch:
         cache.progress("Kernel: fetching Debian's source")
-        extract_debian(_SUITE, (_SOURCE,), scratch / "debian")
+        debian.extract(cache, _SUITE, (_SOURCE,), scratch / "debian")
         cache.progress("Kernel: unpacking")
         run("tar", "-xf", scratch / "debian/usr/src" / f"{_SOURCE}.tar.xz", cwd=scratch)
         tree = scratch / _SOURCE

@@ -1,5 +1,6 @@
 """The guest's second disk: the packages that code may import, from wheels locked by hash."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -12,21 +13,32 @@ from homeiq_launcher.orders import PACKAGES_DISK
 _UNUSED = ("bin", "share", "**/tests", "**/*.pyi", "**/*.pyx", "**/*.pxd", "**/*.h", "**/*.a")
 
 
-def build_packages_disk(cache: Cache, python: Path) -> Path:
+def build_packages(cache: Cache, python: Path) -> Path:
+    """A byte-compiled tree of our own packages."""
     lock = shipped("requirements/data.txt")
 
-    def build(out: Path) -> None:
-        with cache.scratch() as tree:
-            cache.progress("Packages: fetching the wheels")
-            install_wheels(lock, rootdisk.PYTHON_VERSION, tree)
-            for pattern in _UNUSED:
-                for path in list(tree.glob(pattern)):
-                    # numpy.testing imports from a folder of this name.
-                    if path != tree / "numpy/_core/tests":
-                        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-            cache.progress("Packages: compiling")
-            rootdisk.byte_compile(python, tree, PACKAGES)
-            rootdisk.make_disk(tree, out / PACKAGES_DISK)
+    def build(tree: Path) -> None:
+        cache.progress("Packages: fetching the wheels")
+        install_wheels(lock, rootdisk.PYTHON_VERSION, tree)
+        for pattern in _UNUSED:
+            for path in list(tree.glob(pattern)):
+                # numpy.testing imports from a folder of this name.
+                if path != tree / "numpy/_core/tests":
+                    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        cache.progress("Packages: compiling")
+        rootdisk.byte_compile(python, tree, PACKAGES)
 
-    key = fingerprint(rootdisk.PYTHON_VERSION, lock, *_UNUSED)
+    return cache.get("packages-tree", fingerprint(rootdisk.PYTHON_VERSION, lock, *_UNUSED), build)
+
+
+def build_packages_disk(cache: Cache, trees: list[Path]) -> Path:
+    """One disk with all of these trees, which are in the cache."""
+
+    def build(out: Path) -> None:
+        with cache.scratch() as joined:
+            for tree in trees:
+                shutil.copytree(tree, joined, copy_function=os.link, dirs_exist_ok=True)
+            rootdisk.make_disk(joined, out / PACKAGES_DISK)
+
+    key = fingerprint(*(str(tree.relative_to(cache.root)) for tree in trees))
     return cache.get("packages", key, build) / PACKAGES_DISK

@@ -58,27 +58,12 @@ def run(
         raise SetupError(f"{name} failed with status {process.returncode}:\n{''.join(tail)}")
 
 
-def extract_debian(suite: str, packages: tuple[str, ...], target: Path) -> None:
-    """Unpack Debian packages and their dependencies, security updates included. Needs no root."""
-    keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
-    require({"mmdebstrap": "mmdebstrap", keyring: "debian-archive-keyring"})
-    run(
-        "mmdebstrap",
-        "--variant=extract",
-        "--mode=chrootless",
-        "--skip=check/chrootless",
-        "--architectures=amd64",
-        '--aptopt=APT::Sandbox::User "root"',
-        f"--include={','.join(packages)}",
-        suite,
-        target,
-    )
+def wheels_for(python: str) -> list[str]:
+    """The options with which pip takes wheels for another Python."""
+    platforms = (f"--platform={platform}_x86_64" for platform in PLATFORMS)
+    return ["--python-version", python, "--only-binary", ":all:", *platforms]
 
 
 def install_wheels(lock: Path, python: str, target: Path) -> None:
     """Unpack a lock file's wheels for another Python. None of their code runs."""
-    run(
-        *(*PIP_INSTALL, "--target", target, "--require-hashes", "-r", lock),
-        *("--python-version", python, "--only-binary", ":all:"),
-        *(f"--platform={platform}_x86_64" for platform in PLATFORMS),
-    )
+    run(*PIP_INSTALL, "--target", target, "--require-hashes", "-r", lock, *wheels_for(python))

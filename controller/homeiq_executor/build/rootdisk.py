@@ -1,17 +1,21 @@
-"""The guest's read-only root disk: Debian's Python, time zones and the agent, and no more."""
+"""The guest's read-only root disk: Debian's Python, time zones, the agent, and what was added."""
 
 import os
 import shutil
+import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from executor_protocol.templates import FOLDER, PACKAGES
+from homeiq_executor.build import debian
 from homeiq_executor.build.cache import Cache, fingerprint
-from homeiq_executor.build.programs import extract_debian, require, run
+from homeiq_executor.build.programs import require, run
 from homeiq_executor.sandbox import agent
 from homeiq_launcher.orders import ROOT_DISK
 
 PYTHON_VERSION = "3.13"
-_SUITE = "trixie"
+PROGRAMS = "programs.txt"
+SUITE = "trixie"
 _PYTHON = f"python{PYTHON_VERSION}"
 _PACKAGES = (_PYTHON, "tzdata", "tzdata-legacy", "libseccomp2", "libstdc++6")
 _STDLIB = f"usr/lib/{_PYTHON}"
@@ -32,11 +36,10 @@ def build_python(cache: Cache, *, refresh: bool = False) -> Path:
     def build(out: Path) -> None:
         with cache.scratch() as scratch:
             cache.progress("Root disk: fetching Debian's Python")
-            debian = scratch / "debian"
-            extract_debian(_SUITE, _PACKAGES, debian)
+            debian.extract(cache, SUITE, _PACKAGES, scratch / "debian")
             for name in _KEPT:
                 (out / name).parent.mkdir(parents=True, exist_ok=True)
-                (debian / name).rename(out / name)
+                (scratch / "debian" / name).rename(out / name)
         for path in [path for pattern in _UNUSED for path in out.glob(pattern)]:
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
@@ -47,7 +50,7 @@ def build_python(cache: Cache, *, refresh: bool = False) -> Path:
         cache.progress("Root disk: compiling the standard library")
         byte_compile(out, out / _STDLIB, f"/{_STDLIB}")
 
-    key = fingerprint(_SUITE, *_PACKAGES, *_KEPT, *_UNUSED)
+    key = fingerprint(SUITE, *_PACKAGES, *_KEPT, *_UNUSED)
     return cache.get("python", key, build, refresh=refresh)
 
 
@@ -69,14 +72,19 @@ def make_disk(tree: Path, image: Path) -> None:
     image.chmod(0o644)
 
 
-def build_root_disk(cache: Cache, python: Path, packages: list[Path]) -> Path:
-    """Return the path of the disk image that holds `python` and the agent's `packages`."""
+def build_root_disk(cache: Cache, python: Path, packages: list[Path], added: Path | None) -> Path:
+    """The folder with the disk image, and the list of the programs in it.
+
+    It holds `python`, the agent's `packages`, and the tree of the operator's Debian packages.
+    """
 
     def build(out: Path) -> None:
         cache.progress("Root disk: adding the agent")
         with cache.scratch() as scratch:
             root = scratch / "root"
             shutil.copytree(python, root, symlinks=True, copy_function=os.link)
+            if added:
+                _add(added, root)
             agent.copy_to(root / _STDLIB, packages)
             for package in packages:
                 byte_compile(python, root / _STDLIB / package.name, f"/{_STDLIB}/{package.name}")
@@ -86,6 +94,25 @@ def build_root_disk(cache: Cache, python: Path, packages: list[Path]) -> Path:
             (root / "init").write_text(f"#!/usr/bin/{_PYTHON} -ISBXutf8\n{agent.ENTRY}\n")
             (root / "init").chmod(0o755)
             make_disk(root, out / ROOT_DISK)
+            (out / PROGRAMS).write_text("".join(f"{path}\n" for path in _programs(root)))
 
     key = fingerprint(python.name, str(python.stat().st_mtime_ns), Path(__file__), *packages)
-    return cache.get("rootdisk", key, build) / ROOT_DISK
+    return cache.get("rootdisk", fingerprint(key, added.parent.name) if added else key, build)
+
+
+def _add(tree: Path, root: Path) -> None:
+    """Where both have a file, such as the C library, ours stays."""
+    for path in sorted(tree.rglob("*")):
+        if not os.path.lexists(target := root / path.relative_to(tree)):
+            if path.is_dir() and not path.is_symlink():
+                target.mkdir()
+            else:
+                shutil.copy(path, target, follow_symlinks=False)
+    for name in ("bin", "sbin"):
+        (root / name).symlink_to(f"usr/{name}")
+
+
+def _programs(root: Path) -> Iterator[str]:
+    for path in sorted((root / "usr").rglob("*")):
+        if not path.is_dir() and path.lstat().st_mode & stat.S_IXOTH:
+            yield f"/{path.relative_to(root)}"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from homeiq_executor.checks.findings import Finding, fail, ok, skip, warn
 from homeiq_executor.errors import SetupError
-from homeiq_executor.sandbox.local import bubblewrap
+from homeiq_executor.sandbox.local import installed
 from homeiq_executor.settings import Settings
 from homeiq_launcher import host, orders
 from homeiq_launcher.images import SUPPORTED_FIRECRACKER, Manifest
@@ -87,8 +87,11 @@ def packages(settings: Settings) -> Finding:
     if settings.isolation == "firecracker":
         lean = orders.guest_mib(settings.max_memory_mb, settings.files_mib)
         return ok("packages", f"{pool}; their snapshot takes {lean + orders.PACKAGES_MIB} MB")
-    if bubblewrap.installed_packages():
-        return ok("packages", pool)
+    try:
+        if installed.packages(settings.extra_imports):
+            return ok("packages", pool)
+    except SetupError as error:
+        return fail("packages", str(error))
     remedy = "Run: pip install 'homeiq-executor[data]'"
     return warn("packages", "They are not installed, so code cannot import pandas", remedy)
 

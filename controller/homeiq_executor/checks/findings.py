@@ -53,5 +53,5 @@ def _show(finding: Finding) -> None:
 
     lines = [*finding.detail.splitlines(), *finding.remedy.splitlines()]
     status = (f"{finding.status:<5}", dict(_STYLES)[finding.status])
-    text = Text.assemble(status, f"{finding.name:<16}", f"\n{'':<21}".join(lines))
+    text = Text.assemble(status, f"{finding.name:<15} ", f"\n{'':<21}".join(lines))
     Console().print(text, soft_wrap=True)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from homeiq_executor.checks.findings import Finding, fail, ok, skip, warn
 from homeiq_executor.client import Client, ExecutorError, NotRun
+from homeiq_executor.schemas import ExecuteReply
 from homeiq_executor.settings import Settings
 
 _SEE_THE_LOG = "See `journalctl -u 'homeiq-executor*'`."
@@ -21,6 +22,8 @@ class Probes:
     def self_test(self) -> Iterator[Finding]:
         """What a new release must pass."""
         yield self._try("run", self._run)
+        for module in self._settings.extra_imports:
+            yield self._try(f"import {module}", self._added_module)
 
     def all(self) -> Iterator[Finding]:
         yield (health := self._try("health", self._health))
@@ -79,17 +82,26 @@ class Probes:
         if client.pool().packages is None or "pandas" not in self._settings.allowed_imports:
             return skip(name, "This service does not offer pandas")
         code = "import pandas\nopen('sum.txt', 'w').write(str(pandas.read_csv('in.csv').w.sum()))"
-        deadline = time.monotonic() + self._settings.template_timeout("packages")
-        while True:
-            try:
-                reply = client.execute(code, files={"in.csv": "w\n40\n2\n"})
-                break
-            except NotRun as error:
-                if "still loading" not in str(error) or time.monotonic() > deadline:
-                    raise
+        reply = self._once_loaded(client, code, {"in.csv": "w\n40\n2\n"})
         if [file.data for file in reply.files] != [b"42"]:
             return fail(name, f"A snippet with pandas failed: {reply.error}", _SEE_THE_LOG)
         return ok(name, "pandas read a file, and its answer came back in another")
+
+    def _added_module(self, name: str, client: Client) -> Finding:
+        if (reply := self._once_loaded(client, name, {})).success:
+            return ok(name, "It imports in a sandbox")
+        remedy = "Add what it lacks to the requirements, or take it out of EXTRA_IMPORTS."
+        return fail(name, f"`{name}` failed: {reply.error}", remedy)
+
+    def _once_loaded(self, client: Client, code: str, files: dict[str, str]) -> ExecuteReply:
+        """Run code that imports a package, whose template may still be starting."""
+        deadline = time.monotonic() + self._settings.template_timeout("packages")
+        while True:
+            try:
+                return client.execute(code, files=files)
+            except NotRun as error:
+                if "still loading" not in str(error) or time.monotonic() > deadline:
+                    raise
 
     def _policy(self, name: str, client: Client) -> Finding:
         return _holds(name, _refusal(client, "import os") == 400, "`import os` is refused")

@@ -33,6 +33,7 @@ def build(
     with cache_with_progress() as cache:
         images = build_images(
             cache,
+            load_settings(),
             refresh=refresh,
             test_firecracker=test_firecracker,
             firecracker_archive=firecracker_archive,

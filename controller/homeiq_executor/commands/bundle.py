@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 
 from homeiq_executor.commands import build
+from homeiq_executor.settings import load_settings
 
 
 def bundle(
     python: Annotated[
-        str, typer.Option(help="The host's: 3.13 on Debian 13, 3.12 on Ubuntu 24.04.")
+        str, typer.Option(help="The host's: 3.13 on Debian 13, 3.12 or 3.14 on Ubuntu.")
     ] = "3.13",
     output: Annotated[
         Path | None, typer.Option(help="The folder for it; by default, the clone's dist/.")
@@ -27,6 +28,7 @@ def bundle(
     with build.cache_with_progress() as cache:
         images = build_images(
             cache,
+            load_settings(),
             refresh=refresh,
             test_firecracker=test_firecracker,
             firecracker_archive=firecracker_archive,

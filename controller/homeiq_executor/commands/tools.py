@@ -33,8 +33,10 @@ def check(
     """Check a tools file, warn of risky definitions, and show which caller may call what.
 
     It reads secrets as the service does, and connects to nothing without --connect.
-    Exit status: 0 usable, 1 warnings with --strict or a failure with --connect, 3 unusable.
+    Exit status: 0 usable, 3 unusable, and 1 for a command whose program is missing, a warning
+    with --strict, or a failure with --connect.
     """
+    from homeiq_executor.checks.programs import missing_programs
     from homeiq_executor.tools.config import probing, review, toolfile
 
     settings = load_settings()
@@ -53,9 +55,16 @@ def check(
             table.add_row(caller.name, *row)
     Console(width=None if sys.stdout.isatty() else 250).print(table)
     warnings = list(review.warnings(content))
+    missing: list[str] = []
+    for finding in missing_programs(content.tools, settings):
+        text = f"{finding.name}: {finding.detail} {finding.remedy}"
+        (missing if finding.status == "fail" else warnings).append(text)
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
-    print(f"\n{path} is usable. Tools: {len(content.tools)}. Warnings: {len(warnings)}.")
+    for problem in missing:
+        print(f"error: {problem}", file=sys.stderr)
+    verdict = "names programs that are missing" if missing else "is usable"
+    print(f"\n{path} {verdict}. Tools: {len(content.tools)}. Warnings: {len(warnings)}.")
     if not settings.enable_mcp_network_tools:
         print("No call is made until ENABLE_MCP_NETWORK_TOOLS is true.")
     probes = asyncio.run(probing.probe_all(content, settings)) if connect else []
@@ -65,7 +74,7 @@ def check(
         for probe in probes:
             print(f"{'ok' if probe.works else 'fail':<5}{probe.tool}: {probe.finding}")
         print(f"\nTried: {len(probes)}. Failed: {failed}.")
-    raise typer.Exit(1 if failed or (strict and warnings) else 0)
+    raise typer.Exit(1 if failed or missing or (strict and warnings) else 0)
 
 
 @app.command("import")

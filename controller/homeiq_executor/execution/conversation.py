@@ -3,9 +3,7 @@
 import asyncio
 import contextlib
 import logging
-import os
 import signal
-import time
 from dataclasses import dataclass, field
 from typing import Any, cast, get_args
 
@@ -17,7 +15,6 @@ from executor_protocol.limits import (
     MAX_ERROR_CHARS,
     MAX_OPEN_CALLS,
     MAX_TRACEBACK_CHARS,
-    Limits,
 )
 from homeiq_executor.execution.clock import AskOwner, Checked, Clock
 from homeiq_executor.execution.errors import Reason, RequestRefused
@@ -29,6 +26,7 @@ from homeiq_executor.sandbox.base import Sandbox
 from homeiq_executor.sandbox.link import Link
 from homeiq_executor.schemas import ErrorKind, Output
 from homeiq_executor.settings import Settings
+from homeiq_executor.tools.call_context import Binary
 from homeiq_executor.tools.failures import ToolFailure
 
 log = logging.getLogger(__name__)
@@ -51,12 +49,6 @@ class Outcome:
     traceback: str | None = None
     memory_mb: float = 0.0
     seconds: float = 0.0
-
-
-async def set_up(link: Link, limits: Limits) -> None:
-    """Give a guest that has answered its own time, entropy and limits."""
-    link.send(messages.Setup(time.time(), os.urandom(64).hex(), limits._asdict()))
-    frames.expect(await link.receive(), messages.Ready)
 
 
 async def warm_up(link: Link, *, packages: bool) -> None:
@@ -193,8 +185,13 @@ class Conversation:
             raise ProtocolError("it made tool calls past the limit")
         if self._calls_unanswered > MAX_OPEN_CALLS:
             raise ProtocolError("it had too many tool calls open")
-        if not isinstance(arguments := frames.load_strictly(call.arguments), dict):
+        text, has_stdin, stdin = call.arguments.partition(b"\0")
+        if not isinstance(arguments := frames.load_strictly(text), dict):
             raise ProtocolError("a tool call's arguments are not an object")
+        if has_stdin:
+            if not (name := self._job.tools.offer.get(call.name, {}).get("stdin")):
+                raise ProtocolError("it sent bytes to a tool that takes none")
+            arguments[name] = Binary(stdin, "latin-1")
         checked = self._clock.expect_call()
         task = asyncio.create_task(self._answer(call.id, call.name, arguments, checked))
         self._calls.add(task)

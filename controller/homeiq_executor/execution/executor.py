@@ -12,6 +12,7 @@ from homeiq_executor import __version__
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution import intake
 from homeiq_executor.execution.admission import Admission, RateLimiter
+from homeiq_executor.execution.commands import Commands
 from homeiq_executor.execution.conversation import Conversation, NeverStarted, Outcome
 from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.events import Emit, Events, Result, Unread
@@ -43,7 +44,9 @@ class Executor:
         self.broker = broker
         self._rate = RateLimiter(settings.rate_limit_per_minute)
         self._run_times = Samples()
-        self._snippet_slots = asyncio.Semaphore(settings.max_concurrent_executions)
+        # For the sandboxes of `python` and `command` tools
+        self._tool_slots = asyncio.Semaphore(settings.max_concurrent_executions)
+        self._commands = Commands(backend, self._tool_slots, settings.max_concurrent_executions)
         self.memory = MemoryBudget(
             intake.max_body_bytes(settings),
             max(settings.max_files_bytes, WIRE_FACTOR * settings.max_tool_result_bytes),
@@ -68,8 +71,11 @@ class Executor:
             await self.backend.open()
             for supply in self._supplies.values():
                 stack.push_async_callback(supply.pool.close)
+            stack.push_async_callback(self._commands.pool.close)
             self.pool.fill()
-            await stack.enter_async_context(self.broker.running(self.run_snippet))
+            await stack.enter_async_context(
+                self.broker.running(self.run_snippet, self._commands.run)
+            )
             yield
 
     async def wait_until_working(self) -> None:
@@ -96,7 +102,7 @@ class Executor:
     def imports(self) -> list[str]:
         """The modules that code can really import here."""
         lacking = () if "packages" in self._supplies else PACKAGES
-        return [name for name in self.settings.allowed_imports if name not in lacking]
+        return [name for name in self.settings.importable if name not in lacking]
 
     def why_unavailable(self) -> str:
         """For the operator alone: the cause may name paths of this host."""
@@ -111,9 +117,7 @@ class Executor:
             yield account
 
     async def read(self, body: bytes | bytearray, record: Record) -> intake.Request:
-        def parse() -> intake.Request:
-            return intake.compact(intake.parse_request(body), self.settings)
-
+        parse = functools.partial(intake.read_request, body, self.settings)
         with timed(record, "check"):
             return await intake.off_the_loop(parse, len(body), self.settings)
 
@@ -182,7 +186,7 @@ class Executor:
         try:
             with self.memory.account("python tools") as memory:
                 job = self.prepare(request, OPERATOR, record, memory)
-                async with self._snippet_slots:
+                async with self._tool_slots:
                     result = await self._run_in_sandbox(job, record, lambda _event: None)
             return result.summary, result.value
         except RequestRefused as refusal:

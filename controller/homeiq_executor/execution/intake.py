@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from executor_guest.policy import rules, validator
 from executor_protocol import frames, nesting
 from executor_protocol.templates import TemplateName
 from homeiq_executor import textfiles
-from homeiq_executor.execution import files
+from homeiq_executor.execution import contexts, files
 from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.memory import Account
 from homeiq_executor.offload import offload
@@ -23,11 +23,10 @@ from homeiq_executor.schemas import ExecuteRequest
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools.broker import Session
 
-MAX_CONTEXT_DEPTH = 32
-MAX_CONTEXT_CONTAINERS = 200_000
 _BODY_ALLOWANCE = 2**20  # For the code and the other fields, beside the context
 _ENVELOPE_CONTAINERS = 300  # The request itself, its lists, and an object for each file
 _KEYS_RECORDED = 32
+_QUICKLY_PARSED_BYTES = 4096
 _LONGEST_TOOL_NAME = 300  # Anything this long matches no tool.
 # What the text at the place of a JSON error says about its cause
 _JSON_SLIPS = (
@@ -84,11 +83,11 @@ def parse_json(body: bytes | bytearray, *, context_at_depth: int) -> tuple[Any, 
     try:
         encoding = textfiles.encoding_of(body)
         utf8 = body if encoding == "utf-8" else body.decode(encoding).encode()
-        most = MAX_CONTEXT_CONTAINERS + _ENVELOPE_CONTAINERS
+        most = contexts.MAX_CONTAINERS + _ENVELOPE_CONTAINERS
         depth, containers = nesting.measure(utf8, most_containers=most)
-        if depth > context_at_depth + MAX_CONTEXT_DEPTH:
+        if depth > context_at_depth + contexts.MAX_DEPTH:
             raise RequestRefused(
-                Reason.INVALID, f"Context nesting is over {MAX_CONTEXT_DEPTH} levels: flatten it"
+                Reason.INVALID, f"Context nesting is over {contexts.MAX_DEPTH} levels: flatten it"
             )
         if containers > most:
             raise _too_many_containers()
@@ -115,9 +114,16 @@ def parse_request(body: bytes | bytearray) -> ExecuteRequest:
     fields, containers = parse_json(body, context_at_depth=1)
     request = check_shape(fields)
     envelope = 1 + (request.tools is not None) + (request.files is not None)
-    if containers - envelope - len(request.files or ()) > MAX_CONTEXT_CONTAINERS:
+    if containers - envelope - len(request.files or ()) > contexts.MAX_CONTAINERS:
         raise _too_many_containers()
     return request
+
+
+def read_request(body: bytes | bytearray, settings: Settings) -> Request:
+    worth_it = len(body) > _QUICKLY_PARSED_BYTES
+    if worth_it and (parts := contexts.take_apart(body, settings.max_context_bytes)):
+        return replace(compact(parse_request(parts.rest), settings), context=parts.context)
+    return compact(parse_request(body), settings)
 
 
 def check_shape(fields: object) -> ExecuteRequest:
@@ -172,7 +178,7 @@ def check_code(request: Request, tools: Session, settings: Settings) -> validato
             request.code,
             max_bytes=settings.max_code_bytes,
             max_nodes=settings.max_ast_nodes,
-            imports=settings.allowed_imports,
+            imports=settings.importable,
             tool_modules=tools.modules,
             context_keys=request.shadowed,
         )
@@ -201,5 +207,5 @@ def _encode_context(context: dict[str, Any], max_bytes: int) -> bytes:
 def _too_many_containers() -> RequestRefused:
     return RequestRefused(
         Reason.TOO_LARGE,
-        f"Context is too large; limit is {MAX_CONTEXT_CONTAINERS} arrays and objects",
+        f"Context is too large; limit is {contexts.MAX_CONTAINERS} arrays and objects",
     )

@@ -65,6 +65,7 @@ class Pool:
         target: int,
         capacity: int,
         parallel_starts: int,
+        on_empty: Callable[[], None] = lambda: None,
     ) -> None:
         self._load_template = load_template
         self._start = start
@@ -72,6 +73,7 @@ class Pool:
         self.target = target
         self._capacity = capacity
         self._parallel_starts = parallel_starts
+        self._on_empty = on_empty  # For a pool of size 0, once its last sandbox is gone
         self._last_start_seconds = 0.0
         self._ids = itertools.count(1)
         self._slots: dict[Slot, asyncio.Task[None]] = {}
@@ -113,14 +115,19 @@ class Pool:
             else:
                 self._retire(slot)
 
-    async def take(self) -> tuple[Slot, bool]:
-        """A busy slot, which the caller must pass to `using`, and whether it was waiting."""
+    def take_ready(self) -> Slot | None:
         for slot in self._slots:
             if slot.state == "ready" and self._is_fit(slot):
                 slot.state = "busy"
                 self.hits += 1
                 self._delay_starts(_REFILL_DELAY * self._last_start_seconds)
-                return slot, True
+                return slot
+        return None
+
+    async def take(self) -> tuple[Slot, bool]:
+        """A busy slot, which the caller must pass to `using`, and whether it was waiting."""
+        if slot := self.take_ready():
+            return slot, True
         if not self.can_serve:
             raise Unavailable
         self.misses += 1
@@ -183,6 +190,8 @@ class Pool:
         if self._pause and not self.failures_in_a_row and not self.count("busy"):
             self._resume()
         self._balance()
+        if not (self._slots or self.target or self.failures_in_a_row or self._closed):
+            self._on_empty()
 
     def _delay_starts(self, seconds: float) -> None:
         if not self._pause:

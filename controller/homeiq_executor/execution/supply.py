@@ -24,11 +24,12 @@ class Supply:
         self._source = source
         self.pool = Pool(
             source.load,
-            self._start,
+            source.start,
             self._warm_up,
             target=settings.pool_sizes[name],
             capacity=settings.max_sandboxes,
             parallel_starts=min(2, len(os.sched_getaffinity(0))),
+            on_empty=source.get_ahead,
         )
 
     async def wait_for_template(self) -> None:
@@ -38,6 +39,8 @@ class Supply:
                 await self.pool.wait_until_ready()
 
     async def take(self) -> tuple[Slot, bool]:
+        if slot := self.pool.take_ready():
+            return slot, True
         async with self._refusing(self._settings.queue_timeout + self._settings.start_timeout):
             return await self.pool.take()
 
@@ -68,24 +71,9 @@ class Supply:
             cause = "The packages are still loading" if loading else NO_SANDBOX
             raise RequestRefused(Reason.UNAVAILABLE, cause, retry_after=5) from None
 
-    async def _start(self) -> Sandbox:
-        sandbox = await self._source.start()
-        try:
-            async with self._step("set-up"):
-                await conversation.set_up(sandbox.link, self._settings.guest_limits)
-        except BaseException:
-            await sandbox.destroy()
-            raise
-        return sandbox
-
     async def _warm_up(self, sandbox: Sandbox) -> None:
-        async with self._step("warm-up"):
-            await conversation.warm_up(sandbox.link, packages=self._name == "packages")
-
-    @contextlib.asynccontextmanager
-    async def _step(self, step: str) -> AsyncIterator[None]:
         try:
             async with asyncio.timeout(self._settings.start_timeout):
-                yield
+                await conversation.warm_up(sandbox.link, packages=self._name == "packages")
         except (TimeoutError, EOFError, ProtocolError) as error:
-            raise StartError(f"A sandbox failed in its {step}: {error!r}") from error
+            raise StartError(f"A sandbox failed in its warm-up: {error!r}") from error

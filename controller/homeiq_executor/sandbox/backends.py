@@ -32,19 +32,19 @@ def backend_for(settings: Settings) -> Iterator[Backend]:
     if settings.isolation == "local":
         backend = LocalBackend(settings)
         if os.geteuid() == 0:
-            _give_up_root_for_local()
+            _give_up_root_for_local(backend.bwrap)
         yield backend
     else:
         with _launcher_socket(settings) as launcher:
             yield FirecrackerBackend(settings, launcher)
 
 
-def _give_up_root_for_local() -> None:
+def _give_up_root_for_local(bwrap: str) -> None:
     """A child tries it first, since some hosts let only root make namespaces."""
     if (child := os.fork()) == 0:
         try:
             become(_LOCAL_UID)
-            os._exit(0 if bubblewrap.works() else 1)
+            os._exit(0 if bubblewrap.works(bwrap) else 1)
         finally:
             os._exit(1)
     if os.waitpid(child, 0)[1] == 0:

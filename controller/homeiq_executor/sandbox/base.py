@@ -35,8 +35,11 @@ class Source(Protocol):
     async def load(self) -> None:
         """Start the template, unless it is there and sound."""
 
+    def get_ahead(self) -> None:
+        """Begin what can be done for the next `start` without making a sandbox."""
+
     async def start(self) -> Sandbox:
-        """A new sandbox whose agent has answered. A failed start leaves nothing behind."""
+        """A new sandbox that has said `Ready`. A failed start leaves nothing behind."""
 
 
 class Backend(Protocol):
@@ -49,6 +52,9 @@ class Backend(Protocol):
     @property
     def sources(self) -> Mapping[TemplateName, Source]:
         """Without `packages` where none is allowed or installed."""
+
+    async def start_for_command(self) -> Sandbox:
+        """As `Source.start`, once the lean template is loaded. It takes a `Command`."""
 
     async def open(self) -> None:
         """Start the lean template, or raise `SetupError`."""

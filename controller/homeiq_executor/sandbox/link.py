@@ -1,13 +1,15 @@
 """The host's end of the connection to one guest."""
 
 import asyncio
+import os
 import socket
+import time
 from collections.abc import Callable, Iterable
 from typing import SupportsIndex
 
 from executor_protocol import frames
 from executor_protocol.limits import CHUNK_BYTES, MAX_ERROR_CHARS, MAX_TRACEBACK_CHARS, Limits
-from executor_protocol.messages import VSOCK_PORT, FromGuest, FromHost, Hello
+from executor_protocol.messages import VSOCK_PORT, WAKE, FromGuest, FromHost, Hello, Ready
 
 _CHUNK = 65536
 _WORST_ESCAPE = 6  # Bytes of JSON for one control character
@@ -77,6 +79,13 @@ class Link:
         self.send(Hello())
         if frames.expect(await self.receive(), Hello) != Hello():
             raise frames.ProtocolError("the guest image is of another release; build it again")
+
+    def wake(self, *, for_a_command: bool) -> None:
+        """Give a restored VM its own time and entropy."""
+        self._writer.write(WAKE.pack(time.time(), os.urandom(64), for_a_command))
+
+    async def ready(self) -> None:
+        frames.expect(await self.receive(), Ready)
 
     def send(self, message: FromHost) -> None:
         """Queue a message. If the guest has gone, `receive` will say so."""

@@ -24,7 +24,13 @@ from homeiq_executor.settings import Settings
 from homeiq_executor.tools import answers
 from homeiq_executor.tools.approvals import MAX_SHOWN_BYTES, Question
 from homeiq_executor.tools.budget import Budget
-from homeiq_executor.tools.call_context import CallContext, Reserve, RunSnippet, Unparsed
+from homeiq_executor.tools.call_context import (
+    CallContext,
+    Reserve,
+    RunCommand,
+    RunSnippet,
+    Unparsed,
+)
 from homeiq_executor.tools.callers import Caller, covers
 from homeiq_executor.tools.failures import CallRefused, ToolFailure, Transient, too_slow
 from homeiq_executor.tools.redaction import Redactor
@@ -53,19 +59,21 @@ class Broker:
     def __init__(self, settings: Settings, catalogue: Catalogue) -> None:
         self.settings = settings
         self.catalogue = catalogue  # A reload replaces it.
-        self._run_snippet: RunSnippet | None = None
+        self._sandboxes: tuple[RunSnippet, RunCommand] | None = None
 
     @property
     def tools(self) -> Mapping[str, "Tool"]:
         return self.catalogue.tools
 
     @contextlib.asynccontextmanager
-    async def running(self, run_snippet: RunSnippet) -> AsyncIterator[None]:
-        self._run_snippet = run_snippet
+    async def running(
+        self, run_snippet: RunSnippet, run_command: RunCommand
+    ) -> AsyncIterator[None]:
+        self._sandboxes = run_snippet, run_command
         try:
             yield
         finally:
-            self._run_snippet = None
+            self._sandboxes = None
 
     def granted(self, caller: Caller) -> dict[str, "Tool"]:
         return {name: tool for name, tool in self.tools.items() if covers(caller.grants, name)}
@@ -83,11 +91,11 @@ class Broker:
         once: bool,
     ) -> Unparsed:
         """Make a call that has passed its checks."""
-        assert self._run_snippet, "the broker is not running"
-        context = CallContext(self.settings.max_tool_result_bytes, self._run_snippet, reserve)
+        assert self._sandboxes, "the broker is not running"
+        context = CallContext(self.settings.max_tool_result_bytes, *self._sandboxes, reserve)
         await tool.load()
         try:
-            async with asyncio.timeout(tool.timeout) as limit:
+            async with asyncio.timeout(tool.call_timeout) as limit:
                 for backoff in () if once else _BACKOFF_SECONDS:
                     try:
                         return await tool.call(arguments, context)
@@ -128,6 +136,7 @@ class Session:
         self._catalogue = broker.catalogue
         self._granted = granted
         self._budget = Budget()
+        self._one_command = asyncio.Lock()  # So that one run cannot hold every sandbox for them
         # What this run may call
         self.names = [name for name, tool in granted.items() if reaches(requested, name, tool)]
         # What it may import. A tool that was not asked for is refused at the call, with the remedy.
@@ -138,15 +147,7 @@ class Session:
     @property
     def offer(self) -> dict[str, Any]:
         """What the guest is told of the tools that it may call."""
-        return {
-            name: {
-                "required": tool.input.get("required", []),
-                "writes": tool.effect == "write",
-                "asks": tool.approval is not None,
-            }
-            for name, tool in self._granted.items()
-            if name in self.names
-        }
+        return {name: self._granted[name].offer() for name in self.names}
 
     async def call(
         self,
@@ -180,7 +181,10 @@ class Session:
             if question:
                 await _wait_for_approval(question, entry)
             once = asks or tool.effect == "write"
-            unparsed = await self._broker.perform(tool, arguments, seconds_left, reserve, once=once)
+            async with self._one_command if tool.kind == "command" else contextlib.nullcontext():
+                unparsed = await self._broker.perform(
+                    tool, arguments, seconds_left, reserve, once=once
+                )
             answer = await self._encoded(unparsed)
             entry.outcome = "ok"
         except Exception as error:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from executor_protocol.messages import Command
 from homeiq_executor.offload import SMALL_BYTES
 from homeiq_executor.schemas import ExecuteReply
 
@@ -13,13 +14,21 @@ WIRE_FACTOR = 3
 Arguments = dict[str, Any]
 # Gives the reply without its value, and the value as JSON.
 RunSnippet = Callable[[str, Arguments], Awaitable[tuple[ExecuteReply, bytes]]]
+# Takes the command, its seconds, and what to await before so many bytes are read. Gives the exit
+# code and both outputs, or raises `ToolFailure`.
+RunCommand = Callable[[Command, float, "Reserve"], Awaitable[tuple[int, bytes, bytes]]]
 Reserve = Callable[[int], Awaitable[None]]
+
+
+class Binary(str):
+    """An argument that came as bytes. Schemas and approvals see each byte as one character."""
 
 
 @dataclass(frozen=True)
 class CallContext:
     max_bytes: int
     run_snippet: RunSnippet
+    run_command: RunCommand
     reserve: Reserve | None = None
 
     async def make_room(self, read: int, *, most: int | None = None) -> None:

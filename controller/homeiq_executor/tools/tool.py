@@ -81,6 +81,19 @@ class Tool(Entry, ABC):
         rules = self.parameters.items()
         return {name: rule["default"] for name, rule in rules if "default" in rule}
 
+    @property
+    def call_timeout(self) -> float | None:
+        """The seconds that the broker gives `call`."""
+        return self.timeout
+
+    def offer(self) -> dict[str, object]:
+        """What a guest that may call it is told."""
+        return {
+            "required": self.input.get("required", []),
+            "writes": self.effect == "write",
+            "asks": self.approval is not None,
+        }
+
     def checked(self, arguments: Arguments, budget: Budget) -> Arguments:
         """The arguments with the schema's defaults. Raises `CallRefused`."""
         schemas.check(arguments, self.input, budget)

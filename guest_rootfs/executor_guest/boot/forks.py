@@ -10,8 +10,9 @@ import signal
 import socket
 
 from executor_guest.boot import confinement, linux
-from executor_guest.boot.supervisor import Supervisor, greet, run_and_exit
+from executor_guest.boot.supervisor import Supervisor, run_and_exit
 from executor_guest.run.worker import Worker
+from executor_protocol.limits import Limits
 from executor_protocol.templates import Template
 
 _NEW_PID = 0x20000000
@@ -19,7 +20,7 @@ _NEW_MOUNT_CGROUP_UTS_IPC_NET = 0x00020000 | 0x02000000 | 0x04000000 | 0x0800000
 _PR_SET_NAME = 15
 
 
-def serve(control: socket.socket, template: Template) -> None:
+def serve(control: socket.socket, template: Template, limits: Limits) -> None:
     """Exits once the controller has hung up. That ends every sandbox, since we are PID 1."""
     worker = Worker(template)
     gc.collect()
@@ -32,7 +33,7 @@ def serve(control: socket.socket, template: Template) -> None:
         if (pid := os.fork()) == 0:
             for unneeded in (control.detach(), hosts_end.detach(), own_pids):
                 os.close(unneeded)
-            run_and_exit(lambda: _be_sandbox(guests_end, worker, template))  # noqa: B023
+            run_and_exit(lambda: _be_sandbox(guests_end.detach(), worker, limits))  # noqa: B023
         linux.call("setns", own_pids, _NEW_PID)
         process = os.pidfd_open(pid)
         socket.send_fds(control, [b"forked"], [hosts_end.fileno(), process])
@@ -41,19 +42,16 @@ def serve(control: socket.socket, template: Template) -> None:
     os._exit(0)
 
 
-def _be_sandbox(connection: socket.socket, worker: Worker, template: Template) -> None:
+def _be_sandbox(connection: int, worker: Worker, limits: Limits) -> None:
     def work(supervisor: socket.socket) -> None:
-        connection.close()
         linux.call("prctl", _PR_SET_NAME, b"worker", 0, 0, 0)
-        worker.serve(supervisor)
+        worker.confine(limits)
+        worker.serve(supervisor, connection)
 
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.setpgid(0, 0)  # The controller freezes the worker through this group.
     linux.call("prctl", _PR_SET_NAME, b"sandbox", 0, 0, 0)
     linux.call("unshare", _NEW_MOUNT_CGROUP_UTS_IPC_NET)
-    linux.mount_proc()
-    if template.folder_mib:
-        linux.enter_working_folder(template.folder_mib)
+    linux.prepare_mounts(limits.folder_mib)
     confinement.drop_privileges()
-    supervisor = Supervisor(work)
-    supervisor.hand_over(connection.fileno(), greet(connection.fileno()))
+    Supervisor(work).report_death(connection, limits)

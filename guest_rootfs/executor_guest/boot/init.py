@@ -1,18 +1,22 @@
 """Where a template starts.
 
 In a microVM this is PID 1, takes no argument and listens on vsock. On the local backend its
-argument is the descriptor of a Unix socket, on which the controller asks for forks.
+arguments are its job (`forks` or `command`), the descriptor of a Unix socket, and the limits.
 """
 
 import contextlib
 import gc
+import json
 import os
 import socket
 import sys
 
-from executor_guest.boot import heap, linux, machine
-from executor_guest.boot.supervisor import Supervisor, greet
-from executor_protocol.messages import Setup
+from executor_guest.boot import command, heap, linux, machine
+from executor_guest.boot.supervisor import Supervisor
+from executor_guest.channel import Channel
+from executor_protocol import frames
+from executor_protocol.limits import Limits
+from executor_protocol.messages import WAKE, Hello, Ready, Setup
 from executor_protocol.templates import Template
 
 
@@ -20,12 +24,17 @@ def main() -> None:
     gc.disable()
     sys.modules["ssl"] = None  # type: ignore[assignment]  # asyncio does without it
     template = Template.from_environment(os.environ)
-    if len(sys.argv) > 1:
+    if len(sys.argv) == 1:
+        _boot_microvm(template)
+        return
+    job, descriptor, limits = sys.argv[1], int(sys.argv[2]), Limits(**json.loads(sys.argv[3]))
+    if job == "command":
+        linux.prepare_mounts(template.folder_mib)
+        command.serve(descriptor, limits)
+    else:
         from executor_guest.boot import forks
 
-        forks.serve(socket.socket(fileno=int(sys.argv[1])), template)
-    else:
-        _boot_microvm(template)
+        forks.serve(socket.socket(fileno=descriptor), template, limits)
 
 
 def _boot_microvm(template: Template) -> None:
@@ -33,29 +42,51 @@ def _boot_microvm(template: Template) -> None:
         # Importing after the fork keeps PID 1 small, and spares the worker copy-on-write faults.
         from executor_guest.run.worker import Worker
 
+        listener.close()
+        first.close()
         worker = Worker(template)
         heap.settle()
         if not template.packages:  # Most of what the packages map is never touched.
             machine.map_every_page()
-        worker.serve(supervisor)
+        worker.confine(limits)
+        os.write(supervisor.fileno(), b"confined")
+        worker.serve(supervisor, socket.recv_fds(supervisor, 1, 1)[1][0])
 
-    linux.mount_proc()
-    if template.folder_mib:
-        linux.enter_working_folder(template.folder_mib)
+    linux.prepare_mounts(template.folder_mib)
     if template.packages:
         machine.mount_packages()
-    supervisor = Supervisor(load_and_work)
-    heap.settle()
-    machine.map_every_page()
-    connection, setup = _greet_over_vsock()  # The snapshot is taken in here.
-    machine.refresh(setup.now, bytes.fromhex(setup.entropy))
-    supervisor.hand_over(connection, setup)
+    listener = machine.listen()
+    first, limits = _greet(listener)
+    with first:
+        supervisor = Supervisor(load_and_work)
+        supervisor.wait_until_confined()
+        heap.settle()
+        machine.map_every_page()
+        Channel(first.fileno()).send(Ready())
+        first.recv(1)
+    connection, wake = _wait_for_wake(listener)  # The snapshot is taken in here.
+    now, entropy, for_a_command = WAKE.unpack(wake)
+    machine.refresh(now, entropy)
+    if for_a_command:
+        command.serve(connection, limits)
+    else:
+        supervisor.hand_over(connection)
+        supervisor.report_death(connection, limits)
 
 
-def _greet_over_vsock() -> tuple[int, Setup]:
-    """Accept until a connection brings `Setup`. The template's never does, nor a clone's first."""
-    with machine.listen() as listener:
-        while True:
-            with contextlib.suppress(OSError, EOFError), listener.accept()[0] as connection:
-                setup = greet(connection.fileno())
-                return connection.detach(), setup
+def _greet(listener: socket.socket) -> tuple[socket.socket, Limits]:
+    """The host gives up on a connection that is answered late, and makes another."""
+    while True:
+        with contextlib.suppress(OSError, EOFError), listener.accept()[0] as connection:
+            channel = Channel(connection.fileno())
+            channel.receive()
+            channel.send(Hello())
+            return connection.dup(), Limits(**frames.expect(channel.receive(), Setup).limits)
+
+
+def _wait_for_wake(listener: socket.socket) -> tuple[int, bytes]:
+    """A clone's first connection may be reset."""
+    while True:
+        with contextlib.suppress(OSError), listener.accept()[0] as connection:
+            if len(wake := connection.recv(WAKE.size, socket.MSG_WAITALL)) == WAKE.size:
+                return connection.detach(), wake

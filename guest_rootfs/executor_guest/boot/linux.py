@@ -36,14 +36,11 @@ def mount(source: str, target: str, kind: str, flags: int, options: str = "") ->
     call("mount", source.encode(), target.encode(), kind.encode(), flags, options.encode())
 
 
-def mount_proc() -> None:
-    """The worker reads its own size there, and sees nothing else."""
-    flags = READ_ONLY | NOSUID | NODEV | NOEXEC
-    mount("proc", "/proc", "proc", flags, "hidepid=invisible,subset=pid")
-
-
-def enter_working_folder(mib: int) -> None:
-    """Mount it, empty, and make it the current folder."""
-    options = f"size={mib}m,nr_inodes={FOLDER_ENTRIES},mode=777"
-    mount("tmpfs", FOLDER, "tmpfs", NOSUID | NODEV | NOEXEC, options)
-    os.chdir(FOLDER)
+def prepare_mounts(folder_mib: int) -> None:
+    """Mount /proc and an empty working folder, and enter that. /proc hides other users."""
+    flags = NOSUID | NODEV | NOEXEC
+    mount("proc", "/proc", "proc", READ_ONLY | flags, "hidepid=invisible,subset=pid")
+    if folder_mib:
+        options = f"size={folder_mib}m,nr_inodes={FOLDER_ENTRIES},mode=777"
+        mount("tmpfs", FOLDER, "tmpfs", flags, options)
+        os.chdir(FOLDER)

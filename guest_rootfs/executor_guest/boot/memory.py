@@ -35,16 +35,23 @@ class MemoryLimit:
         self._allowed = megabytes * _MIB
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
         self._idle = self._sizes()
-        self._hard = [idle + self._allowed + _RESERVE for idle in self._idle]
-        self._permit(self._allowed)
+        ceilings = (resource.getrlimit(kind)[1] % 2**64 for kind in _KINDS)  # -1 is no limit.
+        self._hard = [
+            min(idle + self._allowed + _RESERVE, ceiling)
+            for idle, ceiling in zip(self._idle, ceilings, strict=True)
+        ]
+        self.close_reserve()
+        signal.signal(signal.SIGVTALRM, self._look)
 
     def watch(self) -> None:
-        signal.signal(signal.SIGVTALRM, self._look)
         self._timer.set(self._allowed / _FASTEST_GROWTH)
 
     def open_reserve(self) -> None:
         self._timer.set(0)
         self._permit(self._allowed + _RESERVE)
+
+    def close_reserve(self) -> None:
+        self._permit(self._allowed)
 
     def _sizes(self) -> list[int]:
         pages = os.pread(self._statm, 256, 0).split()
@@ -52,9 +59,6 @@ class MemoryLimit:
 
     def _permit(self, growth: int) -> None:
         for kind, idle, hard in zip(_KINDS, self._idle, self._hard, strict=True):
-            ceiling = resource.getrlimit(kind)[1]
-            if ceiling != resource.RLIM_INFINITY:
-                hard = min(hard, ceiling)
             resource.setrlimit(kind, (min(idle + growth, hard), hard))
 
     def _look(self, _number: int, frame: FrameType | None) -> None:

@@ -23,12 +23,27 @@ def apply(limits: Limits) -> None:
         _lower(which, 0, 0)
 
 
-def start_timers(limits: Limits, seconds: float) -> None:
+def apply_to_command(limits: Limits) -> None:
+    """PID 1 watches a command's memory and processes, so that it can name the limit that was met.
+
+    These stand well behind it. Threads count as processes here, and address space as memory.
+    """
+    for which, most in (
+        (resource.RLIMIT_AS, (limits.memory_mb + 4096) * MIB),
+        (resource.RLIMIT_NPROC, 64),
+        (resource.RLIMIT_NOFILE, 128),
+        (resource.RLIMIT_FSIZE, limits.folder_mib * MIB),
+        (resource.RLIMIT_CORE, 0),
+    ):
+        _lower(which, most, most)
+
+
+def start_timers(cpu_seconds: float, seconds: float) -> None:
     """Either signal ends the process, even inside C, and PID 1 then reports its memory.
 
     Behind them stand RLIMIT_CPU, which counts whole seconds, and the host's own deadline.
     """
-    signal.setitimer(signal.ITIMER_PROF, limits.cpu_seconds)
+    signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
     set_deadline(seconds)
 
 

@@ -1,4 +1,4 @@
-"""PID 1 of a sandbox: starts the worker, greets the host, and reports the worker's death."""
+"""PID 1 of a sandbox: starts the worker, and reports the worker's death."""
 
 import contextlib
 import os
@@ -9,12 +9,10 @@ import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
-from executor_guest.boot import linux
+from executor_guest.boot import confinement
 from executor_guest.channel import Channel
-from executor_protocol import frames
-from executor_protocol.messages import Exit, Hello, Setup
-
-_PR_SET_DUMPABLE = 4
+from executor_protocol.limits import Limits
+from executor_protocol.messages import Exit
 
 
 def run_and_exit(work: Callable[[], None]) -> NoReturn:
@@ -27,43 +25,37 @@ def run_and_exit(work: Callable[[], None]) -> NoReturn:
         os._exit(1)
 
 
-def greet(connection: int) -> Setup:
-    channel = Channel(connection)
-    channel.receive()
-    channel.send(Hello())
-    return frames.expect(channel.receive(), Setup)
-
-
 class Supervisor:
-    """The worker writes to us twice: once it is confined, and as it takes a caller's code.
+    """As it takes a caller's code, the worker tells us the memory that it has used, in KiB.
 
-    The second message is the memory that it has used until then, in KiB.
+    For a warm-up it says 0.
     """
 
     def __init__(self, work: Callable[[socket.socket], None]) -> None:
-        """Fork the worker, and wait until it is confined."""
+        """Fork the worker."""
+        confinement.keep_others_out()
         self._to_worker, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._worker = os.fork()
         if self._worker == 0:
             self._to_worker.close()
             run_and_exit(lambda: work(theirs))
         theirs.close()
-        # Where both have one uid, this keeps the worker out of our memory and descriptors.
-        linux.call("prctl", _PR_SET_DUMPABLE, 0, 0, 0, 0)
+
+    def wait_until_confined(self) -> None:
         if not self._to_worker.recv(32):
             sys.exit("The worker failed to start")
 
-    def hand_over(self, connection: int, setup: Setup) -> None:
-        """Give the worker the host's connection. Returns only once the host has hung up."""
-        with contextlib.suppress(OSError):  # A worker that has died is reported below.
-            socket.send_fds(self._to_worker, [frames.dump(setup.limits)], [connection])
-        report = self._wait_for_death(setup.limits["cpu_seconds"])
-        channel = Channel(connection)
-        with contextlib.suppress(OSError, EOFError):
+    def hand_over(self, connection: int) -> None:
+        """Give the host's connection to a worker that is older than it."""
+        with contextlib.suppress(OSError):  # A worker that has died is reported next.
+            socket.send_fds(self._to_worker, [b"\0"], [connection])
+
+    def report_death(self, connection: int, limits: Limits) -> None:
+        """Returns only once the host has hung up."""
+        report, channel = self._wait_for_death(limits.cpu_seconds), Channel(connection)
+        with contextlib.suppress(OSError):
             channel.send(report)
-            # Leaving would stop the machine, perhaps with the report still in it.
-            while os.read(connection, 65536):
-                pass
+            channel.wait_for_hang_up()
 
     def _wait_for_death(self, cpu_seconds: float) -> Exit:
         _, status, usage = os.wait4(self._worker, 0)
@@ -73,6 +65,7 @@ class Supervisor:
         )
         idle_kb = b""
         with contextlib.suppress(OSError):
-            idle_kb = self._to_worker.recv(32)
+            while (idle_kb := self._to_worker.recv(32)) == b"0":
+                pass
         memory_kb = usage.ru_maxrss - int(idle_kb) if idle_kb else 0
         return Exit(out_of_cpu, code, memory_kb, had_code=bool(idle_kb))

@@ -1,5 +1,6 @@
 """Which modules code may import, and how a refusal is worded."""
 
+import sys
 from collections.abc import Collection, Mapping
 from types import MappingProxyType
 
@@ -69,7 +70,9 @@ class Imports:
         )
 
     def is_package(self, name: str) -> bool:
-        return name.partition(".")[0] in PACKAGES - self.tools
+        """For a name that is allowed: whether it is one of PACKAGES, or of the operator's."""
+        top = name.partition(".")[0]
+        return top not in sys.stdlib_module_names and top not in self.tools
 
     def refusal(self, name: str) -> str:
         choices = ", ".join(sorted(self.modules | self.tools)) or "none"

@@ -1,6 +1,7 @@
 """Tools as code sees them. A call is a question to the host, which decides and answers."""
 
 import asyncio
+import binascii
 import contextlib
 import sys
 import time
@@ -101,7 +102,7 @@ class Calls:
         self._start(name, arguments, answers.append)
         while not answers:
             self.wait(None)
-        value = _value(answers[0])
+        value = self._value(name, answers[0])
         self._answered_at_once = name
         return value
 
@@ -122,7 +123,7 @@ class Calls:
 
         number = self._start(name, arguments, receive)
         try:
-            return _value(await answer)
+            return self._value(name, await answer)
         except asyncio.CancelledError:  # What has not been sent yet need not happen.
             self._backlog = deque(call for call in self._backlog if call[0] != number)
             if answer.outlived_loop and self._offered.get(name, {}).get("writes"):
@@ -157,7 +158,7 @@ class Calls:
         if self._made > self._limits.max_tool_calls:
             raise ToolError(f"The limit of {self._limits.max_tool_calls} tool calls is used up")
         try:
-            encoded = results.to_json(arguments, self._limits.max_result_bytes)
+            encoded = self._encoded(name, arguments)
         except results.ResultError as error:
             raise ToolError(f"The arguments of '{name}' cannot be sent: {error}") from None
         self._made += 1
@@ -165,17 +166,32 @@ class Calls:
         self._send_backlog()
         return self._made
 
+    def _encoded(self, name: str, arguments: _Arguments) -> bytes:
+        most, stdin = self._limits.max_result_bytes, self._offered.get(name, {}).get("stdin")
+        if not isinstance(data := arguments.get(stdin), bytes | bytearray | memoryview):
+            return results.to_json(arguments, most)
+        encoded = results.to_json({**arguments, stdin: ""}, most) + b"\0" + data
+        if len(encoded) > most:
+            raise results.too_large(most)
+        return encoded
+
+    def _value(self, name: str, answer: Answer) -> object:
+        if answer.error is not None:
+            raise ToolError(answer.error)
+        if answer.binary:
+            return answer.value
+        value = frames.load(answer.value)
+        if "stdin" in self._offered[name]:  # A command
+            for stream in ("stdout", "stderr"):
+                if isinstance(value[stream], dict):
+                    value[stream] = binascii.a2b_base64(value[stream]["base64"])
+        return value
+
     def _send_backlog(self) -> None:
         while self._backlog and len(self._open) < MAX_OPEN_CALLS:
             number, name, arguments, self._open[number] = self._backlog.popleft()
             self._channel.send(Call(number, name, arguments))
             self._may_need_approval |= self._offered.get(name, {}).get("asks", False)
-
-
-def _value(answer: Answer) -> object:
-    if answer.error is not None:
-        raise ToolError(answer.error)
-    return answer.value if answer.binary else frames.load(answer.value)
 
 
 class Tool:

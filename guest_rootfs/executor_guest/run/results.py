@@ -49,11 +49,11 @@ def to_json(value: object, max_bytes: int, file_for: FileFor | None = None) -> b
     text = json.dumps(plain, ensure_ascii=False, separators=(",", ":"), check_circular=False)
     encoded = frames.well_formed(text).encode()
     if len(encoded) > max_bytes:
-        raise _too_large(max_bytes)
+        raise too_large(max_bytes)
     return encoded
 
 
-def _too_large(max_bytes: int) -> ResultError:
+def too_large(max_bytes: int) -> ResultError:
     return ResultError(
         f"it is over the limit of {max_bytes} bytes (MAX_RESULT_BYTES); summarise it first"
     )
@@ -93,7 +93,7 @@ class _Converter:
     def _spend(self, size: int) -> None:
         self._left -= size
         if self._left < 0:
-            raise _too_large(self._max_bytes)
+            raise too_large(self._max_bytes)
 
     def _container(self, value: Any, depth: int) -> object:
         if id(value) in self._enclosing:

@@ -50,7 +50,7 @@ class Runner:
             else:
                 if refused:
                     done = self._failure(refused[0], run.code)
-        if self._limits.folder_mib and not run.warmup:
+        if self._limits.folder_mib:
             self._send_files()
         return done
 

@@ -6,10 +6,9 @@ import random
 import signal
 import socket
 import sys
-import time
 import warnings
 
-from executor_guest.boot import confinement, memory, packages, rlimits, warmup
+from executor_guest.boot import confinement, filters, memory, packages, rlimits, warmup
 from executor_guest.channel import Channel
 from executor_guest.policy import frozen, imports, rules
 from executor_guest.run import eventloop, streams
@@ -22,6 +21,7 @@ from executor_protocol.messages import Done, Ready, Rejected, Run
 from executor_protocol.templates import FOLDER, Template
 
 _RECURSION_LIMIT = 1020  # CPython's 1000, above the agent's own frames.
+_A_DAY = 86_400.0  # No sandbox waits that long.
 _WARM_UP_RUNS = 8  # Enough for the interpreter to specialise the agent's bytecode.
 
 
@@ -31,6 +31,8 @@ class Worker:
         self._template = template
         self._runner: Runner
         self._memory: memory.MemoryLimit
+        self._limits: Limits
+        self._filter = filters.for_worker(files=bool(template.folder_mib))
         self._language = Language(template)
         self._figures: Figures | None = None
         eventloop.install(self._wait, lambda: self._runner.calls.paused_seconds)
@@ -46,29 +48,33 @@ class Worker:
         os.environ["HOME"] = FOLDER
         self._warm_up()
 
-    def serve(self, supervisor: socket.socket) -> None:
-        """Confine this process, take the host's connection from PID 1, and run one program."""
+    def confine(self, limits: Limits) -> None:
+        """In a VM, this too comes before the snapshot."""
+        self._limits = limits
         gc.freeze()  # The code's collections need not walk the agent's objects.
         _silence_standard_descriptors()
         confinement.drop_privileges()
         self._memory = memory.MemoryLimit()
-        confinement.filter_system_calls(files=bool(self._template.folder_mib))
-        os.write(supervisor.fileno(), b"confined")
-        fields, descriptors, _, _ = socket.recv_fds(supervisor, 65536, 1)
-        channel, limits = Channel(descriptors[0]), Limits(**frames.load(fields))
+        confinement.filter_system_calls(self._filter)
+        self._memory.apply(limits.memory_mb)
+        rlimits.apply(limits)
+
+    def serve(self, supervisor: socket.socket, connection: int) -> None:
+        """Run one program for the host."""
+        channel, limits = Channel(connection), self._limits
         random.seed()
         if self._template.packages:
             packages.reseed()
-        self._memory.apply(limits.memory_mb)
-        rlimits.apply(limits)
         channel.send(Ready())
         while self._serve_one(supervisor, channel, limits):
             pass
-        time.sleep(3600)  # Exiting takes CPU time from the reply. The host ends the sandbox.
+        channel.wait_for_hang_up()  # Exiting would take CPU time from the reply.
 
     def _serve_one(self, supervisor: socket.socket, channel: Channel, limits: Limits) -> bool:
-        """Returns whether that was only a warm-up."""
+        """Returns whether that was only a warm-up, which takes each step that a real run does."""
         self._runner = Runner(self._language, self._figures, channel, limits)
+        gc.collect()  # The next run then finds room on the pages that the warm-up has touched.
+        self._memory.close_reserve()
         idle_kb = memory.peak_kb()
         ending: Done | Rejected
         try:
@@ -77,12 +83,11 @@ class Worker:
             self._memory.open_reserve()
             ending, more = out_of_memory(limits), False
         else:
-            if not (more := run.warmup):
-                os.write(supervisor.fileno(), b"%d" % idle_kb)
-                supervisor.close()
-                rlimits.start_timers(limits, run.seconds)
-                self._memory.watch()
-            ending = self._runner.run(run, None if more else self._memory.open_reserve)
+            more = run.warmup
+            os.write(supervisor.fileno(), b"%d" % (0 if more else idle_kb))
+            rlimits.start_timers(*((_A_DAY, _A_DAY) if more else (limits.cpu_seconds, run.seconds)))
+            self._memory.watch()
+            ending = self._runner.run(run, self._memory.open_reserve)
         if isinstance(ending, Done):
             ending = ending._replace(memory_kb=memory.peak_kb() - idle_kb)
         channel.send(ending)

@@ -25,6 +25,10 @@ homeiq_executor_settings: {}
 homeiq_executor_tools_file: ""
 homeiq_executor_tools_secrets: {}
 
+homeiq_executor_extra_requirements: ""
+homeiq_executor_extra_debian_packages: []
+homeiq_executor_extra_imports: []
+
 homeiq_executor_memory_ceiling_mb: 0
 homeiq_executor_memory_reserve_mb: 1024
 homeiq_executor_disable_smt: false

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Install, upgrade or remove homeiq-executor on Debian 13 or Ubuntu 24.04
+    short_description: Install, upgrade or remove homeiq-executor on Debian 13 or Ubuntu LTS
     options:
       homeiq_executor_state:
         description: With absent, everything is removed but the audit log.
@@ -68,6 +68,17 @@ argument_specs:
         description: The values of the tools file's secrets, and APPROVAL_HA_TOKEN, by name.
         type: dict
         no_log: true
+      homeiq_executor_extra_requirements:
+        description: A requirements file on the control machine, whose wheels go into the guest.
+        type: str
+      homeiq_executor_extra_debian_packages:
+        description: Debian packages that go into the guest, for command tools.
+        type: list
+        elements: str
+      homeiq_executor_extra_imports:
+        description: The modules of those wheels that code may import.
+        type: list
+        elements: str
       homeiq_executor_memory_ceiling_mb:
         description: The most memory for the service and its VMs together. 0 works it out.
         type: int

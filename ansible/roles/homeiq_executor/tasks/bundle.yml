@@ -2,6 +2,7 @@
 - name: Make a bundle for the host's Python
   ansible.builtin.command:
     argv: "{{ homeiq_executor_bundle_command + ['--python', homeiq_executor_host.python] }}"
+  environment: "{{ homeiq_executor_additions }}"
   delegate_to: localhost
   become: false
   check_mode: false
@@ -34,7 +35,7 @@
     that: homeiq_executor_about.supported or homeiq_executor_allow_unsupported_firecracker | bool
     fail_msg: >-
       The bundle holds Firecracker {{ homeiq_executor_about.images.firecracker }}, which is out of
-      support and has known flaws. Make one without --test-firecracker.
+      support here. Make one without --test-firecracker and FIRECRACKER_DIR.
 
 - name: Check the names of the settings
   vars:

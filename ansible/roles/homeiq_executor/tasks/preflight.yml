@@ -4,12 +4,12 @@
   ansible.builtin.assert:
     quiet: true
     that:
-      - homeiq_executor_host.system in ['debian 13', 'ubuntu 24.04']
+      - homeiq_executor_host.system in ['debian 13', 'ubuntu 24.04', 'ubuntu 26.04']
       - homeiq_executor_host.machine == 'x86_64'
       - homeiq_executor_host.systemd
     fail_msg: >-
       This host is {{ homeiq_executor_host.system }} on {{ homeiq_executor_host.machine }}.
-      Install Debian 13 or Ubuntu 24.04 on x86-64, booted by systemd.
+      Install Debian 13 or Ubuntu 24.04 or 26.04 on x86-64, booted by systemd.
 
 - name: Check virtualisation
   ansible.builtin.assert:

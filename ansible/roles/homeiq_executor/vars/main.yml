@@ -70,14 +70,16 @@ homeiq_executor_extra_mb: >-
      + homeiq_executor_max_memory_mb | int + homeiq_executor_folder_mb | int + 128
      + 32 * homeiq_executor_packages_pool_size | int
      if homeiq_executor_has_packages else 0 }}
+# The root disk is held in memory, and the operator's Debian packages are on it.
+homeiq_executor_added_mb: "{{ [homeiq_executor_about.root_disk_mb | default(0) - 64, 0] | max }}"
 # In steps, since the host's total moves a little with its kernel, and a change means a restart.
 homeiq_executor_room_mb: >-
   {{ (homeiq_executor_host.memory_mb - homeiq_executor_memory_reserve_mb | int
       - homeiq_executor_needed_mb | int) // 64 * 64 }}
 homeiq_executor_ceiling_mb: >-
   {{ homeiq_executor_memory_ceiling_mb | int or homeiq_executor_needed_mb | int
-     + [homeiq_executor_extra_mb | int + homeiq_executor_waiting_mb | int,
-        homeiq_executor_room_mb | int] | min }}
+     + [homeiq_executor_extra_mb | int + homeiq_executor_waiting_mb | int
+        + homeiq_executor_added_mb | int, homeiq_executor_room_mb | int] | min }}
 
 homeiq_executor_managed_settings:
   ISOLATION: firecracker
@@ -94,9 +96,20 @@ homeiq_executor_managed_settings:
   AUDIT_LOG: "{{ homeiq_executor_logs }}/audit.jsonl"
   ENABLE_MCP_NETWORK_TOOLS: "{{ homeiq_executor_tools_file | length > 0 }}"
   TOOLS_FILE: "{{ homeiq_executor_etc ~ '/tools.yaml' if homeiq_executor_tools_file else '' }}"
+# For the command that makes a bundle. The service needs only the last.
+homeiq_executor_addition_settings:
+  EXTRA_REQUIREMENTS: >-
+    {{ homeiq_executor_extra_requirements | expanduser | realpath
+       if homeiq_executor_extra_requirements else '' }}
+  EXTRA_DEBIAN_PACKAGES: "{{ [homeiq_executor_extra_debian_packages] | flatten | join(',') }}"
+  EXTRA_IMPORTS: "{{ [homeiq_executor_extra_imports] | flatten | join(',') }}"
+homeiq_executor_additions: >-
+  {{ homeiq_executor_addition_settings | dict2items | rejectattr('value', 'eq', '') | items2dict }}
 homeiq_executor_environment: >-
-  {{ homeiq_executor_settings | combine(homeiq_executor_managed_settings) }}
+  {{ homeiq_executor_settings | combine(homeiq_executor_managed_settings,
+       homeiq_executor_additions | dict2items | selectattr('key', 'eq', 'EXTRA_IMPORTS') | items2dict) }}
 homeiq_executor_free_settings: >-
   {{ homeiq_executor_about.settings | difference(homeiq_executor_managed_settings | list)
      | difference(['EXECUTOR_API_TOKEN', 'ADMIN_TOKEN', 'APPROVAL_HA_TOKEN', 'LAUNCHER_SOCKET'])
+     | difference(homeiq_executor_addition_settings | list + ['FIRECRACKER_DIR'])
      | sort }}

@@ -1,8 +1,12 @@
 """An async client for Firecracker's API, in the shape that upstream's own tests use."""
 
+import ssl
 from typing import Any, Self
 
 import httpx
+
+# There is no TLS on a Unix socket, and making a context would slow every restore.
+_NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class ApiError(Exception):
@@ -49,8 +53,7 @@ class Api:
     """Calls have no deadline of their own: the caller sets one for the whole start."""
 
     def __init__(self, socket: str) -> None:
-        # There is no TLS on a Unix socket, and loading certificates would slow every restore.
-        transport = httpx.AsyncHTTPTransport(uds=socket, verify=False, trust_env=False)
+        transport = httpx.AsyncHTTPTransport(uds=socket, verify=_NO_TLS, trust_env=False)
         client = self._client = httpx.AsyncClient(
             transport=transport, base_url="http://localhost", timeout=None, trust_env=False
         )

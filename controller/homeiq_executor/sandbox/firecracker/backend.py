@@ -10,12 +10,13 @@ from pathlib import Path
 import httpx
 
 from executor_protocol.frames import ProtocolError
+from executor_protocol.messages import Setup
 from executor_protocol.templates import TemplateName
 from homeiq_executor.errors import SetupError
 from homeiq_executor.sandbox.base import StartError
 from homeiq_executor.sandbox.firecracker.api import ApiError
 from homeiq_executor.sandbox.firecracker.vm import Vm
-from homeiq_executor.sandbox.link import max_frame_bytes
+from homeiq_executor.sandbox.link import Link, max_frame_bytes
 from homeiq_executor.schemas import Isolation
 from homeiq_executor.settings import Settings
 from homeiq_launcher import host, orders
@@ -24,11 +25,13 @@ from homeiq_launcher.orders import Order, OrderError
 log = logging.getLogger(__name__)
 
 # Unless it trusts the CPU's generator, the template spins for entropy before Python can start.
-# Clones do not rely on that seed: each gets its own from the host.
+# Clones do not rely on that seed: each gets its own from the host. With overcommit, a command that
+# asks for too much memory meets the limit that can be named.
 _BOOT_ARGUMENTS = (
-    "console=ttyS0 quiet reboot=k panic=1 pci=off random.trust_cpu=on rootfstype=erofs init=/init"
+    "console=ttyS0 quiet reboot=k panic=1 pci=off random.trust_cpu=on rootfstype=erofs init=/init "
+    "sysctl.vm.overcommit_memory=1"
 )
-_FAILURES = (OSError, OrderError, ApiError, ProtocolError, httpx.HTTPError)
+_FAILURES = (OSError, EOFError, OrderError, ApiError, ProtocolError, httpx.HTTPError)
 # A snapshot has no checksum. This many failed restores in a row are taken to mean it is damaged.
 _SUSPECT_AFTER = 2
 
@@ -57,8 +60,12 @@ class FirecrackerBackend:
                 f"host, raise BOOT_TIMEOUT. {host.OTHERWISE}"
             ) from error
 
+    async def start_for_command(self) -> Vm:
+        return await self.sources["lean"].start(for_a_command=True)
+
     async def close(self) -> None:
         """The snapshots are the launcher's to remove."""
+        await self.sources["lean"].drop_spare()
 
 
 class SnapshotSource:
@@ -72,6 +79,7 @@ class SnapshotSource:
         self._snapshot_made: float | None = None
         self._failed_restores = 0
         self._boot_seconds = 0.0
+        self._spare: asyncio.Task[Vm | None] | None = None
         self.versions: dict[str, str] = {}
 
     @property
@@ -82,11 +90,23 @@ class SnapshotSource:
     def snapshot_age(self) -> float | None:
         return None if self._snapshot_made is None else time.monotonic() - self._snapshot_made
 
-    async def start(self) -> Vm:
+    def get_ahead(self) -> None:
+        """Start a jailed Firecracker that has no guest yet. That is almost half of a restore."""
+        if not (self._spare or self._template.packages):
+            self._spare = asyncio.create_task(self._launch_spare())
+
+    async def drop_spare(self) -> None:
+        if vm := await self._take_spare():
+            await vm.destroy()
+
+    async def start(self, *, for_a_command: bool = False) -> Vm:
         snapshot = self._snapshot_made
         try:
-            async with self._starting("A restored VM", self._settings.start_timeout) as vm:
-                await self._restore(vm)
+            spare = await self._take_spare()
+            async with self._starting("A restored VM", self._settings.start_timeout, spare) as vm:
+                if not spare:
+                    await vm.launch(self._clone_order)
+                await self._restore(vm, for_a_command=for_a_command)
         except StartError:
             if snapshot == self._snapshot_made:
                 self._failed_restores += 1
@@ -98,6 +118,7 @@ class SnapshotSource:
         async with self._snapshot_lock:
             if self._snapshot_made is None or self._failed_restores >= _SUSPECT_AFTER:
                 self._snapshot_made = None
+                await self.drop_spare()  # Its jail holds the old snapshot.
                 memory_mib = await self._describe_launcher()
                 suffix = " with packages" if self._template.packages else ""
                 seconds = self._settings.template_timeout(self._name)
@@ -110,10 +131,36 @@ class SnapshotSource:
                     "Made the snapshot; the template%s booted in %.2f s", suffix, self._boot_seconds
                 )
 
+    @property
+    def _clone_order(self) -> Order:
+        return Order.PACKAGES_CLONE if self._template.packages else Order.CLONE
+
+    async def _launch_spare(self) -> Vm | None:
+        with contextlib.suppress(StartError):  # The next start meets the cause, and reports it.
+            async with self._starting("A spare", self._settings.start_timeout) as vm:
+                await vm.launch(self._clone_order)
+                await vm.until_listening()
+            return vm
+        return None
+
+    async def _take_spare(self) -> Vm | None:
+        if not (task := self._spare):
+            return None
+        await asyncio.wait([task])  # If we are cancelled, it stays for the next.
+        if task is not self._spare:
+            return None
+        self._spare = None
+        if (vm := task.result()) and vm.exited:
+            await vm.destroy()
+            return None
+        return vm
+
     @contextlib.asynccontextmanager
-    async def _starting(self, subject: str, seconds: float) -> AsyncIterator[Vm]:
+    async def _starting(
+        self, subject: str, seconds: float, vm: Vm | None = None
+    ) -> AsyncIterator[Vm]:
         """A VM that outlives the block only if the block succeeds in time."""
-        vm = Vm(self._launcher)
+        vm = vm or Vm(self._launcher)
         try:
             async with asyncio.timeout(seconds):
                 yield vm
@@ -176,7 +223,9 @@ class SnapshotSource:
                 guest_cid=3, uds_path=f"{orders.SOCKET_FOLDER}/{orders.VSOCK_SOCKET}"
             )
             await api.actions.put(action_type="InstanceStart")
-        await vm.greet(self._max_frame, self._greeting_timeout)
+        await vm.connect(self._max_frame, self._connect_timeout, Link.greet)
+        vm.link.send(Setup(self._settings.guest_limits._asdict()))
+        await vm.link.ready()
         self._boot_seconds = time.monotonic() - began
 
     async def _snapshot(self, vm: Vm) -> None:
@@ -189,17 +238,20 @@ class SnapshotSource:
             )
         await vm.seal()
 
-    async def _restore(self, vm: Vm) -> None:
-        await vm.launch(Order.PACKAGES_CLONE if self._template.packages else Order.CLONE)
+    async def _restore(self, vm: Vm, *, for_a_command: bool) -> None:
+        async def wake(link: Link) -> None:
+            link.wake(for_a_command=for_a_command)
+            await link.ready()
+
         async with vm.api() as api:
             await api.load_snapshot.put(
                 snapshot_path=orders.SNAPSHOT_STATE,
                 mem_backend={"backend_type": "File", "backend_path": orders.SNAPSHOT_MEMORY},
                 resume_vm=True,
             )
-        await vm.greet(self._max_frame, self._greeting_timeout)
+        await vm.connect(self._max_frame, self._connect_timeout, wake)
 
     @property
-    def _greeting_timeout(self) -> float:
-        """How long one greeting may go unanswered before the next is tried."""
+    def _connect_timeout(self) -> float:
+        """How long one connection may go unanswered before the next is tried."""
         return self._settings.start_timeout / 10

@@ -7,7 +7,7 @@ import logging
 import os
 import socket
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -48,27 +48,39 @@ class Vm:
         self._console = Console(console)
         self._resources.callback(self._console.close)
 
-    @contextlib.asynccontextmanager
-    async def api(self) -> AsyncIterator[Api]:
+    @property
+    def exited(self) -> bool:
+        return self._console is not None and self._console.ended
+
+    async def until_listening(self) -> None:
         for pause in self._pauses():
             # The socket's file exists before it listens, so wait for a connection.
             with contextlib.suppress(FileNotFoundError, ConnectionError):
                 self._connect(orders.API_SOCKET).close()
-                break
+                return
             await asyncio.sleep(pause)
+
+    @contextlib.asynccontextmanager
+    async def api(self) -> AsyncIterator[Api]:
+        await self.until_listening()
         with self._socket_path(orders.API_SOCKET) as path:
             async with Api(path) as api:
                 yield api
 
-    async def greet(self, max_frame: int, timeout: float) -> None:
-        """Connect until the agent answers: the first connection after a restore is lost."""
+    async def connect(
+        self, max_frame: int, patience: float, opening: Callable[[Link], Awaitable[None]]
+    ) -> None:
+        """Connect until the agent gets through `opening`.
+
+        A guest that is still booting refuses, and the first connection after a restore is lost.
+        """
         for pause in self._pauses():
             self.link = await Link.over(self._connect(orders.VSOCK_SOCKET), max_frame)
             with contextlib.ExitStack() as failed, contextlib.suppress(EOFError, TimeoutError):
                 failed.callback(self.link.close)
-                async with asyncio.timeout(timeout):
+                async with asyncio.timeout(patience):
                     await self.link.open_vsock_port()
-                    await self.link.greet()
+                await opening(self.link)
                 self._resources.push(failed.pop_all())
                 return
             await asyncio.sleep(pause)
@@ -96,7 +108,7 @@ class Vm:
 
     def _pauses(self) -> Iterator[float]:
         pause, began = 0.001, time.monotonic()
-        while not (self._console and self._console.ended):
+        while not self.exited:
             yield pause
             pause = min(1.5 * pause, max(0.05, (time.monotonic() - began) / 100))
         raise ConnectionAbortedError("Firecracker exited")

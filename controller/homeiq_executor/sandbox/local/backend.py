@@ -2,31 +2,26 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import platform
-import shutil
 import signal
 import socket
-import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from executor_protocol.frames import ProtocolError
 from executor_protocol.templates import TemplateName
+from homeiq_executor import namespaces
 from homeiq_executor.errors import SetupError
 from homeiq_executor.readiness import readable
 from homeiq_executor.sandbox import agent
 from homeiq_executor.sandbox.base import StartError
-from homeiq_executor.sandbox.console import Console
 from homeiq_executor.sandbox.link import Link, max_frame_bytes
-from homeiq_executor.sandbox.local import bubblewrap
+from homeiq_executor.sandbox.local import bubblewrap, installed
+from homeiq_executor.sandbox.local.process import AgentProcess, Job
 from homeiq_executor.schemas import Isolation
 from homeiq_executor.settings import Settings
-
-_AGENT = "/agent.zip"
-_NO_NAMESPACES = (
-    "If bubblewrap may not make namespaces here, allow unprivileged user namespaces, or run as root"
-)
 
 
 class LocalBackend:
@@ -34,18 +29,21 @@ class LocalBackend:
 
     def __init__(self, settings: Settings) -> None:
         """This reads all that it needs of the checkout, which a later user may not be able to."""
-        if not (bwrap := shutil.which("bwrap")):
+        if not (bwrap := namespaces.program("bwrap")):
             raise SetupError(
                 "ISOLATION=local needs bubblewrap. Run: sudo apt-get install bubblewrap"
             )
+        self.bwrap = bwrap
         self.versions = {"python": platform.python_version()}
-        archive = agent.archive()
+        self._settings = settings
+        self._archive = agent.archive()
         self.sources: dict[TemplateName, ForkSource] = {}
         for name in settings.pool_sizes:
-            packages = bubblewrap.installed_packages() if name == "packages" else []
+            packages = installed.packages(settings.extra_imports) if name == "packages" else []
             if name == "lean" or packages:
                 view = bubblewrap.view_of_host(packages, folder=bool(settings.folder_mib))
-                self.sources[name] = ForkSource(settings, name, [bwrap, *view], archive)
+                spawn = functools.partial(self._spawn, "forks", name, view)
+                self.sources[name] = ForkSource(settings, name, spawn)
 
     async def open(self) -> None:
         try:
@@ -53,124 +51,123 @@ class LocalBackend:
         except StartError as error:
             raise SetupError(f"No sandbox can be made. {error}") from error
 
+    async def start_for_command(self) -> "CommandSandbox":
+        """Not a fork of a template, since those must not see the host's programs."""
+        view = bubblewrap.view_of_host([], folder=bool(self._settings.folder_mib), programs=True)
+        process = self._spawn("command", "lean", view)
+        sandbox = CommandSandbox(process)
+        await _until_ready(sandbox, process.socket.dup(), process, self._settings)
+        return sandbox
+
     async def close(self) -> None:
         for source in self.sources.values():
             await source.close()
+
+    def _spawn(self, job: Job, name: TemplateName, view: list[str]) -> AgentProcess:
+        template, limits = self._settings.template(name), self._settings.guest_limits
+        return AgentProcess(job, [self.bwrap, *view], self._archive, template, limits)
+
+
+async def _until_ready(
+    sandbox: "ForkedSandbox | CommandSandbox",
+    connection: socket.socket,
+    process: AgentProcess,
+    settings: Settings,
+) -> None:
+    try:
+        sandbox.resources.enter_context(connection)
+        sandbox.link = await Link.over(connection, max_frame_bytes(settings.guest_limits))
+        sandbox.resources.callback(sandbox.link.close)
+        async with asyncio.timeout(settings.start_timeout):
+            await sandbox.link.ready()
+    except BaseException as error:
+        failure = process.failure("The sandbox's agent", error)
+        await sandbox.destroy()
+        if isinstance(error, OSError | EOFError | ProtocolError):
+            raise failure from error
+        raise
 
 
 class ForkSource:
     snapshot_age = None
 
     def __init__(
-        self, settings: Settings, name: TemplateName, command: list[str], archive: bytes
+        self, settings: Settings, name: TemplateName, spawn: Callable[[], AgentProcess]
     ) -> None:
         self._settings = settings
         self._name: TemplateName = name
-        self._command = command
-        self._archive = archive
+        self._spawn = spawn
         self._lock = asyncio.Lock()  # The template answers one request at a time.
-        self._resources = contextlib.AsyncExitStack()
-        self._control: socket.socket
-        self._console: Console | None = None
+        self._template: AgentProcess | None = None
         self.loaded = False
 
     async def load(self) -> None:
         async with self._lock:
-            if self.loaded and self._console and not self._console.ended:
+            if self.loaded and self._template and not self._template.console.ended:
                 return
             await self.close()
-            async with self._asking(self._settings.template_timeout(self._name)):
-                self._spawn()
-                await self._answer()
+            try:
+                self._template = self._spawn()
+            except OSError as error:
+                raise StartError(f"The {self._name} template cannot be started: {error}") from error
+            async with self._asking(self._settings.template_timeout(self._name)) as template:
+                await _answer(template.socket)
             self.loaded = True
 
+    def get_ahead(self) -> None:
+        """A fork is all that there is to do."""
+
     async def start(self) -> "ForkedSandbox":
-        async with self._lock, self._asking(self._settings.start_timeout):
-            self._control.send(b"f")
-            connection, process = await self._answer()
+        async with self._lock, self._asking(self._settings.start_timeout) as template:
+            template.socket.send(b"f")
+            connection, process = await _answer(template.socket)
         sandbox = ForkedSandbox(process)
-        try:
-            async with asyncio.timeout(self._settings.start_timeout):
-                await sandbox.greet(connection, max_frame_bytes(self._settings.guest_limits))
-        except BaseException as error:
-            await sandbox.destroy()
-            if isinstance(error, OSError | EOFError | ProtocolError):
-                raise self._failure("The sandbox's agent", error) from error
-            raise
+        await _until_ready(sandbox, socket.socket(fileno=connection), template, self._settings)
         return sandbox
 
     async def close(self) -> None:
         self.loaded = False
-        await self._resources.aclose()
+        if self._template:
+            await self._template.end()
+            self._template = None
 
     @contextlib.asynccontextmanager
-    async def _asking(self, seconds: float) -> AsyncIterator[None]:
+    async def _asking(self, seconds: float) -> AsyncIterator[AgentProcess]:
         """A template that leaves a request unanswered is ended, and started again when needed."""
+        if not (template := self._template):
+            raise StartError(f"The {self._name} template has ended")
         try:
             async with asyncio.timeout(seconds):
-                yield
+                yield template
         except BaseException as error:
-            failure = self._failure(f"The {self._name} template", error)
+            failure = template.failure(f"The {self._name} template", error)
             await self.close()
             if isinstance(error, OSError | EOFError):
                 raise failure from error
             raise
 
-    async def _answer(self) -> list[int]:
-        await readable(self._control.fileno())
-        answer, descriptors, _, _ = socket.recv_fds(self._control, 16, 2)
-        if not answer:
-            raise EOFError
-        return descriptors
 
-    def _failure(self, subject: str, error: BaseException) -> StartError:
-        cause = f"{subject} did not answer ({error!r})"
-        text = self._console.explain(cause) if self._console else cause
-        return StartError(f"{text}\n{_NO_NAMESPACES}" if "bwrap:" in text else text)
+async def _answer(template: socket.socket) -> list[int]:
+    await readable(template.fileno())
+    answer, descriptors, _, _ = socket.recv_fds(template, 16, 2)
+    if not answer:
+        raise EOFError
+    return descriptors
 
-    def _spawn(self) -> None:
-        self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        console, console_end = os.pipe()
-        self._console = Console(console)
-        self._resources.callback(self._console.close)
-        self._resources.enter_context(self._control)
-        entry = f"import sys; sys.path.append({_AGENT!r}); {agent.ENTRY}"
-        with (
-            theirs,
-            open(console_end, "wb") as output,
-            open(os.memfd_create("agent"), "w+b") as code,
-        ):
-            code.write(self._archive)
-            code.seek(0)
-            process = subprocess.Popen(
-                [
-                    *self._command,
-                    *bubblewrap.isolation_options(),
-                    *("--perms", "0444", "--file", str(code.fileno()), _AGENT, "--remount-ro", "/"),
-                    *(bubblewrap.interpreter(), "-ISB", "-X", "utf8", "-c", entry),
-                    str(theirs.fileno()),
-                ],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=self._settings.template(self._name).to_environment(),
-                pass_fds=(theirs.fileno(), code.fileno()),
-                start_new_session=True,
-            )
-        self._resources.push_async_callback(self._end, process)
 
-    async def _end(self, bwrap: "subprocess.Popen[bytes]") -> None:
-        """bubblewrap exits only once the template, and so all inside, is gone."""
-        with contextlib.suppress(OSError):
-            self._control.shutdown(socket.SHUT_RDWR)  # A template that has loaded leaves at this.
-        for _ in range(200):
-            if bwrap.poll() is not None:
-                return
-            await asyncio.sleep(0.005)
-        if bwrap.poll() is None:  # The group's id is bubblewrap's own, and ours until we reap it.
-            os.killpg(bwrap.pid, signal.SIGKILL)
-        while bwrap.poll() is None:
-            await asyncio.sleep(0.005)
+class CommandSandbox:
+    link: Link
+
+    def __init__(self, process: AgentProcess) -> None:
+        self._process = process
+        self.resources = contextlib.ExitStack()
+
+    def set_frozen(self, *, frozen: bool) -> None:
+        raise AssertionError("a command asks for no approval")
+
+    async def destroy(self) -> None:
+        with self.resources:
+            await self._process.end()
 
 
 class ForkedSandbox:
@@ -179,14 +176,8 @@ class ForkedSandbox:
     def __init__(self, process: int) -> None:
         """`process` is a pidfd of the sandbox's PID 1."""
         self._process = process
-        self._resources = contextlib.ExitStack()
-        self._resources.callback(os.close, process)
-
-    async def greet(self, descriptor: int, max_frame: int) -> None:
-        connection = self._resources.enter_context(socket.socket(fileno=descriptor))
-        self.link = await Link.over(connection, max_frame)
-        self._resources.callback(self.link.close)
-        await self.link.greet()
+        self.resources = contextlib.ExitStack()
+        self.resources.callback(os.close, process)
 
     def set_frozen(self, *, frozen: bool) -> None:
         """PID 1 leads the worker's process group. It stays awake, to report the worker's death."""
@@ -199,6 +190,6 @@ class ForkedSandbox:
 
     async def destroy(self) -> None:
         """PID 1 ends only once every other process in its namespace has."""
-        with self._resources, contextlib.suppress(ProcessLookupError):
+        with self.resources, contextlib.suppress(ProcessLookupError):
             signal.pidfd_send_signal(self._process, signal.SIGKILL)
             await readable(self._process)

@@ -1,8 +1,6 @@
 """The bubblewrap command that confines a template, and so every sandbox that is forked from it."""
 
-import importlib.metadata
 import os
-import re
 import subprocess
 import sys
 import sysconfig
@@ -14,11 +12,9 @@ from executor_protocol import templates
 from executor_protocol.templates import FOLDER, PACKAGES
 
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/share/zoneinfo", "/etc/ld.so.cache")
-# The `data` extra
-_DISTRIBUTIONS = """
-    jinja2 matplotlib numpy openpyxl pandas pillow python-dateutil pytz pyyaml scikit-learn scipy
-    seaborn tabulate
-"""
+_PROGRAMS = ("/usr", "/bin", "/sbin", "/etc/alternatives")  # For a command alone
+# Some hosts let bubblewrap make namespaces, but not what it starts.
+_MAKE_A_NAMESPACE = "import ctypes, sys; sys.exit(ctypes.CDLL(None).unshare(0x20000))"
 
 
 def interpreter() -> str:
@@ -37,17 +33,18 @@ def isolation_options() -> list[str]:
     return options.split()
 
 
-def view_of_host(packages: list[Path], *, folder: bool) -> list[str]:
+def view_of_host(packages: list[Path], *, folder: bool, programs: bool = False) -> list[str]:
     """Shared libraries, this Python, time zones and these packages, all read-only."""
     python = [interpreter(), sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib"]
-    binds = {path: path for path in [*_SYSTEM, *python] if os.path.exists(path)}
+    shown = [*_SYSTEM, *python, *(_PROGRAMS if programs else ())]
+    binds = {path: path for path in shown if os.path.exists(path)}
     binds |= {f"{PACKAGES}/{path.name}": str(path) for path in packages}
     # bubblewrap would make these itself, but closed to others.
     parents = sorted({str(parent) for target in binds for parent in Path(target).parents[:-1]})
     options = [word for parent in [*parents, "/dev"] for word in ("--dir", parent)]
     for target, source in binds.items():
         options += ["--ro-bind", source, target]
-    for device in ("/dev/null", "/dev/urandom"):
+    for device in ("/dev/null", "/dev/urandom", *(["/dev/zero"] if programs else ())):
         options += ["--dev-bind", device, device]
     if folder:
         options += ["--tmpfs", FOLDER]
@@ -56,35 +53,17 @@ def view_of_host(packages: list[Path], *, folder: bool) -> list[str]:
     return [*options, "--proc", "/proc"]
 
 
-def works() -> bool:
+def works(bwrap: str) -> bool:
     """Whether this user can read our own modules, and start this Python in new namespaces."""
     view = view_of_host([], folder=False)
-    command = ["bwrap", *view, *isolation_options(), interpreter(), "-ISc", ""]
+    command = [bwrap, *view, *isolation_options(), interpreter(), "-ISc", _MAKE_A_NAMESPACE]
     readable = all(
         os.access(module.__file__ or "", os.R_OK) for module in (os, pydantic, templates)
     )
     return readable and subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
-def installed_packages() -> list[Path]:
-    """The top folders of the `data` extra and of all that it needs. Empty if it is missing.
-
-    The rest of the controller's environment stays out of a sandbox's sight.
-    """
-    pending, seen, found = _DISTRIBUTIONS.split(), set(), set()
-    while pending:
-        if (name := pending.pop()) in seen:
-            continue
-        seen.add(name)
-        try:
-            distribution = importlib.metadata.distribution(name)
-        except importlib.metadata.PackageNotFoundError:
-            if name in _DISTRIBUTIONS.split():
-                return []
-            continue  # Needed only on another system
-        record = distribution.read_text("RECORD") or ""
-        tops = set(re.findall(r"^[^/,]+", record, re.MULTILINE)) - {"..", "__pycache__"}
-        found |= {Path(str(distribution.locate_file(top))) for top in tops}
-        needs = (line for line in distribution.requires or () if "extra ==" not in line)
-        pending += (re.split(r"[^\w.-]", line)[0] for line in needs)
-    return sorted(filter(Path.exists, found))
+def shows_program(path: str) -> bool:
+    """Whether a command's sandbox can run this."""
+    inside = (any(map(Path(p).is_relative_to, _PROGRAMS)) for p in (path, os.path.realpath(path)))
+    return all(inside) and os.path.isfile(path) and os.access(path, os.X_OK)

@@ -4,7 +4,7 @@ import asyncio
 from typing import NamedTuple, NoReturn
 
 from homeiq_executor.settings import Settings
-from homeiq_executor.tools.call_context import Arguments, CallContext
+from homeiq_executor.tools.call_context import CallContext
 from homeiq_executor.tools.config.toolfile import ToolsFile
 from homeiq_executor.tools.failures import ToolFailure
 from homeiq_executor.tools.redaction import Redactor
@@ -21,12 +21,12 @@ class Probe(NamedTuple):
     finding: str  # One line, without secrets
 
 
-async def _no_snippet(_code: str, _context: Arguments) -> NoReturn:
+async def _no_sandbox(*_arguments: object) -> NoReturn:
     raise AssertionError("a probe runs no code")
 
 
 async def probe_all(file: ToolsFile, settings: Settings) -> list[Probe]:
-    context = CallContext(settings.max_tool_result_bytes, _no_snippet)
+    context = CallContext(settings.max_tool_result_bytes, _no_sandbox, _no_sandbox)
     redactor = Redactor(file.secrets)
     slots = asyncio.Semaphore(_AT_ONCE)
 

@@ -20,6 +20,7 @@ from homeiq_executor.settings import MAKE_A_TOKEN, Settings
 from homeiq_executor.tools.callers import OPERATOR, Caller
 from homeiq_executor.tools.config.variables import Filled, Variables
 from homeiq_executor.tools.config.yamlfile import Document, YamlError
+from homeiq_executor.tools.kinds.command import CommandTool
 from homeiq_executor.tools.kinds.http import HttpTool
 from homeiq_executor.tools.kinds.mcp import McpTool
 from homeiq_executor.tools.kinds.python import PythonTool
@@ -67,7 +68,9 @@ class _Content(Entry):
     version: int = VERSION
     tools: dict[
         Annotated[str, AfterValidator(tool_name)],
-        Annotated[HttpTool | McpTool | SqlTool | PythonTool, Field(discriminator="kind")],
+        Annotated[
+            HttpTool | McpTool | SqlTool | PythonTool | CommandTool, Field(discriminator="kind")
+        ],
     ] = Field(default_factory=dict)
     callers: dict[Annotated[str, AfterValidator(_caller_name)], _Holder] = Field(
         default_factory=dict
@@ -173,12 +176,12 @@ def _worded(error: ErrorDetails) -> _Problem:
     if where[:1] == ["tools"]:
         del where[2:3]  # The kind, which pydantic adds
     if error["type"] == "extra_forbidden":
-        entries = (_Content, _Holder, Ask, HttpTool, McpTool, SqlTool, PythonTool)
+        entries = (_Content, _Holder, Ask, HttpTool, McpTool, SqlTool, PythonTool, CommandTool)
         known = {name for entry in entries for name in entry.model_fields} - {where[-1]}
         near = difflib.get_close_matches(str(where[-1]).lower(), sorted(known), 1)
         return where, f"there is no such field here{f'; is it `{near[0]}`?' if near else ''}"
     if error["type"].startswith("union_tag"):
-        return where, "`kind` must be http, mcp, sql or python"
+        return where, "`kind` must be http, mcp, sql, python or command"
     if error["type"] in ("model_type", "model_attributes_type", "dict_type"):
         return where, "it must be a mapping of `name: value` lines"
     return where, error["msg"].removeprefix("Value error, ")

@@ -24,10 +24,10 @@ class PythonTool(Tool):
                 self.code,
                 max_bytes=settings.max_code_bytes,
                 max_nodes=settings.max_ast_nodes,
-                imports=settings.allowed_imports,
+                imports=settings.importable,
                 context_keys=self.parameters,
             )
-            compile_program(checked.source, Imports(settings.allowed_imports))  # It is trusted.
+            compile_program(checked.source, Imports(settings.importable))  # It is trusted.
         except validator.CodeRejected as rejection:
             return rejection.detail
         return None

@@ -1,0 +1,46 @@
+"""Debian's packages, checked against its signatures and unpacked. None of their scripts runs."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from homeiq_executor.build.cache import Cache
+from homeiq_executor.build.programs import require, run
+
+_KEYRING = "usr/share/keyrings/debian-archive-keyring.gpg"
+_DEBIAN_12_KEY = bytes.fromhex("B7C5D7D6350947F8")  # It signs Debian 13's archive too.
+
+
+def extract(cache: Cache, suite: str, packages: Iterable[str], target: Path, *more: str) -> None:
+    """With their dependencies and security updates. Needs no root. `more` is for mmdebstrap."""
+    _extract(suite, packages, target, *keyring_options(cache), *more)
+
+
+def keyring_options(cache: Cache) -> list[str]:
+    """For mmdebstrap on a host, such as Ubuntu 22.04, whose keyring ends with Debian 11.
+
+    That release's archive has a later keyring, and the host can check its signature.
+    """
+    require({"mmdebstrap": "mmdebstrap", f"/{_KEYRING}": "debian-archive-keyring"})
+    if _DEBIAN_12_KEY in Path("/", _KEYRING).read_bytes():
+        return []
+    later = cache.get(
+        "keyring", "bullseye", lambda out: _extract("bullseye", ["debian-archive-keyring"], out)
+    )
+    # mmdebstrap ties its sources to the host's keyring, whatever it is given.
+    untie = r"""sed -i 's/ \[signed-by=[^]]*\]//' "$1/etc/apt/sources.list" """
+    return [f"--keyring={later / _KEYRING}", f"--setup-hook={untie}"]
+
+
+def _extract(suite: str, packages: Iterable[str], target: Path, *more: str) -> None:
+    run(
+        "mmdebstrap",
+        "--variant=extract",
+        "--mode=chrootless",
+        "--skip=check/chrootless",
+        "--architectures=amd64",
+        '--aptopt=APT::Sandbox::User "root"',
+        f"--include={','.join(packages)}",
+        *more,
+        suite,
+        target,
+    )

@@ -1,0 +1,69 @@
+"""EXTRA_IMPORTS: the operator's own packages, as code and models meet them."""
+
+import pytest
+
+from tests.support.service import Service, refused_start
+from tests.tools.files import documented
+from tests.tools.helpers import mcp_client
+
+EXAMPLE = documented("A package for code", "python", "packages.md")
+
+
+@pytest.fixture(scope="module")
+def added(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("modules")
+    folder.chmod(0o755)  # For a service that has given up root
+    (folder / "broken.py").write_text("import its_missing_part")
+    (folder / "unnamed.py").touch()
+    settings = {"EXTRA_IMPORTS": "astral, broken", "PYTHONPATH": folder, "POOL_SIZE": 0}
+    with Service("local", **settings) as service:
+        yield service
+
+
+def test_the_manuals_example_runs_on_local(added):
+    assert added.value(EXAMPLE) == "08:17"
+
+
+@pytest.mark.microvm
+def test_the_manuals_example_runs_from_the_guests_image(with_packages):
+    assert with_packages.value(EXAMPLE) == "08:17"
+
+
+def test_only_what_the_operator_named_can_be_imported(added, service):
+    assert added.post("import unnamed").status_code == 400
+    assert service.post("import astral").status_code == 400
+    seen = added.value(
+        "import astral, pathlib\n[p.name for p in pathlib.Path('/packages').iterdir()]"
+    )
+    assert {"astral", "broken.py"} <= set(seen)
+    assert {"unnamed.py", "aiohttp"}.isdisjoint(seen)
+
+
+async def test_models_are_told(added):
+    assert "You can import astral, broken, dateutil" in added.http.get("/prompt").text
+    async with mcp_client(f"{added.url}/mcp") as client:
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+    assert "astral" in tools["execute_python"].description
+
+
+def test_the_self_test_names_a_module_that_fails_to_import(added, command):
+    status, output, _ = command(
+        "verify", "--self-test", SERVICE_PORT=added.port, EXTRA_IMPORTS="astral, broken"
+    )
+    assert (status, "ok   import astral" in output) == (1, True)
+    assert "`import broken` failed: ModuleNotFoundError: No module named 'its_missing" in output
+    assert added.value("import pandas\n1") == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"EXTRA_IMPORTS": "absent"}, "names absent, which is not installed"),
+        ({"EXTRA_IMPORTS": "astral, os"}, "'os' is not of a package"),
+        ({"EXTRA_IMPORTS": "astral==3.2"}, "not a module's name"),
+        ({"EXTRA_IMPORTS": "astral", "ALLOWED_IMPORTS": "strict"}, "has no packages"),
+        ({"EXTRA_DEBIAN_PACKAGES": "jq coreutils"}, "put commas between"),
+    ],
+)
+def test_a_bad_setting_stops_the_start(tmp_path, settings, cause):
+    assert cause in refused_start(tmp_path, **settings)
