@@ -16,8 +16,9 @@ class Nesting(NamedTuple):
 
 def measure(text: bytes | bytearray, *, most_containers: int) -> Nesting:
     """Measure UTF-8 JSON. The depth covers no more than about the first `most_containers`."""
-    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = text.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
     steps = _STRING.sub(b"", marks).translate(_STEPS)
     containers = steps.count(1)
     # A parser stops at the first bracket that closes nothing, so the rest cannot add depth.

@@ -102,7 +102,8 @@ class Bench:
     def memory(self, name: str) -> None:
         self.rest()
         for vm in proctree.named(self._target.pid, "firecracker"):
-            self._samples[name].append(proctree.kib(vm, "RssAnon") / 1024)
+            if Path(f"/proc/{vm}/root/sockets/vsock").exists():  # Not the spare
+                self._samples[name].append(proctree.kib(vm, "RssAnon") / 1024)
 
     def idle(self) -> None:
         self.rest()
@@ -142,12 +143,24 @@ class Bench:
 
     def cycle(self, rounds: int) -> None:
         """With no pool: from the request until its sandbox is gone."""
+        self.rest()
+        self._wait_for_spare()
         for _ in range(rounds):
             began = time.perf_counter()
             self._connection.execute(snippets.TRIVIAL)
             wait_for_rest(self._connection, self._pause / 10)
             self._samples["cycle"].append(time.perf_counter() - began)
+            self._wait_for_spare()
+            self._samples["cycle.spare"].append(time.perf_counter() - began)
             self._samples["cycle.baseline"].append(baselines.fresh_process(snippets.TRIVIAL))
+
+    def _wait_for_spare(self) -> None:
+        """Between runs, the service starts a Firecracker that has no guest yet."""
+        while self._target.isolation == "firecracker" and not any(
+            Path(f"/proc/{pid}/root/sockets/api").exists()
+            for pid in proctree.named(self._target.pid, "firecracker")
+        ):
+            time.sleep(self._pause / 4)
 
 
 def _measure_monty(samples: Samples, rounds: int) -> None:

@@ -99,6 +99,7 @@ def _latencies(runs: Sequence[Run]) -> list[Row]:
         "burst": "Four requests at once, to a pool of four",
         "ten": "Ten calls in a row, in all",
         "cycle": "Whole cycle with an empty pool",
+        "cycle.spare": "… and until the next jailed process stands ready",
         "month": "A month's CSV, summed by pandas",
     }
     rates = {

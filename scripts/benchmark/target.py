@@ -73,6 +73,7 @@ class Connection:
 
 @dataclass
 class Target:
+    isolation: str
     pid: int
     port: int
     token: str
@@ -116,6 +117,6 @@ def serving(isolation: str, **settings: str) -> Iterator[Target]:
                     if service.poll() is not None:
                         raise RuntimeError(log.read_text())
                     time.sleep(0.5)
-                yield Target(service.pid, int(found[1]), token, log)
+                yield Target(isolation, service.pid, int(found[1]), token, log)
             finally:
                 service.terminate()

@@ -13,6 +13,8 @@ from homeiq_executor.settings import load_settings
 from homeiq_launcher import host
 from virtual_nuc.workbench import CHECKOUT, ENVIRONMENT, ROOT, workbench
 
+_PATIENCE = ("BOOT_TIMEOUT", "START_TIMEOUT")  # sudo would drop them.
+
 
 def emulated() -> bool:
     return host.problem() is not None
@@ -47,6 +49,7 @@ def run_python(
             f"PYTHONPATH={ROOT / 'scripts'}",
             "PYTHONDONTWRITEBYTECODE=1",
             "ALLOW_UNSUPPORTED_FIRECRACKER=true",
+            *(f"{name}={os.environ[name]}" for name in _PATIENCE if name in os.environ),
         ]
         as_root = ["env"] if os.geteuid() == 0 else ["sudo", "env"]
         direct = [*as_root, *settings, sys.executable, *arguments]

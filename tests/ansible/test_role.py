@@ -14,12 +14,19 @@ ABOUT = {
     "python": "3.13",
     "supported": True,
     "images": {"firecracker": "1.12.1"},
-    "settings": ["LOG_LEVEL", "SERVICE_PORT", "EXECUTOR_API_TOKEN", "MAX_FILES_BYTES"],
+    "settings": [
+        "LOG_LEVEL",
+        "SERVICE_PORT",
+        "EXECUTOR_API_TOKEN",
+        "MAX_FILES_BYTES",
+        "EXTRA_IMPORTS",
+    ],
 }
 # What differs in the host's facts, the role's variables and the bundle; and the remedy, if any.
 HOSTS = {
     "fit": ({}, {"settings": {"LOG_LEVEL": "DEBUG"}}, {}, None),
     "ubuntu": ({"system": "ubuntu 24.04", "python": "3.12"}, {}, {"python": "3.12"}, None),
+    "newer_ubuntu": ({"system": "ubuntu 26.04", "python": "3.14"}, {}, {"python": "3.14"}, None),
     "nodev": ({"mount_flags": ["nodev"]}, {}, {}, None),
     "told": ({}, {"allow_unsupported_firecracker": True}, {"supported": False}, None),
     "old_debian": ({"system": "debian 12"}, {}, {}, "Install Debian 13 or Ubuntu 24.04"),
@@ -37,6 +44,7 @@ HOSTS = {
     "test_firecracker": ({}, {}, {"supported": False}, "1.12.1, which is out of support"),
     "misspelt": ({}, {"settings": {"LOG_LEVLE": "DEBUG"}}, {}, "cannot hold LOG_LEVLE"),
     "managed": ({}, {"settings": {"SERVICE_PORT": 1}}, {}, "cannot hold SERVICE_PORT"),
+    "addition": ({}, {"settings": {"EXTRA_IMPORTS": "a"}}, {}, "cannot hold EXTRA_IMPORTS"),
     "no_size": ({}, {"settings": {"MAX_FILES_BYTES": "32 megs"}}, {}, "not a size such as 32MiB"),
     "too_new": ({}, {"settings": {"MAX_FILES": 1}}, {}, "is newer than this bundle"),
     "full_disk": ({"free_mb": 1}, {}, {}, "Make room"),

@@ -6,7 +6,7 @@ import pytest
 
 from homeiq_executor.build.cache import Cache
 from homeiq_executor.settings import load_settings
-from tests.appliance.home import Home
+from tests.appliance.home import ADDITIONS, Home
 from virtual_nuc.machine import booted
 
 
@@ -20,7 +20,7 @@ def home():
         ThreadPoolExecutor(1) as spare_core,
     ):
         home = Home(nuc, cache, Path(folder))
-        home.first_deploy = home.deploy()
+        home.first_deploy = home.deploy(**ADDITIONS)
         assert home.first_deploy.returncode == 0, home.first_deploy.stdout
         home.broken_bundle = spare_core.submit(home.another_bundle, kernel=b"no kernel" * 999)
         home.newer_bundle = spare_core.submit(home.another_bundle)

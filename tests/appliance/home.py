@@ -28,6 +28,10 @@ PATIENCE = 1800
 AUDIT_LOG = "/var/log/homeiq-executor/audit.jsonl"
 SLICE = "/sys/fs/cgroup/homeiq_executor.slice"
 VMS = f"{SLICE}/homeiq-executor-launcher.service/vms"
+ADDITIONS = {
+    "homeiq_executor_extra_requirements": str(ROOT / "tests/support/extra-requirements.txt"),
+    "homeiq_executor_extra_debian_packages": ["coreutils", "dash", "jq"],
+}
 
 # What an installer leaves: a user with an SSH key, whose sudo asks for a password.
 _INSTALLER = """

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.appliance.home import SLICE, VMS, run_snippet, wait_for, words
+from tests.appliance.home import ADDITIONS, SLICE, VMS, run_snippet, wait_for, words
 
 pytestmark = pytest.mark.appliance
 
@@ -20,10 +20,16 @@ def test_the_playbook_provisions_a_bare_nuc(home):
 def test_a_second_run_changes_nothing(home):
     identity = "systemctl show -p InvocationID homeiq-executor; cat /etc/homeiq-executor/token.env"
     before = home.nuc.run(identity)
-    again = home.deploy()
+    again = home.deploy(**ADDITIONS)
     assert again.returncode == 0, again.stdout
     assert " changed=0 " in words(again)
     assert home.nuc.run(identity) == before
+
+
+def test_the_operators_additions_are_in_the_release_with_their_hashes(home):
+    recorded = home.nuc.run("cd /opt/homeiq-executor/releases/*/images && cat *.lock programs.txt")
+    for line in (r"astral==3\.2 --hash=sha256:\w{64}", r"jq=\S+ sha256:\w{64}", "/usr/bin/jq"):
+        assert re.search(f"^{line}$", recorded, re.MULTILINE), recorded
 
 
 def test_the_process_that_serves_http_is_not_root(home):

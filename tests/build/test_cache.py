@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from homeiq_executor.build import binaries
@@ -40,3 +42,20 @@ def test_firecracker_that_does_not_match_its_pin_is_refused(cache, tmp_path):
     (tmp_path / "release.tgz").write_bytes(b"something else")
     with pytest.raises(SetupError, match="not the pinned 1ac8eec8"):
         binaries.fetch_release(cache, tmp_path / "release.tgz")
+
+
+def test_another_firecracker_is_taken_from_a_folder_with_its_own_version(cache, tmp_path):
+    with pytest.raises(SetupError, match="one program named firecracker"):
+        binaries.take_from(cache, tmp_path)
+    firecracker = tmp_path / "firecracker-v1.19.0-x86_64"  # As in upstream's archive
+    for name in ("jailer", f"{firecracker.name}.debug"):
+        (tmp_path / name).write_text("another")
+    firecracker.write_text("#!/bin/sh\necho Firecracker v1.19.0")
+    version, folder = binaries.take_from(cache, tmp_path)
+    assert (version, (folder / "jailer").read_text()) == ("1.19.0", "another")
+    firecracker.write_text("no program")
+    with pytest.raises(SetupError, match="does not run here"):
+        binaries.take_from(cache, tmp_path)
+    shutil.copy("/bin/sh", firecracker)
+    with pytest.raises(SetupError, match="linked statically"):
+        binaries.take_from(cache, tmp_path)

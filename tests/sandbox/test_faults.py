@@ -263,3 +263,25 @@ def test_after_fifty_runs_sigterm_lets_the_last_finish_and_leaves_nothing(isolat
         assert [pid for pid in processes if proctree.status(pid)] == []
         assert [folder for folder in folders if folder.exists()] == []
         assert not any(f"{folder}/" in Path("/proc/mounts").read_text() for folder in folders)
+
+
+@pytest.mark.microvm
+def test_an_empty_pool_keeps_a_spare_process_and_does_without_one_that_has_died():
+    with Service("firecracker", **SETTINGS | {"POOL_SIZE": 0}) as service:
+
+        def spare():
+            service.wait_for_pool()
+            (pid,) = eventually(lambda: list(filter(proctree.alive, sandboxes.pids(service))))
+            eventually(Path(f"/proc/{pid}/root/sockets/api").exists)
+            assert not Path(f"/proc/{pid}/root/sockets/vsock").exists(), "it has no guest"
+            return pid
+
+        used = spare()
+        assert service.value("6 * 7") == 42
+        killed = spare()
+        assert not proctree.alive(used)
+        os.kill(killed, signal.SIGKILL)
+        eventually(lambda: not proctree.alive(killed))
+        assert (service.value("6 * 7"), service.pool()["failures"]) == (42, 0)
+        last = spare()
+    assert not proctree.alive(last)

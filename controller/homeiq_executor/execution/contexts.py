@@ -9,8 +9,7 @@ from executor_protocol import nesting
 MAX_DEPTH = 32
 MAX_CONTAINERS = 200_000
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])  # It checks each value, and builds none.
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_TOO_MANY_DIGITS = b"0" * 4301  # For Python's int
+_BLOCK = 2048  # A number that is too long for Python's int, at 4300 digits, fills one of these.
 
 
 class Parts(NamedTuple):
@@ -36,6 +35,6 @@ def take_apart(body: bytes | bytearray, max_bytes: int) -> Parts | None:
     depth, containers = nesting.measure(context, most_containers=MAX_CONTAINERS)
     if depth > MAX_DEPTH or containers > MAX_CONTAINERS:
         return None
-    if _TOO_MANY_DIGITS in context.translate(_DIGITS_AS_ZEROS):
+    if any(context[at : at + _BLOCK].isdigit() for at in range(0, len(context), _BLOCK)):
         return None
     return Parts(context, msgspec.json.encode({**fields, "context": keys}))

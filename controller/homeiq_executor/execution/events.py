@@ -33,7 +33,8 @@ class Result:
     def as_json(self) -> tuple[int, Iterator[bytes]]:
         """The length of `reply` as JSON, and that text in pieces, so that no file is held twice."""
         empty = [file.to_schema(with_content=False) for file in self.files]
-        text = self.summary.model_copy(update={"files": empty}).model_dump_json().encode()
+        summary = self.summary.model_copy(update={"files": empty}) if empty else self.summary
+        text = summary.model_dump_json().encode()
         # Inside a string a quote is escaped, so these texts can only be the fields themselves.
         before, _, after = text.partition(b'"return_value":null')
         gaps = after.split(b'"content":""')
