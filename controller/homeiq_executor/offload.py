@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, NoReturn, TypeVar
 
+from executor_guest.boot import linux
 from homeiq_executor.readiness import readable
 
 SMALL_BYTES = 256 * 1024  # Up to this, parsing takes about as long as forking.
@@ -30,7 +31,7 @@ async def offload(work: Callable[[], _Result], *, size: int, memory: int) -> _Re
     if size <= SMALL_BYTES:
         return work()
     async with _LOCKS.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
-        with open(os.memfd_create("parsed"), "w+b") as outcome:
+        with linux.memory_file() as outcome:
             if (child := os.fork()) == 0:
                 _work_and_exit(work, outcome, memory)
             if await _exit_status(child):
@@ -45,7 +46,7 @@ async def offload(work: Callable[[], _Result], *, size: int, memory: int) -> _Re
 
 async def _exit_status(child: int) -> int:
     try:
-        process = os.pidfd_open(child)
+        process = linux.pidfd_open(child)
         try:
             await readable(process)
         finally:

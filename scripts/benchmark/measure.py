@@ -92,6 +92,7 @@ class Bench:
 
     def packages(self, rounds: int) -> None:
         readings, month = dict(snippets.READINGS), [snippets.month_of_readings()]
+        self.rest()
         baselines.fresh_process(snippets.CHART, readings)  # matplotlib lists its fonts once.
         for _ in range(rounds):
             self.in_turns("groupby", snippets.GROUPBY, readings)

@@ -10,7 +10,7 @@ import select
 import signal
 import subprocess
 
-from executor_guest.boot import confinement, filters, rlimits
+from executor_guest.boot import confinement, filters, linux, rlimits
 from executor_guest.channel import Channel
 from executor_protocol import frames
 from executor_protocol.limits import CHUNK_BYTES, Limits
@@ -50,7 +50,7 @@ def _run(command: Command, limits: Limits, connection: int) -> tuple[int, bytear
     ours = _processes()
     program = _start(command, limits)
     outputs = {pipe.fileno(): bytearray() for pipe in (program.stdout, program.stderr) if pipe}
-    open_pipes, exited = list(outputs), os.pidfd_open(program.pid)
+    open_pipes, exited = list(outputs), linux.pidfd_open(program.pid)
     try:
         while True:
             ready = select.select([*open_pipes, exited, connection], [], [], _LOOK_SECONDS)[0]
@@ -86,7 +86,7 @@ def _start(command: Command, limits: Limits) -> "subprocess.Popen[bytes]":
     allowed = filters.for_command()
     confinement.keep_others_out()
     environment = {"PATH": "/usr/bin", "HOME": FOLDER, "LANG": "C.UTF-8", "TZ": os.environ["TZ"]}
-    with open(os.memfd_create("stdin"), "w+b") as stdin:
+    with linux.memory_file() as stdin:
         stdin.write(command.stdin)
         stdin.seek(0)
         try:

@@ -7,6 +7,8 @@ import os
 import termios
 from collections.abc import Iterable
 
+from executor_guest.boot import linux
+
 _ALLOWED = """
     read pread64 write close lseek fstat newfstatat stat lstat statx getdents64 readlink access
     getcwd brk mmap munmap mremap mprotect madvise futex getrandom sysinfo sched_yield recvmsg
@@ -84,7 +86,7 @@ def _compile(names: str, conditions: Iterable[_Condition], otherwise: int) -> by
     for name, argument, mask, value in conditions:
         if name not in always:
             allow(name, _Comparison(argument, _MASKED_EQUAL, mask, value))
-    with open(os.memfd_create("filter"), "rb") as program:
+    with linux.memory_file() as program:
         _check(seccomp.seccomp_export_bpf(context, program.fileno()), "the filter")
         seccomp.seccomp_release(context)
         program.seek(0)

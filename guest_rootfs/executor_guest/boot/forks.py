@@ -35,7 +35,7 @@ def serve(control: socket.socket, template: Template, limits: Limits) -> None:
                 os.close(unneeded)
             run_and_exit(lambda: _be_sandbox(guests_end.detach(), worker, limits))  # noqa: B023
         linux.call("setns", own_pids, _NEW_PID)
-        process = os.pidfd_open(pid)
+        process = linux.pidfd_open(pid)
         socket.send_fds(control, [b"forked"], [hosts_end.fileno(), process])
         for sent in (hosts_end.detach(), guests_end.detach(), process):
             os.close(sent)

@@ -1,20 +1,40 @@
-"""The system calls that `os` lacks, and the mounts that both kinds of sandbox make."""
+"""The system calls that `os` lacks, and the mounts that both kinds of sandbox make.
+
+conda's Python is built for old systems, so its `os` has no memfd or pidfd.
+"""
 
 import ctypes
 import os
 import struct
 import time
+from typing import BinaryIO
 
 from executor_protocol.templates import FOLDER, FOLDER_ENTRIES
 
 READ_ONLY, NOSUID, NODEV, NOEXEC = 1, 2, 4, 8
+_MFD_CLOEXEC = 1
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
-def call(name: str, *arguments: object) -> None:
-    if getattr(_LIBC, name)(*arguments):
+def call(name: str, *arguments: object) -> int:
+    result: int = getattr(_LIBC, name)(*arguments)
+    if result < 0:
         number = ctypes.get_errno()
         raise OSError(number, f"{name}: {os.strerror(number)}")
+    return result
+
+
+def memory_file() -> BinaryIO:
+    return open(call("memfd_create", b"", _MFD_CLOEXEC), "w+b")
+
+
+def pidfd_open(pid: int) -> int:
+    return call("syscall", _PIDFD_OPEN, pid, 0)
+
+
+def pidfd_send_signal(pidfd: int, number: int) -> None:
+    call("syscall", _PIDFD_SEND_SIGNAL, pidfd, number, None, 0)
 
 
 class CpuTimer:

@@ -10,6 +10,7 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
+from executor_guest.boot import linux
 from executor_protocol.frames import ProtocolError
 from executor_protocol.templates import TemplateName
 from homeiq_executor import namespaces
@@ -186,10 +187,10 @@ class ForkedSandbox:
         if pid > 0:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(pid, signal.SIGSTOP if frozen else signal.SIGCONT)
-                signal.pidfd_send_signal(self._process, signal.SIGCONT)
+                linux.pidfd_send_signal(self._process, signal.SIGCONT)
 
     async def destroy(self) -> None:
         """PID 1 ends only once every other process in its namespace has."""
         with self.resources, contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(self._process, signal.SIGKILL)
+            linux.pidfd_send_signal(self._process, signal.SIGKILL)
             await readable(self._process)

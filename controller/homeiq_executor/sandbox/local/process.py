@@ -9,6 +9,7 @@ import socket
 import subprocess
 from typing import Literal
 
+from executor_guest.boot import linux
 from executor_protocol.limits import Limits
 from executor_protocol.templates import Template
 from homeiq_executor import namespaces
@@ -42,7 +43,7 @@ class AgentProcess:
             with (
                 theirs,
                 open(console_end, "wb") as output,
-                open(os.memfd_create("agent"), "w+b") as code,
+                linux.memory_file() as code,
             ):
                 code.write(archive)
                 code.seek(0)
