@@ -53,7 +53,7 @@ PATHS_TO_THE_SYSTEM = [
     "import logging; logging.os",
     "import sys; sys.modules",
     "import ast; ast.parse",
-    "import urllib.parse; urllib.parse.sys.path",
+    "import xml.etree.ElementTree; xml.etree.ElementTree.sys.path",
     "import asyncio; asyncio.subprocess.create_subprocess_exec",
 ]
 

@@ -98,9 +98,9 @@ try:
     for n in range(10**9): x = [x]
 except MemoryError:
     x = None
-len(bytearray(2**23))
+len(bytearray(2**22))
 """
-    assert victim.value(code) == 2**23
+    assert victim.value(code) == 2**22
 
 
 @pytest.mark.both

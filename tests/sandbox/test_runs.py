@@ -62,3 +62,8 @@ def test_allocating_a_gigabyte_ends_in_memory_and_keeps_the_output(service):
 def test_warm_ups_run_to_their_end(service):
     code = warmup.CODE + warmup.BEFORE_SNAPSHOT
     assert service.value(code, context=json.loads(warmup.CONTEXT))[0] == {"name": "a"}
+
+
+def test_names_that_the_library_makes_at_their_first_use_are_there(service):
+    code = "import string\nfrom typing import ContextManager, Match, Pattern\n"
+    assert service.value(f"{code}string.Template('$a').substitute(a=1)") == "1"

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import operator
+import string
 import sys
 import typing
 from collections.abc import Callable, Iterator, Mapping
@@ -61,6 +62,10 @@ def load_catalogue() -> Catalogue:
     """Import every strict module, and list what code may see of each."""
     for name in _LAZY.split():
         importlib.import_module(name)
+    # Newer Pythons make these at their first use, which the catalogue and frozen classes prevent.
+    for name in ("AsyncContextManager", "ContextManager", "ForwardRef", "Match", "Pattern"):
+        getattr(typing, name)
+    string.Template("").substitute()
     catalogue = {name: _offered(importlib.import_module(name), name) for name in STRICT}
     catalogue["operator"].update(attrgetter=_attrgetter, methodcaller=_methodcaller)
     catalogue["typing"].update(get_origin=_get_origin)

@@ -36,6 +36,7 @@ def isolation_options() -> list[str]:
 def view_of_host(packages: list[Path], *, folder: bool, programs: bool = False) -> list[str]:
     """Shared libraries, this Python, time zones and these packages, all read-only."""
     python = [interpreter(), sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib"]
+    python.append(f"{sys.base_prefix}/share/zoneinfo")  # conda's own
     shown = [*_SYSTEM, *python, *(_PROGRAMS if programs else ())]
     binds = {path: path for path in shown if os.path.exists(path)}
     binds |= {f"{PACKAGES}/{path.name}": str(path) for path in packages}
