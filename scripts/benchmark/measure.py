@@ -145,23 +145,28 @@ class Bench:
     def cycle(self, rounds: int) -> None:
         """With no pool: from the request until its sandbox is gone."""
         self.rest()
-        self._wait_for_spare()
+        spare = self._wait_for_spare()
         for _ in range(rounds):
             began = time.perf_counter()
             self._connection.execute(snippets.TRIVIAL)
-            wait_for_rest(self._connection, self._pause / 10)
+            while spare and Path(f"/proc/{spare}").exists():  # Asking /pool takes more CPU time.
+                time.sleep(self._pause / 100)
+            while self._connection.request("GET /pool").body["vms"]:
+                time.sleep(self._pause / 20)
             self._samples["cycle"].append(time.perf_counter() - began)
-            self._wait_for_spare()
+            spare = self._wait_for_spare()
             self._samples["cycle.spare"].append(time.perf_counter() - began)
+            time.sleep(self._pause / 4)
             self._samples["cycle.baseline"].append(baselines.fresh_process(snippets.TRIVIAL))
 
-    def _wait_for_spare(self) -> None:
+    def _wait_for_spare(self) -> int | None:
         """Between runs, the service starts a Firecracker that has no guest yet."""
-        while self._target.isolation == "firecracker" and not any(
-            Path(f"/proc/{pid}/root/sockets/api").exists()
-            for pid in proctree.named(self._target.pid, "firecracker")
-        ):
+        while self._target.isolation == "firecracker":
             time.sleep(self._pause / 4)
+            for pid in proctree.named(self._target.pid, "firecracker"):
+                if Path(f"/proc/{pid}/root/sockets/api").exists():
+                    return pid
+        return None
 
 
 def _measure_monty(samples: Samples, rounds: int) -> None:

@@ -10,6 +10,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
@@ -31,6 +32,7 @@ _MAX_CLOCK_STEP_SECONDS = 0.5
 # delay is a share of the time that the last start took, so it scales with the host's speed.
 _REFILL_DELAY, _TEARDOWN_DELAY = 0.5, 0.03
 _LONGEST_START_SECONDS = 2.0
+_UNHURRIED_REFILL_DELAY = 3.0  # While every core runs a request, and others are still ready
 
 
 class Unavailable(Exception):
@@ -65,6 +67,7 @@ class Pool:
         target: int,
         capacity: int,
         parallel_starts: int,
+        cores: float = math.inf,
         on_empty: Callable[[], None] = lambda: None,
     ) -> None:
         self._load_template = load_template
@@ -73,6 +76,7 @@ class Pool:
         self.target = target
         self._capacity = capacity
         self._parallel_starts = parallel_starts
+        self._cores = cores
         self._on_empty = on_empty  # For a pool of size 0, once its last sandbox is gone
         self._last_start_seconds = 0.0
         self._ids = itertools.count(1)
@@ -120,7 +124,9 @@ class Pool:
             if slot.state == "ready" and self._is_fit(slot):
                 slot.state = "busy"
                 self.hits += 1
-                self._delay_starts(_REFILL_DELAY * self._last_start_seconds)
+                unhurried = self.count("ready") and self.count("busy") >= self._cores
+                share = _UNHURRIED_REFILL_DELAY if unhurried else _REFILL_DELAY
+                self._delay_starts(share * self._last_start_seconds)
                 return slot
         return None
 
@@ -194,8 +200,12 @@ class Pool:
             self._on_empty()
 
     def _delay_starts(self, seconds: float) -> None:
-        if not self._pause:
-            self._pause = asyncio.get_running_loop().call_later(seconds, self._resume)
+        """A delay that has begun is never made longer, and a back-off never shorter."""
+        if self._pause and (self.failures_in_a_row or self._pause.when() <= _now() + seconds):
+            return
+        if self._pause:
+            self._pause.cancel()
+        self._pause = asyncio.get_running_loop().call_later(seconds, self._resume)
 
     def _resume(self) -> None:
         if self._pause:

@@ -22,13 +22,15 @@ class Supply:
         self._settings = settings
         self._name = name
         self._source = source
+        cores = len(os.sched_getaffinity(0))
         self.pool = Pool(
             source.load,
             source.start,
             self._warm_up,
             target=settings.pool_sizes[name],
             capacity=settings.max_sandboxes,
-            parallel_starts=min(2, len(os.sched_getaffinity(0))),
+            parallel_starts=min(2, cores),
+            cores=cores,
             on_empty=source.get_ahead,
         )
 

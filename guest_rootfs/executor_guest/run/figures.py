@@ -70,9 +70,9 @@ class Figures:
 
         @functools.wraps(save_current)
         def save_current_or_shown(*args: Any, **kwargs: Any) -> None:
-            """After `show`, pyplot would save a blank page."""
+            """pyplot's own draws the figure twice, and after `show` would save a blank page."""
             shown = None if pyplot.get_fignums() else self._last_shown
-            (shown.savefig if shown else save_current)(*args, **kwargs)
+            (shown or pyplot.gcf()).savefig(*args, **kwargs)
 
         def show_one(picture: object, *_args: object, **_kwargs: object) -> None:
             self.file_for(picture)
