@@ -98,10 +98,17 @@ def test_the_codes_imports_choose_the_pool(with_packages):
     assert taken()[1] > packages
 
 
+def started_by(service):
+    """bubblewrap's own child has its name too, until that becomes Python."""
+    pid = service.process.pid
+    found = proctree.named(pid, "bwrap")
+    return [one for one in found if proctree.status(one).get("PPid") == str(pid)]
+
+
 def test_the_lean_pool_serves_while_the_packages_load_and_both_fill():
     with Service("local", PACKAGES_POOL_SIZE="", QUEUE_TIMEOUT=0.01) as service:
         # The second template has seconds of imports ahead of it.
-        (bwrap,) = eventually(lambda: proctree.named(service.process.pid, "bwrap")[1:])
+        bwrap = eventually(lambda: started_by(service)[1:])[0]
         loading = eventually(lambda: proctree.descendants(bwrap))
         sandboxes.send(signal.SIGSTOP, loading)
         early = service.post("import numpy")
