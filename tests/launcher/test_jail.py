@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 from pathlib import Path
 
@@ -63,7 +64,9 @@ async def test_api_client_reads_a_vm_and_reports_faults(service, vms):
             await api.drive.put(
                 drive_id="late", path_on_host="x", is_root_device=False, partuuid=None
             )
-    assert "after starting the microVM" in refusal.value.fault_message
+    assert "PUT /drives/late with 400" in str(refusal.value)
+    # From 1.16 a drive can be plugged in later, but only over PCI.
+    assert re.search("after starting the microVM|PCI is not enabled", refusal.value.fault_message)
 
 
 @pytest.mark.parametrize("order", [b"clone /etc/shadow", b"seal", b"destroy", b"\xff" * 9000])
