@@ -68,7 +68,10 @@ def images(settings: Settings) -> Iterator[Finding]:
     if manifest.versions["firecracker"] == SUPPORTED_FIRECRACKER:
         yield ok("images", f"{versions}, in {settings.images}")
     else:
-        remedy = "That Firecracker is for tests only. Build or deploy without --test-firecracker."
+        remedy = (
+            f"Only Firecracker {SUPPORTED_FIRECRACKER} is supported. "
+            "Build or deploy without --test-firecracker and FIRECRACKER_DIR."
+        )
         yield warn("images", f"{versions}, in {settings.images}", remedy)
     days = max(0, int((time.time() - manifest.packages_from) / 86_400))
     age = f"The guest's packages are {days} days old"
