@@ -19,6 +19,7 @@ class Host:
 
     def __init__(self, folder):
         self.switch = load("library/homeiq_executor_switch.py")
+        self.switch.LOCK = folder / "lock"
         self._really_run, self.switch.run = self.switch.run, self._run
         self.folder, self.unit = folder, folder / "etc/unit"
         self.enabled, self.running, self.starts, self.stopped_with = False, None, 0, []
@@ -205,3 +206,12 @@ def test_a_shell_reads_variables_back_as_they_were_given(host):
 def test_a_bad_variable_is_refused_by_name(host, variables):
     with pytest.raises(host.switch.SwitchError, match=next(iter(variables))):
         host.deploy("one", env={"variables": variables})
+
+
+def test_a_second_switch_at_the_same_time_is_refused(host):
+    host.deploy("one")
+    with host.switch.alone(), pytest.raises(host.switch.SwitchError, match="Another deployment"):
+        host.deploy("two")
+    assert (host.running, host.unit.read_text()) == ("one", "one")
+    host.deploy("two")
+    assert host.running == "two"

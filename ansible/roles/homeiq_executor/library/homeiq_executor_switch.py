@@ -8,6 +8,7 @@ A change to the tools file alone is reloaded, so the service goes on serving.
 """
 
 import contextlib
+import fcntl
 import grp
 import os
 import re
@@ -18,7 +19,7 @@ import stat
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,6 +53,7 @@ options:
       reloadable: {description: Whether a reload is enough for a change to it., type: bool}
 """
 
+LOCK = "/run/homeiq-executor-switch.lock"
 _RELOAD_SECONDS = 60
 _RELOAD_VERDICT = re.compile(r"Reloaded the tools file|The tools file was not reloaded: (.*)")
 
@@ -264,6 +266,20 @@ def prune(release: Path, keep: int) -> None:
             shutil.move(old, scratch)
 
 
+@contextlib.contextmanager
+def alone() -> Iterator[None]:
+    """A switch outlives its playbook, so the next playbook may find it still at work."""
+    with open(os.open(LOCK, os.O_CREAT | os.O_WRONLY, 0o600), "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SwitchError(
+                "Another deployment is still at work on this host. Try again once it has ended."
+            ) from None
+        yield
+
+
+@alone()
 def apply(params: Mapping[str, Any], *, check_mode: bool = False) -> dict[str, Any]:
     entries = {Path(entry["path"]): entry for entry in params["files"]}
     files = {path: wanted(entry, params["secrets"]) for path, entry in entries.items()}
