@@ -32,6 +32,7 @@ _MAX_CLOCK_STEP_SECONDS = 0.5
 # delay is a share of the time that the last start took, so it scales with the host's speed.
 _REFILL_DELAY, _TEARDOWN_DELAY = 0.5, 0.03
 _LONGEST_START_SECONDS = 2.0
+_REPLY_SECONDS = 0.005  # A fork starts so quickly that its share would end before the reply left.
 _UNHURRIED_REFILL_DELAY = 3.0  # While every core runs a request, and others are still ready
 
 
@@ -146,7 +147,8 @@ class Pool:
             yield slot.sandbox
         finally:
             slot.state = "stopping"
-            delay = 0 if self._waiters else _TEARDOWN_DELAY * self._last_start_seconds
+            least = _REPLY_SECONDS if self.target else 0
+            delay = 0 if self._waiters else max(least, _TEARDOWN_DELAY * self._last_start_seconds)
             asyncio.get_running_loop().call_later(delay, slot.spent.set)
 
     async def close(self) -> None:
