@@ -82,6 +82,8 @@ def test_a_light_switches_and_both_logs_say_which(service, home):
 
 
 def test_a_forgotten_await_fails_and_a_lock_is_out_of_reach(service, home):
+    home.post("/api/services/lock/lock", entity_id="lock.front_door")  # A phone may have opened it.
+    eventually(lambda: home.state("lock.front_door") == "locked")
     code = "import home\nhome.call_service('light', 'turn_off', 'light.kitchen_lights')"
     assert "line 2 was never awaited" in service.run(code, tools=WRITE)["error"]
     code = "tools['home.call_service'].run('lock', 'unlock', 'lock.front_door')"
