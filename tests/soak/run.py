@@ -145,8 +145,7 @@ def soak(isolation, runs):
                 f"{numbers.stop:>6} runs, {state.wrong} wrong, {memory[-1]:.1f} MiB, {held[-1]}",
                 flush=True,
             )
-    # A leak raises every later count. One alone may include a buffer that malloc has kept.
-    growth = min(memory[-3:]) / memory[0] - 1
+    growth = max(memory) / memory[0] - 1
     twice = sum(count > 1 for count in marks.values())
     print(
         f"{time.monotonic() - began:.0f} s; {len(state.kills_ended)} kills ended {state.crashed} "
