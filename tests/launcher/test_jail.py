@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import socket
 from pathlib import Path
 
@@ -66,7 +65,9 @@ async def test_api_client_reads_a_vm_and_reports_faults(service, vms):
             )
     assert "PUT /drives/late with 400" in str(refusal.value)
     # From 1.16 a drive can be plugged in later, but only over PCI.
-    assert re.search("after starting the microVM|PCI is not enabled", refusal.value.fault_message)
+    plugs_in = tuple(map(int, version.split(".")[:2])) >= (1, 16)
+    cause = "PCI is not enabled" if plugs_in else "after starting the microVM"
+    assert cause in refusal.value.fault_message
 
 
 @pytest.mark.parametrize("order", [b"clone /etc/shadow", b"seal", b"destroy", b"\xff" * 9000])
