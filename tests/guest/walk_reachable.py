@@ -67,7 +67,8 @@ def roots():
     run = Run.warming_up(code, b"{}")._replace(tool_modules=["data"])
     calls = Calls(None, Limits(0, 0, 0, 0, 0, 0, 0, 0, []))
     worker._runner = types.SimpleNamespace(calls=calls)
-    program, variables = worker._language.prepare(run, STRICT, calls, print)
+    variables = worker._language.new_globals(print)
+    program = worker._language.prepare(run, variables, STRICT, calls)
     exec(program.code, variables)
     names = {**variables["__builtins__"], **variables}
     return {name: value for name, value in names.items() if not rules.name_refusal(name)}

@@ -25,11 +25,14 @@ class Language:
     def __init__(self, template):
         pass
 
-    def prepare(self, run, imports, calls, print_):
+    def new_globals(self, print_):
+        return {}
+
+    def prepare(self, run, variables, imports, calls):
         context = frames.load(run.context)
         source = context.get("raw", "") + "\\n_last_ = globals().get('_')"
-        variables = {**context, "channel": calls._channel._descriptor}
-        return Program(compile(source, "<code>", "exec"), False), variables
+        variables.update(context, channel=calls._channel._descriptor)
+        return Program(compile(source, "<code>", "exec"), False)
 """
 _NO_FILTER = "\ndef filter_system_calls(instructions):\n    pass\n"
 _STAY_ROOT = "\ndef drop_privileges(uid=0):\n    pass\n"

@@ -14,11 +14,17 @@ MAX_DEPTH = 400
 # The compiler copies a `finally` block for each way out of its `try`, so nested ones multiply.
 _MAX_GROWTH = 8
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
-# The kinds of node that hold a name of any sort, whatever this Python's grammar has.
+# Whatever this Python's grammar has
+_KINDS = [v for v in vars(ast).values() if isinstance(v, type) and issubclass(v, ast.AST)]
+# Last first, and without the commonest fields that never hold a node
+_CHILD_FIELDS = {
+    kind: [field for field in kind._fields[::-1] if field not in ("id", "attr", "kind")]
+    for kind in _KINDS
+}
+# The kinds of node that hold a name of any sort
 _NAMING_NODES = frozenset(
     kind
-    for kind in vars(ast).values()
-    if isinstance(kind, type) and issubclass(kind, ast.AST)
+    for kind in _KINDS
     if issubclass(kind, ast.pattern)
     or {"id", "attr", "name", "names", "arg"}.intersection(kind._fields)
 )
@@ -187,7 +193,7 @@ def _bounded_nodes(tree: ast.Module, max_nodes: int) -> list[ast.AST]:
         if depth > MAX_DEPTH or compiled > _MAX_GROWTH * max_nodes:
             reason = f"Code is too complex: it is nested too deeply; {_SIMPLIFY}"
             raise CodeRejected(reason, getattr(node, "lineno", None))
-        for field in node._fields[::-1]:  # Much quicker than ast.iter_child_nodes
+        for field in _CHILD_FIELDS[type(node)]:  # Much quicker than ast.iter_child_nodes
             value = getattr(node, field, None)
             if isinstance(value, ast.AST):
                 stack.append((value, depth + 1, copies))

@@ -7,7 +7,7 @@ import linecache
 import sys
 from collections.abc import Callable, Collection
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from executor_guest.policy import guards, modules, rules, stdlib_patches
 from executor_guest.policy.importer import Importer
@@ -66,29 +66,33 @@ class Language:
         if template.folder_mib:
             self._builtins["open"] = staticmethod(files.guarded_open)
 
+    def new_globals(self, print_: Callable[..., None]) -> dict[str, Any]:
+        """All that can be made before the code has come."""
+        own: set[type] = set()
+        # dataclasses, enum and typing look a class's module up by its name.
+        variables = vars(main := ModuleType("__main__"))
+        sys.modules["__main__"] = main
+        variables["__builtins__"] = {
+            **self._builtins,
+            "print": print_,
+            "_own_": own,
+            "_private_": guards.private_guard(own),
+            "_patterns_": Patterns(),
+        }
+        return variables
+
     def prepare(
-        self, run: Run, imports: Collection[str], calls: Calls, print_: Callable[..., None]
-    ) -> tuple[Program, dict[str, object]]:
-        """Compile the code, and make its globals."""
+        self, run: Run, variables: dict[str, Any], imports: Collection[str], calls: Calls
+    ) -> Program:
+        """Compile the code, and add its context, tools and imports to the new globals."""
         context = frames.load(run.context)
         tool_modules = {name: tool_module(calls, name) for name in run.tool_modules}
         allowed = Imports(imports, tool_modules)
         program = compile_program(run.code, allowed)
         # For the `traceback` module, which looks a line's text up here
         linecache.cache[rules.FILENAME] = 0, None, run.code.splitlines(True), rules.FILENAME
-        own: set[type] = set()
-        # dataclasses, enum and typing look a class's module up by its name.
-        variables = vars(main := ModuleType("__main__"))
-        sys.modules["__main__"] = main
         variables["context"] = context
         variables.update({k: v for k, v in context.items() if not rules.is_reserved_key(k)})
         variables["tools"] = Tools(calls, run.tools)
-        variables["__builtins__"] = {
-            **self._builtins,
-            "print": print_,
-            "__import__": Importer(self._catalogue, allowed, tool_modules),
-            "_own_": own,
-            "_private_": guards.private_guard(own),
-            "_patterns_": Patterns(),
-        }
-        return program, variables
+        variables["__builtins__"]["__import__"] = Importer(self._catalogue, allowed, tool_modules)
+        return program

@@ -30,13 +30,17 @@ class Runner:
     def __init__(
         self, language: Language, figures: Figures | None, channel: Channel, limits: Limits
     ) -> None:
+        """Made while the worker is idle, so it does all that it can ahead."""
         self._language = language
         self._figures = figures
         self._channel = channel
         self._limits = limits
         self._folder = files.Folder(channel, limits)
-        self._variables: dict[str, object] = {}
+        self._imports = frozenset(limits.imports)
         self.calls = Calls(channel, limits)
+        sys.stdout = stdout = streams.Stream(channel, "stdout", limits.max_output_bytes)
+        sys.stderr = streams.Stream(channel, "stderr", limits.max_output_bytes)
+        self._variables = language.new_globals(streams.gathering_print(stdout))
 
     def run(self, run: Run, after_code: Callable[[], None] | None = None) -> Done | Rejected:
         """`after_code` is called as soon as the code has ended, however it did."""
@@ -63,14 +67,9 @@ class Runner:
             self._folder.send_changes(pictures)
 
     def _evaluate(self, run: Run, after_code: Callable[[], None] | None) -> object:
-        stdout = streams.Stream(self._channel, "stdout", self._limits.max_output_bytes)
-        sys.stdout = stdout
-        sys.stderr = streams.Stream(self._channel, "stderr", self._limits.max_output_bytes)
         try:
             self._folder.receive(run.files)
-            program, self._variables = self._language.prepare(
-                run, self._limits.imports, self.calls, streams.gathering_print(stdout)
-            )
+            program = self._language.prepare(run, self._variables, self._imports, self.calls)
             with self.calls.during(run):
                 self._execute(program.code)
         finally:

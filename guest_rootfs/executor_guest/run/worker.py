@@ -75,6 +75,7 @@ class Worker:
         self._runner = Runner(self._language, self._figures, channel, limits)
         gc.collect()  # The next run then finds room on the pages that the warm-up has touched.
         self._memory.close_reserve()
+        self._memory.watch()
         idle_kb = memory.peak_kb()
         ending: Done | Rejected
         try:
@@ -86,7 +87,6 @@ class Worker:
             more = run.warmup
             os.write(supervisor.fileno(), b"%d" % (0 if more else idle_kb))
             rlimits.start_timers(*((_A_DAY, _A_DAY) if more else (limits.cpu_seconds, run.seconds)))
-            self._memory.watch()
             ending = self._runner.run(run, self._memory.open_reserve)
         if isinstance(ending, Done):
             ending = ending._replace(memory_kb=memory.peak_kb() - idle_kb)
