@@ -125,12 +125,11 @@ def test_lent_slots_never_raise_the_concurrency_and_all_come_back(steps):
                 del inside[:counted]
 
         async def run(caller):
-            with admission.queue_slot(caller):
-                async with admission.run_slot(caller):
-                    await gate(1)
-                    async with admission.stepping_aside(caller):
-                        await gate(0)
-                    await gate(1)
+            with admission.queue_slot(caller), await admission.run_slot(caller):
+                await gate(1)
+                async with admission.stepping_aside(caller):
+                    await gate(0)
+                await gate(1)
 
         for action, index, turns in steps:
             if action == "start":

@@ -94,7 +94,7 @@ class World:
     async def serve(self, number, caller):
         with self.admission.queue_slot(caller):
             self.arrived.append(number)
-            async with self.admission.run_slot(caller):
+            with await self.admission.run_slot(caller):
                 self.admitted.append(number)
                 slot, _ = await self.pool.take()
                 with self.pool.using(slot) as sandbox:

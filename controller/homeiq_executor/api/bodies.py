@@ -26,7 +26,7 @@ async def read_body(request: web.Request, hold: Hold) -> bytearray:
     limit = intake.max_body_bytes(request.app[EXECUTOR].settings)
     body = bytearray()
     try:
-        async with asyncio.timeout(_BODY_SECONDS):
+        async with asyncio.timeout(None if request.content.is_eof() else _BODY_SECONDS):
             while (request.content_length or 0) <= limit:
                 if not (chunk := await request.content.readany()):
                     return body

@@ -1,6 +1,7 @@
 """POST /execute"""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Iterable
 
@@ -9,7 +10,7 @@ from aiohttp import web
 from homeiq_executor.api import bodies
 from homeiq_executor.api.auth import authenticate
 from homeiq_executor.api.keys import EXECUTOR, RECORD
-from homeiq_executor.execution.events import Event, Events, Result, result_of
+from homeiq_executor.execution.events import Event, Events, Result, events_of
 from homeiq_executor.schemas import EVENT_TYPES, NDJSON
 
 
@@ -18,11 +19,12 @@ async def execute(request: web.Request) -> web.StreamResponse:
     executor, record = request.app[EXECUTOR], request[RECORD]
     with executor.admitted(caller) as memory:
         parsed = await executor.read(await bodies.read_body(request, memory.request), record)
-        events = executor.run(executor.prepare(parsed, caller, record, memory), record)
+        job = executor.prepare(parsed, caller, record, memory)
         del parsed
         if NDJSON in request.headers.get("Accept", "").lower():
-            return await _stream(request, events)
-        result = await result_of(events)
+            return await _stream(request, events_of(functools.partial(executor.run, job, record)))
+        result = await executor.run(job, record)
+        del job  # With its context and files
         memory.request.set(0)
         timings = (f"{phase};dur={seconds * 1000:.3f}" for phase, seconds in record.phases.items())
         headers = {"Content-Type": "application/json", "Server-Timing": ", ".join(timings)}

@@ -8,7 +8,7 @@ import secrets
 
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.events import Emit, result_of
+from homeiq_executor.execution.events import Emit
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.execution.record import Record
 from homeiq_executor.sandbox.backends import backend_for
@@ -52,7 +52,7 @@ async def _run(executor: Executor, body: bytes, on_event: Emit) -> ExecuteReply:
         job = executor.prepare(await executor.read(body, record), OPERATOR, record, memory)
         await stack.enter_async_context(executor.running())
         try:
-            return (await result_of(executor.run(job, record), on_event)).reply()
+            return (await executor.run(job, record, on_event)).reply()
         except RequestRefused as refusal:
             if refusal.reason is not Reason.UNAVAILABLE:
                 raise

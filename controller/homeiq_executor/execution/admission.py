@@ -75,14 +75,18 @@ class Admission:
             if self.closed and not self._held.total():
                 self._emptied.set()
 
-    @contextlib.asynccontextmanager
-    async def run_slot(self, caller: str) -> AsyncIterator[None]:
+    async def run_slot(self, caller: str) -> contextlib.AbstractContextManager[None]:
+        """Wait for one. Enter the result at once: leaving it gives the slot back."""
         if self.closed:
             raise stopping()
         if self._running.total() < self._concurrency:
             self._start(caller)
         else:
             await self._wait(caller)
+        return self._holding(caller)
+
+    @contextlib.contextmanager
+    def _holding(self, caller: str) -> Iterator[None]:
         try:
             yield
         finally:

@@ -1,11 +1,10 @@
 """What a run yields: output, tool calls and approvals as they happen, and last its result."""
 
 import asyncio
-import contextlib
 import json
 import math
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -83,10 +82,22 @@ class Unread:
         return event
 
 
-async def result_of(events: Events, on_the_way: Emit = lambda _event: None) -> Result:
-    async with contextlib.aclosing(events):
-        async for event in events:
-            if isinstance(event, Result):
-                return event
-            on_the_way(event)
-    raise AssertionError("a run ends with its result")
+def ignore(_event: Event) -> None:
+    """For a reader that wants only the result."""
+
+
+async def events_of(run: Callable[[Emit], Coroutine[None, None, Result]]) -> Events:
+    """A run's events, for a reader that may be slow. Closing the generator ends the run.
+
+    The run is a task of its own, so that its deadline holds meanwhile.
+    """
+    unread = Unread()
+    task = asyncio.create_task(run(unread.put))
+    task.add_done_callback(lambda _task: unread.put(None))
+    try:
+        while event := await unread.get():
+            yield event
+        yield task.result()
+    finally:
+        if task.cancel():
+            await asyncio.wait([task])

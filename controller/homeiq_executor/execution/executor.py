@@ -15,7 +15,7 @@ from homeiq_executor.execution.admission import Admission, RateLimiter
 from homeiq_executor.execution.commands import Commands
 from homeiq_executor.execution.conversation import Conversation, NeverStarted, Outcome
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.events import Emit, Events, Result, Unread
+from homeiq_executor.execution.events import Emit, Result, ignore
 from homeiq_executor.execution.intake import Job
 from homeiq_executor.execution.memory import Account, MemoryBudget
 from homeiq_executor.execution.pool import Unavailable
@@ -148,28 +148,12 @@ class Executor:
             memory=memory,
         )
 
-    async def run(self, job: Job, record: Record) -> Events:
-        """Yield what happens, and last the `Result`. Raises `RequestRefused` before any event.
-
-        The run is a task of its own, so its deadline holds however slowly the events are read.
-        Closing the generator ends it.
-        """
-        events = Unread()
-        task = asyncio.create_task(self._run_when_admitted(job, record, events.put))
-        task.add_done_callback(lambda _task: events.put(None))
-        try:
-            while event := await events.get():
-                yield event
-            yield task.result()
-        finally:
-            if task.cancel():
-                await asyncio.wait([task])
-
-    async def _run_when_admitted(self, job: Job, record: Record, emit: Emit) -> Result:
-        async with contextlib.AsyncExitStack() as stack:
-            with timed(record, "queue"):
-                await self._supplies[job.template].wait_for_template()
-                await stack.enter_async_context(self.admission.run_slot(job.caller))
+    async def run(self, job: Job, record: Record, emit: Emit = ignore) -> Result:
+        """Emit events as they happen, and return the last. `RequestRefused` comes before any."""
+        with timed(record, "queue"):
+            await self._supplies[job.template].wait_for_template()
+            slot = await self.admission.run_slot(job.caller)
+        with slot:
             job.memory.refuse_if_overdrawn()
             return await self._run_in_sandbox(job, record, emit)
 
@@ -187,7 +171,7 @@ class Executor:
             with self.memory.account("python tools") as memory:
                 job = self.prepare(request, OPERATOR, record, memory)
                 async with self._tool_slots:
-                    result = await self._run_in_sandbox(job, record, lambda _event: None)
+                    result = await self._run_in_sandbox(job, record, ignore)
             return result.summary, result.value
         except RequestRefused as refusal:
             raise CallRefused(str(refusal.detail)) from None
@@ -242,6 +226,7 @@ class Executor:
             isolation=self.backend.isolation,
             request_id=record.request_id,
             files_omitted=omitted,
+            files=[],
         )
         record.details = Details(job.source, summary, outcome.value)
         output = sum(map(len, outcome.output.values()))

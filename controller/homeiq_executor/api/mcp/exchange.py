@@ -10,7 +10,7 @@ from executor_protocol import frames
 from homeiq_executor.api.mcp.clients import Client
 from homeiq_executor.execution import intake
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.events import Result, result_of
+from homeiq_executor.execution.events import Result
 from homeiq_executor.execution.executor import Executor, timed
 from homeiq_executor.execution.intake import Job
 from homeiq_executor.execution.memory import Account
@@ -126,7 +126,7 @@ class Exchange:
             job = dataclasses.replace(job, approve_by=time.monotonic() + seconds - _WAIT_SECONDS)
         try:
             async with asyncio.timeout(patience):
-                return await result_of(self._executor.run(job, self._record), self._note)
+                return await self._executor.run(job, self._record, self._note)
         except TimeoutError:
             raise BadInput(self._out_of_time()) from None
         except RequestRefused as refusal:
