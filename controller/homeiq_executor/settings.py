@@ -126,6 +126,11 @@ class Settings(BaseSettings):
     approval_ha_users: _List = ()
     run_history: int = Field(50, ge=0, le=1000)
 
+    state_dir: Path | None = None
+    keep_runs_days: int = Field(14, ge=0, le=36_500)
+    state_max_bytes: Annotated[ByteSize, Field(ge=2**20, le=2**42)] = ByteSize(2**30)
+    public_url: str | None = None
+
     audit_log: Path | None = None
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"] = "INFO"
 
@@ -166,6 +171,13 @@ class Settings(BaseSettings):
                     "as http://host:port, with commas between"
                 )
         return origins
+
+    @field_validator("public_url")
+    @classmethod
+    def _start_of_a_link(cls, url: str | None) -> str | None:
+        if url and not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url, re.I):
+            raise ValueError("write it as https://host, with a port or a path if it has one")
+        return url and url.rstrip("/")
 
     @field_validator("allowed_imports")
     @classmethod

@@ -43,7 +43,6 @@ log = logging.getLogger(__name__)
 
 _BACKOFF_SECONDS = (0.1, 0.4)  # Before the second and the third attempt at a read
 _MAX_ERROR_CHARS = 600
-_MAX_AUDITED_CHARS = 1000
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,6 +80,10 @@ class Broker:
     def session(self, caller: Caller, requested: Sequence[str] | None) -> "Session":
         return Session(self, self.granted(caller), ["*"] if requested is None else requested)
 
+    def context(self, reserve: Reserve) -> CallContext:
+        assert self._sandboxes, "the broker is not running"
+        return CallContext(self.settings.max_tool_result_bytes, *self._sandboxes, reserve)
+
     async def perform(
         self,
         tool: "Tool",
@@ -91,8 +94,7 @@ class Broker:
         once: bool,
     ) -> Unparsed:
         """Make a call that has passed its checks."""
-        assert self._sandboxes, "the broker is not running"
-        context = CallContext(self.settings.max_tool_result_bytes, *self._sandboxes, reserve)
+        context = self.context(reserve)
         await tool.load()
         try:
             async with asyncio.timeout(tool.call_timeout) as limit:
@@ -173,9 +175,14 @@ class Session:
         began = time.monotonic()
         try:
             if tool and tool.audit:  # First, so that a refused attempt is on record too.
-                self.audited[place] = self._for_the_log(tool.audit, tool.defaults | arguments)
+                self.audited[place] = self._for_the_log(tool, tool.defaults | arguments)
             tool = self._allowed(name)
-            arguments, asks = await asyncio.to_thread(self._checked, tool, arguments)
+            context = self._broker.context(reserve)
+            arguments, asks = await tool.plan(arguments, self._budget, context)
+            if tool.audit:
+                self.audited[place] = self._for_the_log(tool, arguments)
+            if asks and len(frames.dump(arguments)) > MAX_SHOWN_BYTES:
+                raise CallRefused(f"arguments that need approval may take {MAX_SHOWN_BYTES} bytes")
             question = Question(name, arguments, self.audited.get(place)) if asks else None
             on_checked(question)
             if question:
@@ -194,14 +201,6 @@ class Session:
             entry.time = round(time.monotonic() - began, 6)
             on_end(entry)
         return answer
-
-    def _checked(self, tool: "Tool", arguments: dict[str, Any]) -> tuple[dict[str, Any], bool]:
-        """The arguments as they would be sent, and whether the owner must approve them."""
-        arguments = tool.checked(arguments, self._budget)
-        asks = tool.needs_approval(arguments, self._budget)
-        if asks and len(frames.dump(arguments)) > MAX_SHOWN_BYTES:
-            raise CallRefused(f"arguments that need approval may take {MAX_SHOWN_BYTES} bytes")
-        return arguments, asks
 
     async def _encoded(self, unparsed: Unparsed) -> tuple[bytes, bool]:
         max_bytes = self._broker.settings.max_tool_result_bytes
@@ -234,12 +233,12 @@ class Session:
             )
         raise CallRefused("the request's `tools` leaves it out")
 
-    def _for_the_log(self, names: Sequence[str], arguments: dict[str, Any]) -> dict[str, object]:
-        kept = {name: arguments[name] for name in names if name in arguments}
+    def _for_the_log(self, tool: "Tool", arguments: dict[str, Any]) -> dict[str, object]:
+        kept = {name: arguments[name] for name in tool.audit if name in arguments}
         for name, value in kept.items():
             kept[name] = value = self._catalogue.redactor.value(value)
-            if len(text := json.dumps(value)) > _MAX_AUDITED_CHARS:
-                kept[name] = {"cut": text[:_MAX_AUDITED_CHARS], "characters": len(text)}
+            if len(text := json.dumps(value)) > tool.max_audited_chars:
+                kept[name] = {"cut": text[: tool.max_audited_chars], "characters": len(text)}
         return kept
 
     def _for_the_sandbox(self, name: str, error: Exception) -> ToolFailure:

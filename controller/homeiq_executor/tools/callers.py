@@ -10,10 +10,11 @@ _MAX_GLOB_LENGTH = 256
 class Caller:
     name: str
     grants: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()  # Names or globs of those that it may run or propose
 
 
 # The holder of EXECUTOR_API_TOKEN, who is granted every tool and may watch the pool.
-OPERATOR = Caller("operator", ("*",))
+OPERATOR = Caller("operator", ("*",), ("*",))
 # The holder of ADMIN_TOKEN, who decides approvals and runs no code. No caller can have this name.
 ADMIN = Caller("(admin)")
 

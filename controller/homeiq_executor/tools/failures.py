@@ -9,6 +9,8 @@ from email.utils import mktime_tz, parsedate_tz
 class ToolFailure(Exception):
     """A call was refused or failed. The broker redacts the message before a sandbox sees it."""
 
+    status: int | None = None  # The upstream's HTTP status, if it answered with one
+
 
 class CallRefused(ToolFailure):
     """The call was not made."""

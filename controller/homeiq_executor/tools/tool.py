@@ -1,10 +1,11 @@
 """What every kind of tool has."""
 
+import asyncio
 import contextlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -29,7 +30,16 @@ class Ask(Entry):
     unless: Annotated[schemas.Schema, AfterValidator(schemas.vet_schema)] | None = None
 
 
+class Plan(NamedTuple):
+    """A call that has passed its checks."""
+
+    arguments: Arguments  # Exactly what the owner is shown, the audit log records and `call` gets
+    asks: bool  # Whether the owner must approve it
+
+
 class Tool(Entry, ABC):
+    max_audited_chars: ClassVar[int] = 1000  # Of one argument in the audit log, as JSON
+
     kind: str
     description: str = Field(min_length=1)
     effect: Literal["read", "write"]
@@ -44,7 +54,7 @@ class Tool(Entry, ABC):
     @field_validator("approval", mode="before")
     @classmethod
     def _true_or_a_rule(cls, given: object) -> object:
-        """Nothing that was left half written may come to mean that nobody is asked."""
+        """Reject an empty `approval:`; it must not switch approval off."""
         if isinstance(given, dict) and given.get("unless", True):
             return given
         if (word := str(given).lower()) not in ("true", "yes", "false", "no"):
@@ -93,6 +103,15 @@ class Tool(Entry, ABC):
             "writes": self.effect == "write",
             "asks": self.approval is not None,
         }
+
+    async def plan(self, arguments: Arguments, budget: Budget, context: CallContext) -> Plan:
+        """Check a call, or raise `ToolFailure`. It may read from the upstream, and never writes."""
+
+        def check() -> Plan:
+            checked = self.checked(arguments, budget)
+            return Plan(checked, self.needs_approval(checked, budget))
+
+        return await asyncio.to_thread(check)
 
     def checked(self, arguments: Arguments, budget: Budget) -> Arguments:
         """The arguments with the schema's defaults. Raises `CallRefused`."""
