@@ -52,6 +52,7 @@ class Catalogue:
     tools: Mapping[str, "Tool"]
     callers: Mapping[str, Caller]  # By token
     redactor: Redactor
+    instructions: str = ""  # The owner's own text for the model
 
 
 class Broker:
