@@ -18,15 +18,12 @@ _FILES = (
 _FIGURES = "A figure that you show or leave open comes back as a PNG."
 _END = (
     "Classes, dataclasses, generators and top-level `await` work. `eval`, `exec`, `globals`, "
-    "`vars`, `dir` and introspection such as `__dict__` are refused. Call a tool as "
-    "`tools['data.get_devices'].run()`, or as `import data` and then `await data.get_devices()`; "
-    "`asyncio.gather` runs such calls together. Await every call. One that fails raises "
-    "`ToolError`. Fetch, filter and summarise in one program, and return only the summary."
+    "`vars`, `dir` and introspection such as `__dict__` are refused."
 )
 
 
 def paragraph(modules: Collection[str]) -> str:
-    """For a service on which code can import these."""
+    """Describe the language of a service whose code can import `modules`. It names no tool."""
     imports = Imports(modules)
     sentences = [_START, _NO_FILES if imports.strict else _FILES]
     if packages := sorted(filter(imports.is_package, modules), key=str.lower):
