@@ -29,4 +29,5 @@ def load_catalogue(settings: Settings) -> Catalogue:
         tools=file.tools if settings.enable_mcp_network_tools else {},
         callers=file.callers,
         redactor=Redactor([*file.secrets, *settings.secrets.values()]),
+        instructions=file.instructions,
     )

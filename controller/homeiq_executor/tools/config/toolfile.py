@@ -8,9 +8,16 @@ import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from executor_guest.policy import imports, rules
@@ -30,6 +37,7 @@ from homeiq_executor.tools.tool import Ask, Entry, Tool
 VERSION = 1
 _NAME = re.compile(r"[A-Za-z]\w*(\.[A-Za-z]\w*)+", re.ASCII)
 _MAX_NAME_LENGTH = 100
+_MAX_INSTRUCTIONS = 8_000  # Characters. A model reads them with every request.
 _Problem = tuple[Sequence[str | int], str]
 
 
@@ -59,17 +67,39 @@ def _grant(pattern: str) -> str:
     return pattern
 
 
+def _program_grant(pattern: str) -> str:
+    if not re.fullmatch(r"[a-z0-9_*]+", pattern) or "**" in pattern:
+        raise ValueError("it must be one program's name, in which * may stand for any text")
+    return pattern
+
+
+def _kind_in_lower_case(entry: Any) -> Any:
+    if isinstance(entry, dict) and isinstance(kind := entry.get("kind"), str):
+        return entry | {"kind": kind.lower()}
+    return entry
+
+
 class _Holder(Entry):
     token: Filled = Field(repr=False)
-    tools: list[Annotated[str, AfterValidator(_grant)]]
+    tools: list[Annotated[str, AfterValidator(_grant)]] = Field(default_factory=list)
+    programs: list[Annotated[str, AfterValidator(_program_grant)]] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _has_a_grant(self) -> Self:
+        if not self.model_fields_set & {"tools", "programs"}:
+            raise ValueError("it needs `tools` or `programs`; write `tools: []` to grant nothing")
+        return self
 
 
 class _Content(Entry):
     version: int = VERSION
+    instructions: str = Field("", max_length=_MAX_INSTRUCTIONS)
     tools: dict[
         Annotated[str, AfterValidator(tool_name)],
         Annotated[
-            HttpTool | McpTool | SqlTool | PythonTool | CommandTool, Field(discriminator="kind")
+            HttpTool | McpTool | SqlTool | PythonTool | CommandTool,
+            Field(discriminator="kind"),
+            BeforeValidator(_kind_in_lower_case),
         ],
     ] = Field(default_factory=dict)
     callers: dict[Annotated[str, AfterValidator(_caller_name)], _Holder] = Field(
@@ -99,6 +129,7 @@ class ToolsFile:
     tools: dict[str, Tool]
     callers: dict[str, Caller]  # By token
     variables: dict[str, str]  # Those that the file uses
+    instructions: str = ""  # The owner's text for the model
 
     @property
     def secrets(self) -> set[str]:
@@ -122,9 +153,10 @@ def read(path: Path, settings: Settings) -> ToolsFile:
     if problems := [problem for check in checks for problem in check(content, settings)]:
         raise _unusable(path, document, problems)
     callers = {
-        holder.token: Caller(name, tuple(holder.tools)) for name, holder in content.callers.items()
+        holder.token: Caller(name, tuple(holder.tools), tuple(holder.programs))
+        for name, holder in content.callers.items()
     }
-    return ToolsFile(dict(content.tools), callers, variables.used)
+    return ToolsFile(dict(content.tools), callers, variables.used, content.instructions.strip())
 
 
 def _refuse_if_others_may_write(path: Path) -> None:
