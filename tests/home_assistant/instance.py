@@ -7,7 +7,7 @@ import subprocess
 
 import httpx
 
-from homeiq_executor.phone.connection import connected
+from homeiq_executor.tools.kinds.home_assistant.connection import connected
 from tests.home_assistant import namespace
 from tests.support.service import PATIENCE, eventually
 
