@@ -8,6 +8,7 @@ from homeiq_executor.tools.failures import CallRefused, Transient
 
 _THIS_NETWORK = ip_network("0.0.0.0/8")  # Linux takes 0.0.0.0 to mean this host.
 _NAT64 = ip_network("64:ff9b::/96")
+_IPV6_LINK_LOCAL = ip_network("fe80::/10")
 
 
 def _destination(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
@@ -33,14 +34,23 @@ def objection(text: str, *, private: bool) -> str | None:
     return None
 
 
+def require_allowed(address: str, *, private: bool) -> None:
+    if reason := objection(address, private=private):
+        raise CallRefused(f"the upstream's name leads to {reason}")
+
+
 async def resolve(host: str, *, private: bool) -> list[str]:
-    """The host's addresses, if every one of them is allowed."""
+    """The addresses to try. One forbidden address refuses the whole name.
+
+    The exception is fe80::/10, which is skipped if the name has other addresses: every IPv6
+    interface has such an address, and mDNS lists it for a name like homeassistant.local.
+    """
     try:
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except OSError:
         raise Transient("the upstream's name cannot be resolved") from None
     addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
+    addresses = [one for one in addresses if ip_address(one) not in _IPV6_LINK_LOCAL] or addresses
     for address in addresses:
-        if reason := objection(address, private=private):
-            raise CallRefused(f"the upstream's name leads to {reason}")
+        require_allowed(address, private=private)
     return addresses

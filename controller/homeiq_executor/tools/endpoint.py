@@ -10,10 +10,11 @@ from functools import cache, cached_property
 from typing import Annotated, Self, TypeVar
 from urllib.parse import parse_qsl
 
+import aiohttp
 import httpx
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from homeiq_executor.tools import addresses
+from homeiq_executor.tools import addresses, connections
 from homeiq_executor.tools.config.variables import Filled
 from homeiq_executor.tools.failures import ToolFailure, Transient
 from homeiq_executor.tools.tool import CREDENTIAL, Tool
@@ -91,6 +92,10 @@ class Endpoint(Tool):
         """The system's authorities, which plain HTTP need not wait to load."""
         secure = httpx.URL(self.url).scheme == "https"
         return _authorities() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+    def session(self) -> aiohttp.ClientSession:
+        """A new guarded session that reuses no connection. The caller closes it."""
+        return connections.guarded_session(private=self.private, tls=self.tls)
 
     def credentials(self) -> Iterator[str]:
         for name, value in [*self.headers.items(), *self.fixed_query]:
