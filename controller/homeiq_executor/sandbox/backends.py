@@ -1,6 +1,7 @@
 """Picks the backend that ISOLATION names. There is no falling back from one to the other."""
 
 import contextlib
+import itertools
 import json
 import logging
 import os
@@ -25,22 +26,34 @@ _LOCAL_UID = 2_099_999_999  # No account has it. The launcher's uids begin just 
 
 
 @contextlib.contextmanager
-def backend_for(settings: Settings) -> Iterator[Backend]:
-    """Enter this outside the event loop. A root process gives up root."""
+def backend_for(settings: Settings, state: Path | None = None) -> Iterator[Backend]:
+    """Enter this outside the event loop. A root process gives up root, and keeps `state`."""
     if platform.system() != "Linux":
         raise SetupError("Only Linux can enforce the sandbox's limits. Use a Linux host or VM.")
     if settings.isolation == "local":
         backend = LocalBackend(settings)
+        if state:
+            _refuse_if_sandboxes_see(state)
         if os.geteuid() == 0:
-            _give_up_root_for_local(backend.bwrap)
+            _give_up_root_for_local(backend.bwrap, state)
         yield backend
     else:
-        with _launcher_socket(settings) as launcher:
+        with _launcher_socket(settings, state) as launcher:
             yield FirecrackerBackend(settings, launcher)
 
 
-def _give_up_root_for_local(bwrap: str) -> None:
-    """A child tries it first, since some hosts let only root make namespaces."""
+def _refuse_if_sandboxes_see(state: Path) -> None:
+    options = bubblewrap.view_of_host([], folder=False, programs=True)
+    for option, source in itertools.pairwise(options):
+        if option == "--ro-bind" and state.is_relative_to(Path(source).resolve()):
+            raise SetupError(
+                f"STATE_DIR is inside {source}, which ISOLATION=local shows to sandboxes. "
+                "Choose a folder elsewhere, such as /var/lib/homeiq-executor."
+            )
+
+
+def _give_up_root_for_local(bwrap: str, state: Path | None) -> None:
+    """A child process tries first, since some hosts let only root make namespaces."""
     if (child := os.fork()) == 0:
         try:
             become(_LOCAL_UID)
@@ -48,7 +61,7 @@ def _give_up_root_for_local(bwrap: str) -> None:
         finally:
             os._exit(1)
     if os.waitpid(child, 0)[1] == 0:
-        become(_LOCAL_UID)
+        become(_LOCAL_UID, state)
     else:
         log.warning(
             "The controller stays root, since an ordinary user could not read this Python or make "
@@ -57,7 +70,7 @@ def _give_up_root_for_local(bwrap: str) -> None:
 
 
 @contextlib.contextmanager
-def _launcher_socket(settings: Settings) -> Iterator[Path]:
+def _launcher_socket(settings: Settings, state: Path | None) -> Iterator[Path]:
     """The socket of the launcher to use. Enter this before the process has a second thread."""
     if settings.launcher_socket:
         yield settings.launcher_socket
@@ -80,7 +93,7 @@ def _launcher_socket(settings: Settings) -> Iterator[Path]:
         report = json.loads(line or '{"error": "The launcher ended before it listened."}')
         if "error" in report:
             raise SetupError(report["error"])
-        become(report["uid"])
+        become(report["uid"], state)
         yield Path(report["socket"])
 
 

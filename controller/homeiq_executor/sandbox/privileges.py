@@ -8,27 +8,33 @@ from pathlib import Path
 from homeiq_launcher import linux
 
 
-def become(uid: int) -> None:
-    _keep_importable()
+def become(uid: int, state: Path | None = None) -> None:
+    """The `state` folder and its files become that user's. The uid can differ between starts."""
+    imports = [Path(entry).resolve() for entry in [*sys.path, sys.base_prefix] if entry]
+    if state:
+        _hand_over(state, uid)
+    _keep_reachable(sorted({path for path in [*imports, state] if path and path.is_dir()}))
     os.setgroups([])
     os.setresgid(uid, uid, uid)
     os.setresuid(uid, uid, uid)
     linux.forbid_new_privileges()
 
 
-def _keep_importable() -> None:
-    """Keep imports working where Python or the checkout sits in a closed home folder.
+def _hand_over(folder: Path, uid: int) -> None:
+    """Links are left alone: the folder's last owner could have pointed one at a file of root's."""
+    for path in folder.iterdir():
+        status = path.lstat()
+        if stat.S_ISREG(status.st_mode) and status.st_nlink == 1:
+            os.lchown(path, uid, uid)
+    os.chown(folder, uid, uid)
+
+
+def _keep_reachable(paths: list[Path]) -> None:
+    """Keep these folders within reach where they sit in a closed one, such as root's home.
 
     In a mount namespace of our own, each closed folder is covered by an empty one that holds
-    only the import paths. The rest of that home stays out of reach.
+    only these paths. The rest of that home stays out of reach.
     """
-    paths = sorted(
-        {
-            Path(entry).resolve()
-            for entry in [*sys.path, sys.base_prefix]
-            if entry and Path(entry).is_dir()
-        }
-    )
     closed = {path: folder for path in paths if (folder := _first_closed(path))}
     if not closed:
         return
