@@ -12,9 +12,9 @@ from pydantic import ByteSize, TypeAdapter
 
 from homeiq_executor.settings import Settings
 from tests.ansible.playing import ROLE, load, play
-from tests.released.owner import read_json, released_host
+from tests.released.owner import FIRST
 
-RELEASED = read_json("bundle.json") | {"supported": True}
+RELEASED = FIRST.json("bundle.json") | {"supported": True}
 TODAY = RELEASED | {
     "launcher": "lib/homeiq_launcher",
     "settings": [
@@ -57,7 +57,7 @@ def written(tmp_path_factory):
     """For each host, each file's text and mode."""
     folder = tmp_path_factory.mktemp("files")
     (folder / "templates").symlink_to(ROLE / "templates")
-    host = released_host()
+    host = FIRST.yaml("host.yml")
     variables = {key.removeprefix("homeiq_executor_"): v for key, v in host["variables"].items()}
     token = host["files"]["/etc/homeiq-executor/token.env"]["text"].strip().partition("=")[2]
     variables |= {"token": token, "allow_unsupported_firecracker": True}
@@ -91,7 +91,7 @@ def files(arguments):
 
 
 def test_a_released_bundle_gets_the_files_that_the_released_role_wrote(written):
-    assert written["released"] == released_host()["files"]
+    assert written["released"] == FIRST.yaml("host.yml")["files"]
 
 
 def test_todays_bundle_gets_todays_launcher_and_a_reload(written):

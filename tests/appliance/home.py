@@ -18,7 +18,7 @@ from homeiq_executor.build.images import build_images
 from homeiq_executor.settings import load_settings
 from homeiq_launcher.images import Manifest, sha256
 from homeiq_launcher.orders import PACKAGES_DISK
-from tests.released.owner import read_json, released_host
+from tests.released.owner import FIRST
 from tests.support.service import COMMAND, ROOT
 from virtual_nuc.machine import HOST, free_port
 
@@ -57,7 +57,7 @@ class Home:
     def __init__(self, nuc, cache, folder):
         self.nuc, self.cache, self.folder = nuc, cache, folder
         self.bundle = None  # Without one, scripts/deploy makes its own.
-        self.variables = released_host()["variables"]
+        self.variables = FIRST.yaml("host.yml")["variables"]
         nuc.run(_INSTALLER, stdin=f"owner:{PASSWORD}\n")
         nuc.run(_PACKAGES_ON_DEMAND)
         (folder / "homeiq-executor").mkdir()
@@ -121,16 +121,16 @@ class Home:
     def released_bundle(self, release):
         """Says of a release that is on the host already what a bundle of 0.1.0 says of its own."""
         archive = self.folder / "released.tar.gz"
-        about = read_json("bundle.json") | {"release": release}
+        about = FIRST.json("bundle.json") | {"release": release}
         pack(Path(tempfile.mkdtemp(dir=self.folder)), about, archive)
         return archive
 
     def released_files(self, release):
         """What the released role writes, for a release of ours."""
-        theirs = read_json("bundle.json")["release"]
+        theirs = FIRST.json("bundle.json")["release"]
         return {
             path: file | {"text": file["text"].replace(theirs, release)}
-            for path, file in released_host()["files"].items()
+            for path, file in FIRST.yaml("host.yml")["files"].items()
         }
 
     def write(self, files):

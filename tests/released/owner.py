@@ -1,70 +1,113 @@
-"""The service as an owner of the release set it up: with its settings, tools file and audit log."""
+"""The service as a release's owner set it up: with its settings, tools files and audit log."""
 
 import contextlib
+import importlib
 import json
+import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import yaml
 
-from tests.support.service import Service
+from tests.support.service import ADMIN_TOKEN, Service, eventually
+from tests.tools.files import write
 
-FIXTURES = Path(__file__).with_name("fixtures")
-DATA_API_KEY = "the-data-apis-key"
-
-
-def read_json(name):
-    return json.loads((FIXTURES / name).read_text())
-
-
-def released_defaults():
-    return {name: text for name, text in read_json("settings.json").items() if text is not None}
+API_KEY = "the-upstreams-key"
+SECRETS = {
+    "DATA_API_KEY": API_KEY,
+    "HA_TOKEN": API_KEY,
+    "DB_PASSWORD": "the-databases-password",
+    "ASSISTANT_TOKEN": "assistant-Jd7Rk2Vn9Qs4",
+}
 
 
-def released_host():
-    """The `variables` that the released role was given, and the `files` that it wrote."""
-    return yaml.safe_load((FIXTURES / "host.yml").read_text())
+class Release:
+    def __init__(self, commit):
+        self.commit = commit
+        self.folder = Path(__file__).with_name(f"at_{commit}")
+
+    def __str__(self):
+        return self.commit
+
+    def json(self, name):
+        return json.loads((self.folder / name).read_text())
+
+    def yaml(self, name):
+        return yaml.safe_load((self.folder / name).read_text())
+
+    @property
+    def client(self):
+        return importlib.import_module(f"tests.released.{self.folder.name}.client")
+
+    @property
+    def defaults(self):
+        return {name: text for name, text in self.json("settings.json").items() if text is not None}
+
+    @property
+    def tools_files(self):
+        return sorted((self.folder / "tools").iterdir())
 
 
-class _DataApi(BaseHTTPRequestHandler):
+FIRST, LATEST = RELEASES = Release("24e1ceb"), Release("e0d3d3d")
+
+
+class _Upstream(BaseHTTPRequestHandler):
     """Answers with what it was asked."""
 
     def do_POST(self):
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        allowed = self.headers["Authorization"] == f"Bearer {DATA_API_KEY}"
-        self.send_response(200 if allowed else 401)
+        self.send_response(200 if self.headers["Authorization"] == f"Bearer {API_KEY}" else 401)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps([self.path, json.loads(sent or "null")]).encode())
+        self.wfile.write(json.dumps([self.command, self.path, json.loads(sent or "null")]).encode())
+
+    do_GET = do_POST
 
     def log_message(self, *parts):
         pass
 
 
 @contextlib.contextmanager
-def serving(folder, **options):
-    """With every setting spelt out. The audit log is `audit.jsonl` in the folder."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _DataApi) as data_api:
-        threading.Thread(target=data_api.serve_forever, args=[0.02], daemon=True).start()
-        tools = (FIXTURES / "tools.yaml").read_text()
-        (folder / "tools.yaml").write_text(tools.replace(":8006/", f":{data_api.server_port}/"))
-        settings = released_defaults() | {
+def serving(release, folder):
+    """With every setting spelt out, and all its tools. The audit log is in the folder."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Upstream) as upstream:
+        threading.Thread(target=upstream.serve_forever, args=[0.02], daemon=True).start()
+        merged = {"tools": {}, "callers": {}}
+        for path in release.tools_files:
+            text = re.sub(r":(8006|8123)/", f":{upstream.server_port}/", path.read_text())
+            for section, entries in merged.items():
+                entries |= yaml.safe_load(text).get(section, {})
+        settings = release.defaults | SECRETS
+        settings |= {
             "SERVICE_PORT": 0,
             "START_TIMEOUT": 60,
             "ENABLE_MCP_NETWORK_TOOLS": True,
-            "TOOLS_FILE": folder / "tools.yaml",
-            "DATA_API_KEY": DATA_API_KEY,
+            "TOOLS_FILE": write(folder / "tools.yaml", merged),
             "AUDIT_LOG": folder / "audit.jsonl",
         }
+        if "ADMIN_TOKEN" in release.json("settings.json"):
+            settings["ADMIN_TOKEN"] = ADMIN_TOKEN
         del settings["ISOLATION"]
         try:
-            with Service("local", **options, **settings) as service:
+            with Service("local", **settings) as service:
                 yield service
         finally:
-            data_api.shutdown()
+            upstream.shutdown()
 
 
-def send_the_audited_requests(service):
-    for request in read_json("requests.json"):
-        service.http.post(request["route"], json=request["body"], headers=request["headers"])
+def send_the_audited_requests(release, service):
+    """A request with `approve` asks the owner, who decides so."""
+    with ThreadPoolExecutor(1) as thread, service.client(ADMIN_TOKEN) as admin:
+        for request in release.json("requests.json"):
+            route, body, headers = request["route"], request["body"], request["headers"]
+            reply = thread.submit(service.http.post, route, json=body, headers=headers)
+            if "approve" in request:
+                [question] = eventually(lambda: admin.get("/approvals").json(), "the question")
+                admin.post(
+                    f"/approvals/{question['id']}",
+                    json={"approve": request["approve"]},
+                    headers={"X-Request-ID": f"{headers['X-Request-ID']}-decision"},
+                ).raise_for_status()
+            reply.result()

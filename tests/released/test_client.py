@@ -1,15 +1,17 @@
-"""A program that was written against the released client, run with that client and with today's."""
+"""A program that was written against a released client, run with that client and with today's."""
 
 import inspect
+import types
 
 import pytest
 
 from homeiq_executor import client as todays
-from tests.released.fixtures import client as released
-from tests.support.service import PATIENCE, TOKEN
+from tests.released import owner
+from tests.released.owner import FIRST, LATEST, RELEASES
+from tests.support.service import ADMIN_TOKEN, PATIENCE, TOKEN
 
 
-@pytest.fixture(params=[released, todays], ids=["released", "today"])
+@pytest.fixture(params=[FIRST.client, LATEST.client, todays], ids=[*map(str, RELEASES), "today"])
 def module(request):
     return request.param
 
@@ -78,9 +80,52 @@ async def test_the_async_client_runs_code(module, service):
         assert (await client.health()).isolation == (await client.pool()).isolation
 
 
-@pytest.mark.parametrize("name", released.__all__)
-def test_todays_client_keeps_each_name_field_and_parameter(name):
-    old, new = getattr(released, name), getattr(todays, name)
+@pytest.fixture(scope="module")
+def with_tools(tmp_path_factory):
+    with owner.serving(LATEST, tmp_path_factory.mktemp("tools")) as service:
+        yield service
+
+
+@pytest.mark.parametrize("module", [LATEST.client, todays], ids=[str(LATEST), "today"])
+@pytest.mark.parametrize(
+    ("approve", "outcome"), [(True, ("ok", "approved")), (False, ("refused", "denied"))]
+)
+def test_a_stream_with_files_and_an_approval_is_read(with_tools, module, approve, outcome):
+    code = """
+print(open("in.txt").read())
+open("out.txt", "w").write("off")
+tools["home.door"].run(service="unlock", entity_id="lock.front")
+"""
+    events = []
+    with (
+        module.Client(with_tools.url, TOKEN, timeout=PATIENCE) as caller,
+        module.Client(with_tools.url, ADMIN_TOKEN) as admin,
+    ):
+        for event in caller.stream(code, tools=["home.door"], files={"in.txt": "on"}):
+            events.append(event)
+            if isinstance(event, module.Approval):
+                assert admin.approvals() == [event]
+                admin.decide(event.id, approve=approve)
+                with pytest.raises(module.NotRun) as too_late:
+                    admin.decide(event.id, approve=True)
+                assert too_late.value.status == 404
+    [call] = [event for event in events if isinstance(event, module.ToolCall)]
+    assert (call.outcome, call.approval) == outcome
+    assert "".join(event.text for event in events if isinstance(event, module.Output)) == "on\n"
+    assert (events[-1].success, events[-1].tool_calls) == (approve, [call])
+    assert [(file.name, file.data) for file in events[-1].files] == [("out.txt", b"off")]
+
+
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [(each, name) for each in RELEASES for name in each.client.__all__],
+    ids=str,
+)
+def test_todays_client_keeps_each_name_field_and_parameter(release, name):
+    old, new = getattr(release.client, name), getattr(todays, name)
+    if isinstance(old, types.UnionType):
+        assert {kind.__name__ for kind in old.__args__} <= {kind.__name__ for kind in new.__args__}
+        return
     assert set(getattr(old, "model_fields", ())) <= set(getattr(new, "model_fields", ()))
     assert {base.__name__ for base in old.__mro__} <= {base.__name__ for base in new.__mro__}
     for method, function in vars(old).items():

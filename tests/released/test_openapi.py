@@ -3,7 +3,7 @@
 import pytest
 
 from tests.released.gains import breaks
-from tests.released.owner import read_json
+from tests.released.owner import FIRST
 
 GONE = object()
 REQUEST = "components schemas ExecuteRequest"
@@ -13,7 +13,7 @@ OUTCOME = "components schemas ToolCall properties outcome"
 
 def released_with(place, value):
     """The released document, with a value set, removed, or added to the end of a list."""
-    node = document = read_json("openapi.json")
+    node = document = FIRST.json("openapi.json")
     *way, last = [int(key) if key in ("0", "1") else key for key in place.split()]
     for key in way:
         node = node[key]
@@ -26,8 +26,8 @@ def released_with(place, value):
     return document
 
 
-def test_todays_document_only_gains(service):
-    assert breaks(read_json("openapi.json"), service.http.get("/openapi.json").json()) == []
+def test_todays_document_only_gains(release, service):
+    assert breaks(release.json("openapi.json"), service.http.get("/openapi.json").json()) == []
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_todays_document_only_gains(service):
     ],
 )
 def test_the_check_notices_a_break(place, value, noticed):
-    (found,) = breaks(read_json("openapi.json"), released_with(place, value))
+    (found,) = breaks(FIRST.json("openapi.json"), released_with(place, value))
     assert noticed in found
 
 
@@ -81,4 +81,4 @@ def test_the_check_notices_a_break(place, value, noticed):
     ],
 )
 def test_the_check_lets_a_gain_pass(place, value):
-    assert breaks(read_json("openapi.json"), released_with(place, value)) == []
+    assert breaks(FIRST.json("openapi.json"), released_with(place, value)) == []

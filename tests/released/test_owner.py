@@ -1,94 +1,105 @@
-"""An owner's settings, tools file, audit log, command lines and role variables still work."""
+"""An owner's settings, tools files, audit log, command lines and role variables still work."""
 
 import json
 import re
 import shutil
 import subprocess
 from datetime import datetime
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 import yaml
 
 from homeiq_executor.settings import Settings
 from tests.released import owner
-from tests.released.owner import FIXTURES, read_json, released_defaults
-from tests.support.service import COMMAND, ROOT, environment, eventually
+from tests.released.owner import FIRST, LATEST, RELEASES
+from tests.support.service import ADMIN_TOKEN, COMMAND, ROOT, environment, eventually
 
-MODULES = released_defaults()["ALLOWED_IMPORTS"].split(",")
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    shutil.copy(FIXTURES / "audit.jsonl", folder)
-    return folder
+# For each release, a module that its list lacks and a later list has
+ADDED_LATER = {FIRST: "pandas", LATEST: "tempfile"}
 
 
-@pytest.fixture(scope="module")
-def upgraded(folder):
-    with owner.serving(folder) as service:
-        yield service
-
-
-def test_every_setting_keeps_its_name_and_its_default():
-    assert set(read_json("settings.json")) <= {name.upper() for name in Settings.model_fields}
-    for name, text in released_defaults().items():
+def test_every_setting_keeps_its_name_and_its_default(release):
+    assert set(release.json("settings.json")) <= {name.upper() for name in Settings.model_fields}
+    for name, text in release.defaults.items():
         field = name.lower()
         if name != "ALLOWED_IMPORTS":  # It may widen, and has the next test.
             written = getattr(Settings(**{field: text}), field)
             assert written == Settings.model_fields[field].default, name
 
 
-def test_the_released_modules_import_by_default_and_when_listed(service, upgraded):
-    others = ", ".join(name for name in MODULES if name != "__future__")
+def test_the_released_modules_import_by_default_and_when_listed(release, service, upgraded):
+    modules = release.defaults["ALLOWED_IMPORTS"].split(",")
+    others = ", ".join(name for name in modules if name != "__future__")
     code = f"from __future__ import annotations\nimport {others}\nmath.floor(1.5)"
     assert [service.value(code), upgraded.value(code)] == [1, 1]
 
 
-def test_the_released_list_of_modules_still_narrows(upgraded):
-    assert upgraded.post("import pandas").status_code == 400
+def test_the_released_list_of_modules_still_narrows(release, upgraded):
+    assert upgraded.post(f"import {ADDED_LATER[release]}").status_code == 400
 
 
-def test_the_example_tools_make_the_same_requests(upgraded):
-    history = {"entity_id": "sensor.power", "start_time": "2030-01-01", "end_time": "2030-01-02"}
-    code = """
-import data
-[
-    await data.get_devices(),
-    await data.query_device_history(**history),
-    tools["data.search_events"].run(event_type="state changed", limit=5),
-]
-"""
-    assert upgraded.value(code, context={"history": history}) == [
-        ["/mcp/tools/get_devices", {}],
-        ["/mcp/tools/query_device_history", history],
-        ["/mcp/tools/search_events?event_type=state%20changed&limit=5", None],
-    ]
+@pytest.mark.parametrize("code", ["import os", "eval('1')", "().__class__.__dict__"])
+def test_an_upgrade_loosens_no_refusal(service, upgraded, code):
+    assert [service.post(code).status_code, upgraded.post(code).status_code] == [400, 400]
 
 
-def test_the_audit_log_is_appended_to_and_says_the_same_of_the_same_requests(upgraded, folder):
-    released = (FIXTURES / "audit.jsonl").read_text()
-    old_lines = [json.loads(line) for line in released.splitlines()]
-    assert len(old_lines) == len(read_json("requests.json"))
-    owner.send_the_audited_requests(upgraded)
+def test_the_tools_files_pass_the_check_as_they_were_written(release, command, tmp_path):
+    for path in release.tools_files:
+        shutil.copyfile(path, tmp_path / path.name)
+        (tmp_path / path.name).chmod(0o644)
+        variables = owner.SECRETS | {"ADMIN_TOKEN": ADMIN_TOKEN}
+        status, output, errors = command("tools", "check", path.name, **variables)
+        assert status == 0, output + errors
+
+
+def test_the_tools_make_the_same_requests(release, upgraded):
+    for code, answer in release.json("calls.json").items():
+        today = upgraded.value(code, tools=["*", *re.findall(r"home\.call_service", code)])
+        assert as_a_server_reads(today) == as_a_server_reads(answer), code
+
+
+def as_a_server_reads(answer):
+    """The stand-in upstream answers with the method, URL and body. Escaping may differ."""
+    if not isinstance(answer, list):
+        return answer
+    method, url, body = answer
+    parts = urlsplit(url)
+    path = [unquote(segment) for segment in parts.path.split("/")]
+    return method, path, sorted(parse_qsl(parts.query, keep_blank_values=True)), body
+
+
+def test_the_audit_log_is_appended_to_and_says_the_same_of_the_same_requests(
+    release, upgraded, folder
+):
+    released = (release.folder / "audit.jsonl").read_text()
+    old_lines = by_event(released)
+    assert len(old_lines) >= len(release.json("requests.json"))
+    owner.send_the_audited_requests(release, upgraded)
 
     def appended():
         text = (folder / "audit.jsonl").read_text()
         assert text.startswith(released)
-        lines = map(json.loads, text.removeprefix(released).split("\n")[:-1])
-        by_id = {line["request_id"]: line for line in lines}
-        return all(old["request_id"] in by_id for old in old_lines) and by_id
+        lines = by_event(text.removeprefix(released))
+        return old_lines.keys() <= lines.keys() and lines
 
     new_lines = eventually(appended, "the audit lines")
-    for old in old_lines:
-        assert steady(new_lines[old["request_id"]], like=old) == steady(old, like=old)
+    for key, old in old_lines.items():
+        assert steady(new_lines[key], like=old) == steady(old, like=old)
+
+
+def by_event(log):
+    lines = map(json.loads, log.split("\n")[:-1])
+    return {(line["event"], line.get("request_id"), line.get("state")): line for line in lines}
 
 
 def steady(entry, like):
     """The fields that `like` has, with a type in place of what differs from run to run."""
     kept = {name: entry[name] for name in like}
+    kept["time"] = datetime.fromisoformat(entry["time"]).tzinfo
+    if like["event"] == "approval":
+        return kept | {"id": type(entry["id"])}
     return kept | {
-        "time": datetime.fromisoformat(entry["time"]).tzinfo,
         "pool_hit": type(entry["pool_hit"]),
         "seconds": {phase: float(entry["seconds"][phase]) >= 0 for phase in like["seconds"]},
         "tool_calls": [
@@ -98,14 +109,15 @@ def steady(entry, like):
     }
 
 
-@pytest.mark.parametrize(("words", "flags"), read_json("commands.json").items())
-def test_a_command_keeps_its_flags(words, flags):
+@pytest.mark.parametrize("words", LATEST.json("commands.json") | FIRST.json("commands.json"))
+def test_a_command_keeps_its_flags(words):
+    flags = {flag for each in RELEASES for flag in each.json("commands.json").get(words, [])}
     plain = environment("local", TERM="dumb", COLUMNS=200)
     shown = subprocess.check_output([*COMMAND, *words.split()[1:], "--help"], env=plain, text=True)
-    assert set(flags) <= set(re.findall(r"[\w-]+", shown))
+    assert flags <= set(re.findall(r"[\w-]+", shown))
 
 
-def test_the_role_keeps_its_variables_and_their_defaults():
-    released = yaml.safe_load((FIXTURES / "role-defaults.yml").read_text())
+def test_the_role_keeps_its_variables_and_their_defaults(release):
+    released = release.yaml("role-defaults.yml")
     today = yaml.safe_load((ROOT / "ansible/roles/homeiq_executor/defaults/main.yml").read_text())
     assert {name: today[name] for name in released} == released
