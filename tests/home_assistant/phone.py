@@ -1,24 +1,42 @@
 """A phone, as Home Assistant meets it: registered by the companion app's calls, with a push URL."""
 
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 
 from tests.home_assistant.instance import URL
 from tests.support.service import eventually
-from tests.tools.house import KEY
+
+
+class _Relay(BaseHTTPRequestHandler):
+    """Stands in for the push relay."""
+
+    def do_POST(self):
+        phone = self.server.phone
+        phone.received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.send_response(500 if len(phone.received) <= phone.failures else 201)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(b"{}")
+
+    def log_message(self, *_message):
+        pass
 
 
 class Phone:
-    def __init__(self, home, token, name, relay):
+    """A context manager. The relay refuses the first `failures` pushes."""
+
+    def __init__(self, home, token, name, manufacturer="Google", failures=0):
         self._home = home
-        self._relay = relay
-        self._path = f"/do/echo/{name}"
-        app = {"push_url": relay.url + self._path, "push_token": KEY}
-        about = dict.fromkeys(
-            ["app_id", "app_name", "app_version", "manufacturer", "model", "os_version"], "1"
-        )
-        about |= {"device_name": name, "device_id": name, "os_name": "Android", "app_data": app}
+        self.received, self.failures = [], failures
+        self._relay = ThreadingHTTPServer(("127.0.0.1", 0), _Relay)
+        self._relay.phone = self
+        app = {"push_url": f"http://127.0.0.1:{self._relay.server_port}", "push_token": "none"}
+        about = dict.fromkeys(["app_id", "app_name", "app_version", "model", "os_name"], "1")
+        about |= {"device_name": name, "device_id": name, "app_data": app}
+        about |= {"manufacturer": manufacturer, "os_version": "36"}
         registered = httpx.post(
             f"{URL}/api/mobile_app/registrations",
             json={**about, "supports_encryption": False},
@@ -28,9 +46,16 @@ class Phone:
         self._webhook = registered.raise_for_status().json()["webhook_id"]
         eventually(lambda: f"mobile_app_{name}" in home.http.get("/api/services").text)
 
+    def __enter__(self):
+        threading.Thread(target=self._relay.serve_forever, args=[0.02], daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self._relay.shutdown()
+        self._relay.server_close()
+
     def pushed(self, question):
-        bodies = [json.loads(seen.body) for seen in self._relay.asked(self._path)]
-        return [body for body in bodies if body["data"]["tag"].endswith(question["id"])]
+        return [body for body in self.received if body["data"]["tag"].endswith(question["id"])]
 
     def notification(self, question):
         return eventually(lambda: self.pushed(question), "the notification")[0]

@@ -37,8 +37,8 @@ def users(home):
 
 @pytest.fixture(scope="module")
 def phone(home, users):
-    with House() as relay:
-        yield Phone(home, users["resident"].token, "pixel", relay)
+    with Phone(home, users["resident"].token, "pixel") as registered:
+        yield registered
 
 
 @pytest.fixture(scope="module")
@@ -77,10 +77,8 @@ def test_a_tap_unlocks_the_door_once_and_names_who_tapped(asking, owner, phone, 
     with owner.asked_by(code, tools=["home.door"]) as (reply, question):
         shown = phone.notification(question)
         assert shown["message"] == 'home.door\nservice: "unlock"\nentity_id: "lock.front_door"'
-        assert [action["authenticationRequired"] for action in shown["data"]["actions"]] == [
-            True,
-            False,
-        ]
+        unlock = [action.get("authenticationRequired") for action in shown["data"]["actions"]]
+        assert unlock == ["true", None]
         assert home.state("lock.front_door") == "locked"
         for title in ("Approve", "Approve", "Deny"):
             phone.tap(phone.buttons(question)[title])
@@ -151,3 +149,16 @@ def test_a_wrong_token_is_named_and_the_admin_can_still_decide(start):
         with (owner := Owner(service)).asked_by(unlocking("a")) as (reply, question):
             owner.decide(question)
     assert reply.result()["success"]
+
+
+def test_a_push_that_the_relay_refuses_is_logged_and_sent_again(start, home, users):
+    with (
+        Phone(home, users["resident"].token, "iphone", "Apple", failures=2) as iphone,
+        start(APPROVAL_HA_NOTIFY="mobile_app_iphone") as service,
+        Owner(service).asked_by(unlocking("a")) as (reply, question),
+    ):
+        [delivered] = eventually(lambda: iphone.pushed(question)[2:], "the third push")
+        assert "notify.mobile_app_iphone failed, and will be tried again" in service.log
+        assert delivered["data"]["actions"][0]["authenticationRequired"] is True
+        iphone.tap(iphone.buttons(question)["Approve"])
+        assert reply.result()["success"]

@@ -1,12 +1,24 @@
 """One question as the companion app shows it."""
 
 import json
+import math
+import re
 import secrets
+from datetime import UTC, datetime
+from typing import Literal
 
 from homeiq_executor.schemas import Approval
 from homeiq_executor.telemetry.display import visible
 
+Platform = Literal["android", "ios"]
+
 _MOST_CHARS, _MOST_LINES = 500, 10  # More might be cut off, and what is approved must be seen.
+# Android's app turns the two characters \n or \r into a line break, and :name: into an emoji.
+# It then reads the text as HTML, which joins spaces. A time of day is no emoji's name.
+_ALTERED_BY_ANDROID = re.compile(r"\\[\\nr]|(?<= ) |:(?!\d\d([+-]\d\d)?:)(?=[\w+-]+[:|])")
+_JSON_ESCAPES = {r"\\": "\\", r"\n": "\n", r"\r": "\r"}
+# The push relay drops an Android notification whose value is not text, and iOS reads text as false.
+_NEEDS_UNLOCKING: dict[Platform, bool | str] = {"android": "true", "ios": True}
 
 
 class Notification:
@@ -14,40 +26,45 @@ class Notification:
         self._approval = approval
         self._tag = f"homeiq-executor-{approval.id}"
         self._text = "\n".join(
-            f"{_as_text(name)[1:-1]}: {_as_text(value)}"
+            _as_written(f"{_as_json(name)[1:-1]}: {_as_json(value)}")
             for name, value in approval.arguments.items()
         )
-        fits = len(self._text) <= _MOST_CHARS and len(approval.arguments) <= _MOST_LINES
-        if not fits:
+        self._fits = len(self._text) <= _MOST_CHARS and len(approval.arguments) <= _MOST_LINES
+        if not self._fits:
             self._text = "Its arguments are too long for a notification. Open the console."
-        # Whether each approves, by its id. No caller is ever told these ids.
-        self.buttons = {
-            f"HOMEIQ_{secrets.token_hex(16).upper()}": approves
-            for approves in ((True, False) if fits else (False,))
-        }
+        # No caller is ever told these ids.
+        self._approve, self._deny = (f"HOMEIQ_{secrets.token_hex(16).upper()}" for _ in range(2))
+        self.buttons = {self._approve: True, self._deny: False}  # Whether each approves, by its id
 
-    def showing(self) -> dict[str, object]:
-        actions = [
-            {
-                "action": button,
-                "title": "Approve" if approves else "Deny",
-                "authenticationRequired": approves,
-            }
-            for button, approves in self.buttons.items()
-        ]
+    def showing(self, platform: Platform | None) -> dict[str, object]:
+        """Approve is left out for an unknown platform, where it might work on a locked phone."""
+        actions: list[dict[str, object]] = [{"action": self._deny, "title": "Deny"}]
+        if self._fits and platform:
+            approve = {"action": self._approve, "title": "Approve"}
+            actions.insert(0, {**approve, "authenticationRequired": _NEEDS_UNLOCKING[platform]})
         # The first two wake an Android phone at once, and the third an iPhone.
         urgent = {"ttl": 0, "priority": "high", "push": {"interruption-level": "time-sensitive"}}
+        # Android removes the notification after this time, even if `clearing` never arrives.
+        left = datetime.fromisoformat(self._approval.expires) - datetime.now(UTC)
+        timeout = max(1, math.ceil(left.total_seconds()))
         return {
             "title": f"Approve a call for {self._approval.caller}?",
             # It opens with the tool's name, so that the app cannot take it for a command.
             "message": f"{self._approval.tool}\n{self._text}".rstrip(),
-            "data": {"tag": self._tag, "actions": actions, **urgent},
+            "data": {"tag": self._tag, "actions": actions, "timeout": timeout, **urgent},
         }
 
     def clearing(self) -> dict[str, object]:
         return {"message": "clear_notification", "data": {"tag": self._tag}}
 
 
-def _as_text(value: object) -> str:
+def _as_json(value: object) -> str:
     """JSON, with nothing in it that Android would take for HTML."""
     return visible(json.dumps(value, ensure_ascii=False), also_escape="<>&")
+
+
+def _as_written(json_text: str) -> str:
+    """The same JSON, with a Unicode escape for whatever Android would show as something else."""
+    return _ALTERED_BY_ANDROID.sub(
+        lambda found: f"\\u{ord(_JSON_ESCAPES.get(found[0], found[0])):04x}", json_text
+    )
