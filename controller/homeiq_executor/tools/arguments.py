@@ -6,13 +6,15 @@ budget. The few keywords that cannot be held to that are refused when the file i
 """
 
 import functools
+import operator
 import re
 from collections.abc import Callable, Hashable, Iterator
-from itertools import islice
+from contextvars import ContextVar
+from itertools import groupby, islice
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
-from jsonschema.exceptions import best_match
+from jsonschema.exceptions import relevance
 from pydantic_core import SchemaError as PatternError
 from pydantic_core import SchemaValidator, core_schema
 from referencing import Registry
@@ -24,7 +26,11 @@ from homeiq_executor.tools.failures import CallRefused
 Schema = dict[str, Any]
 _Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError]]
 
+_budget: ContextVar[Budget] = ContextVar("budget")  # Of the check that is under way
+_NO_OTHER_SCHEMAS: Registry[Any] = Registry()
 _CHARACTERS_PER_STEP = 200
+# jsonschema's messages for these keywords leave out the number.
+_COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _LOCAL_REFERENCE = re.compile(r"#(?:/(\$defs|definitions)/([\w.-]+))?")
 _UNSUPPORTED = (
     ("patternProperties", "use propertyNames with additionalProperties"),
@@ -54,16 +60,17 @@ def vet_any_schema(schema: Schema) -> Schema:
         Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))
     except SchemaError as error:
         raise ValueError(f"not a JSON Schema at {error.json_path}: {error.message}") from None
-    for part in _parts(schema):
+    for part in parts(schema):
         _vet_part(part, schema)
     return schema
 
 
-def _parts(schema: Any) -> Iterator[Schema]:
+def parts(schema: Any) -> Iterator[Schema]:
+    """The schema, and every schema inside it."""
     if isinstance(schema, dict):
         yield schema
         for child in DRAFT202012.subresources_of(schema):
-            yield from _parts(child)
+            yield from parts(child)
 
 
 def _vet_part(part: Schema, root: Schema) -> None:
@@ -89,32 +96,68 @@ def _vet_part(part: Schema, root: Schema) -> None:
 
 def check(arguments: dict[str, Any], schema: Schema, budget: Budget) -> None:
     """Raises `CallRefused`, with a cause that the author of the code can act on."""
-    keywords: dict[str, _Keyword] = {
-        **Draft202012Validator.VALIDATORS,
-        "pattern": _pattern,
-        "uniqueItems": functools.partial(_unique_items, budget),
-    }
-    metered = validators.create(
-        meta_schema={},
-        validators={name: _metered(keyword, budget) for name, keyword in keywords.items()},
-    )
-    try:
-        errors = metered(schema, registry=Registry()).iter_errors(arguments)
-        error = best_match(islice(errors, 10))
-    except (RecursionError, OverflowError):
-        raise CallRefused("the arguments are too deep or too large to check") from None
-    if error:
-        message = error.message
-        if len(message) > 300:  # It opens with the value, and closes with the rule.
-            message = f"{message[:100]} ... {message[-200:]}"
-        where = error.json_path.removeprefix("$").removeprefix(".")[:100]
+    if errors := _errors(arguments, schema, schema, budget, most=10):
+        where, message = _explained(max(errors, key=relevance))
         raise CallRefused(
             f"bad argument {where}: {message}" if where else f"bad arguments: {message}"
         )
 
 
-def _metered(keyword: _Keyword, budget: Budget) -> _Keyword:
+def fits(value: Any, part: Schema | bool, root: Schema, budget: Budget) -> bool:
+    """Whether a part of the schema `root` accepts the value. Raises if the budget runs out."""
+    return not _errors(value, part, root, budget, most=1)
+
+
+def referred(reference: str, root: Schema) -> Any:
+    """What a `$ref` of a vetted schema stands for."""
+    return functools.reduce(operator.getitem, reference.split("/")[1:], root)
+
+
+def _errors(
+    value: Any, part: Schema | bool, root: Schema, budget: Budget, most: int
+) -> list[ValidationError]:
+    validator = _Validator(root, registry=_NO_OTHER_SCHEMAS)
+    if part is not root:
+        validator = validator.evolve(schema=part)
+    earlier = _budget.set(budget)
+    try:
+        return list(islice(validator.iter_errors(value), most))
+    except (RecursionError, OverflowError):
+        raise CallRefused("the arguments are too deep or too large to check") from None
+    finally:
+        _budget.reset(earlier)
+
+
+def _explained(error: ValidationError) -> tuple[str, str]:
+    """The place and the cause. Of an anyOf, the choices that take the value's type are quoted."""
+    where = error.json_path.removeprefix("$").removeprefix(".")[:100]
+    if error.context:
+        choices = [list(group) for _, group in groupby(error.context, _choice)]
+        of_this_type = [errors for errors in choices if not any(map(_is_of_another_type, errors))]
+        causes = [_explained(errors[0]) for errors in (of_this_type or choices)[:3]]
+        if len(causes) == 1:
+            return causes[0]
+        texts = (text if place == where else f"{place}: {text}" for place, text in causes)
+        return where, f"it fits none of the choices: {'; '.join(texts)}"
+    message = error.message
+    if len(message) > 300:  # It opens with the value, and closes with the rule.
+        message = f"{message[:100]} ... {message[-200:]}"
+    if error.validator in _COUNTS:
+        message += f" ({error.validator} is {error.validator_value})"
+    return where, message
+
+
+def _choice(error: ValidationError) -> list[str | int]:
+    return list(islice(error.relative_schema_path, 1))
+
+
+def _is_of_another_type(error: ValidationError) -> bool:
+    return error.validator == "type" and not error.relative_path
+
+
+def _metered(keyword: _Keyword) -> _Keyword:
     def metered(validator: Any, rule: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+        budget = _budget.get()
         if isinstance(value, str):
             budget.spend(len(value) // _CHARACTERS_PER_STEP)
         budget.spend(1 + (len(value) // 4 if isinstance(value, list | dict) else 0))
@@ -136,11 +179,9 @@ def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterato
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
-def _unique_items(
-    budget: Budget, _validator: Any, wanted: bool, value: Any, _schema: Any
-) -> Iterator[ValidationError]:
+def _unique(_validator: Any, wanted: bool, value: Any, _schema: Any) -> Iterator[ValidationError]:
     def identity(item: Any) -> Hashable:
-        budget.spend(1)
+        _budget.get().spend(1)
         if isinstance(item, dict):
             return frozenset((key, identity(member)) for key, member in item.items())
         if isinstance(item, list):
@@ -150,3 +191,10 @@ def _unique_items(
 
     if wanted and isinstance(value, list) and len(set(map(identity, value))) < len(value):
         yield ValidationError("the items must be unique")
+
+
+# Built once: making a validator's class costs more than a whole tool call.
+_KEYWORDS = {**Draft202012Validator.VALIDATORS, "pattern": _pattern, "uniqueItems": _unique}
+_Validator = validators.create(
+    meta_schema={}, validators={name: _metered(keyword) for name, keyword in _KEYWORDS.items()}
+)

@@ -3,6 +3,7 @@
 from homeiq_executor.tools.failures import CallRefused
 
 _STEPS_PER_RUN = 100_000
+_STEPS_PER_TRIAL = 200  # A millisecond or two
 
 
 class Budget:
@@ -15,3 +16,19 @@ class Budget:
         self._left -= steps
         if self._left < 0:
             raise CallRefused("this run's arguments take too much work to check; send less")
+
+
+class TrialOver(Exception):
+    """The check is too long for the event loop."""
+
+
+class Trial(Budget):
+    """A few steps on the event loop, which spare most calls the switch to a thread and back."""
+
+    def __init__(self) -> None:
+        self.spent = 0
+
+    def spend(self, steps: int) -> None:
+        self.spent += steps
+        if self.spent > _STEPS_PER_TRIAL:
+            raise TrialOver

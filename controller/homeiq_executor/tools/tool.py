@@ -1,7 +1,6 @@
 """What every kind of tool has."""
 
 import asyncio
-import contextlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -10,9 +9,9 @@ from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from homeiq_executor.tools import arguments as schemas
-from homeiq_executor.tools.budget import Budget
+from homeiq_executor.tools import spelling, unless
+from homeiq_executor.tools.budget import Budget, Trial, TrialOver
 from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
-from homeiq_executor.tools.failures import CallRefused
 
 # The name of a header or a parameter that usually holds a credential.
 CREDENTIAL = re.compile(r"auth|token|key|secret|passw|cookie", re.I)
@@ -64,7 +63,7 @@ class Tool(Entry, ABC):
     @model_validator(mode="after")
     def _named_arguments_exist(self) -> Self:
         self.refuse_unknown_arguments("audit", self.audit)
-        if self.approval and self.approval.unless:  # A misspelt one would match every call.
+        if self.approval and self.approval.unless:  # A misspelt name would match every call.
             named = list(self.approval.unless.get("properties", ()))
             self.refuse_unknown_arguments("approval", named)
         return self
@@ -107,22 +106,31 @@ class Tool(Entry, ABC):
     async def plan(self, arguments: Arguments, budget: Budget, context: CallContext) -> Plan:
         """Check a call, or raise `ToolFailure`. It may read from the upstream, and never writes."""
 
-        def check() -> Plan:
+        def check(budget: Budget) -> Plan:
             checked = self.checked(arguments, budget)
             return Plan(checked, self.needs_approval(checked, budget))
 
-        return await asyncio.to_thread(check)
+        try:
+            plan = check(trial := Trial())
+        except TrialOver:
+            return await asyncio.to_thread(check, budget)
+        budget.spend(trial.spent)
+        return plan
+
+    def as_declared(self, arguments: Arguments) -> Arguments:
+        """The arguments under the schema's names and with its defaults, valid or not."""
+        return self.defaults | spelling.as_declared(arguments, self.input)
 
     def checked(self, arguments: Arguments, budget: Budget) -> Arguments:
-        """The arguments with the schema's defaults. Raises `CallRefused`."""
+        """The same as `as_declared`, but raises `CallRefused` if they break the schema."""
+        spelling.refuse_repeats(arguments, self.input)
+        arguments = spelling.as_declared(arguments, self.input)
         schemas.check(arguments, self.input, budget)
         return self.defaults | arguments
 
     def needs_approval(self, arguments: Arguments, budget: Budget) -> bool:
         if self.approval and self.approval.unless:
-            with contextlib.suppress(CallRefused):
-                schemas.check(arguments, self.approval.unless, budget)
-                return False
+            return not unless.exempts(self.approval.unless, arguments, budget)
         return self.approval is not None
 
     def credentials(self) -> Iterator[str]:

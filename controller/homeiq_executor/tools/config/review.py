@@ -3,13 +3,20 @@
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from homeiq_executor.tools.arguments import Schema
+from homeiq_executor.tools.arguments import Schema, parts
 from homeiq_executor.tools.callers import Caller, covers
 from homeiq_executor.tools.config.toolfile import ToolsFile
 from homeiq_executor.tools.redaction import MIN_SECRET_LENGTH
 from homeiq_executor.tools.tool import Tool
 
 _SPELT_OUT = "is written in the file; use ${NAME}"
+_LIST_INSTEAD = "list what needs no approval, with enum or pattern"
+_LOOSE = {
+    "not": f"is built on `not`, which lets other spellings through; {_LIST_INSTEAD}",
+    "if": f"is built on `if`, which sends other spellings to `else`; {_LIST_INSTEAD}",
+    "contains": "uses `contains`, which lets a list's other items through; use `items`",
+    "format": "uses `format`, which is not checked; use `pattern`",
+}
 
 
 def access(caller: Caller, name: str, tool: Tool) -> str:
@@ -40,6 +47,8 @@ def _tool_risks(tool: Tool, file: ToolsFile) -> Iterator[str]:
         }
         for name in unless.get("properties", {}).keys() - always_there:
             yield f"a call without `{name}` needs no approval; list it in approval.unless.required"
+        used = {keyword for part in parts(unless) for keyword in part}
+        yield from (f"approval.unless {risk}" for word, risk in _LOOSE.items() if word in used)
     if tool.effect == "write" and tool.asks != "always":
         for name, rule in tool.parameters.items():
             if _takes_any_text(rule):

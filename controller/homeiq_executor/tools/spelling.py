@@ -1,0 +1,57 @@
+"""Arguments as Python spells them: `from_` for `from`, and None for one that is left out."""
+
+import keyword
+import re
+import unicodedata
+from collections import Counter
+from typing import Any
+
+from homeiq_executor.tools.arguments import Schema, fits
+from homeiq_executor.tools.budget import Budget
+from homeiq_executor.tools.failures import CallRefused
+
+
+def python_names(schema: Schema) -> dict[str, str]:
+    """Each parameter's keyword in Python. Where two would share a keyword, neither is renamed."""
+    declared = dict.fromkeys([*schema.get("required", ()), *schema.get("properties", ())])
+    wanted = {name: _python_name(name) for name in declared}
+    uses = Counter(wanted.values())
+    return {
+        name: spelt
+        for name, spelt in wanted.items()
+        if spelt.isidentifier() and (spelt == name or uses[spelt] == 1)
+    }
+
+
+def _python_name(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name)  # As Python does with every identifier
+    if not name.isidentifier():
+        name = re.sub(r"\W+", "_", name).strip("_")
+    if name[:1].isdigit():
+        return f"arg_{name}"
+    return f"{name}_" if keyword.iskeyword(name) else name
+
+
+def refuse_repeats(arguments: dict[str, Any], schema: Schema) -> None:
+    for name, spelt in python_names(schema).items():
+        if spelt != name and spelt in arguments and name in arguments:
+            raise CallRefused(f"bad argument {name}: it is given twice, once as {spelt}")
+
+
+def as_declared(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
+    """With the schema's names, and without an optional None whose schema has no null."""
+    declared = {
+        spelt: name for name, spelt in python_names(schema).items() if name not in arguments
+    }
+    renamed = {declared.get(key, key): value for key, value in arguments.items()}
+    properties, required = schema.get("properties", {}), schema.get("required", ())
+    nones = {name for name, value in renamed.items() if value is None and name not in required}
+    left_out = {name for name in nones & properties.keys() if _no_null(properties[name], schema)}
+    # Where no other argument is allowed, a misspelt name stays and is refused.
+    if nones and (others := schema.get("additionalProperties")) and _no_null(others, schema):
+        left_out |= nones - properties.keys()
+    return {name: value for name, value in renamed.items() if name not in left_out}
+
+
+def _no_null(rule: Schema | bool, root: Schema) -> bool:
+    return not fits(None, rule, root, Budget())  # The cost depends on the operator's schema alone.
