@@ -1,4 +1,4 @@
-"""The Python half of scripts/run: picks the isolation, makes a token, and starts the service."""
+"""The Python half of scripts/run: picks the isolation, makes the tokens, and starts the service."""
 
 import argparse
 import contextlib
@@ -20,7 +20,7 @@ from homeiq_executor.build.cache import Cache
 from homeiq_executor.build.images import build_images, make_current
 from homeiq_executor.commands.build import cache_with_progress
 from homeiq_executor.errors import SetupError
-from homeiq_executor.settings import Settings, load_settings
+from homeiq_executor.settings import ENV_FILE, Settings, load_settings
 from homeiq_launcher import host
 from virtual_nuc import workbench
 
@@ -28,6 +28,7 @@ _COMMAND = (sys.executable, "-m", "homeiq_executor")
 _TAKE_SETTINGS = (
     "import json, os, sys; os.execve(sys.argv[1], sys.argv[1:], os.environ | json.load(sys.stdin))"
 )
+_STATE_DIR = Path(".state")
 _EXAMPLE = json.dumps({"code": "result = [n*n for n in range(5)]\n_ = result"})
 
 
@@ -37,18 +38,42 @@ def main() -> None:
         "--virtual-nuc", action="store_true", help="real Firecracker, emulated host"
     )
     virtual = parser.parse_args().virtual_nuc
-    shown = "$EXECUTOR_API_TOKEN"  # A token that we were given stays out of the output.
-    if load_settings().executor_api_token is None:
-        shown = os.environ["EXECUTOR_API_TOKEN"] = secrets.token_urlsafe(32)
-    if load_settings().admin_token is None:
-        os.environ["ADMIN_TOKEN"] = secrets.token_urlsafe(32)
-        _say(f"ADMIN_TOKEN, for approvals and runs in /console: {os.environ['ADMIN_TOKEN']}")
+    made = _make_tokens()
+    # A token that we were given stays out of the output.
+    shown = made.get("EXECUTOR_API_TOKEN", "$EXECUTOR_API_TOKEN")
+    if "ADMIN_TOKEN" in made:
+        _say(f"ADMIN_TOKEN, for the console's approvals, runs and programs: {made['ADMIN_TOKEN']}")
     settings = load_settings()
     settings.operator_token()
     if virtual:
         _serve_in_virtual_nuc(settings, shown)
     else:
         _serve_here(settings, shown)
+
+
+def _make_tokens() -> dict[str, str]:
+    """Make the tokens that are not set. Returns those that this script made, now or earlier.
+
+    They go into a new `.env`, so that they outlast a restart and `homeiq-executor` finds them.
+    An existing `.env` is never changed: the tokens that it lacks hold for this start alone.
+    """
+    given = load_settings().secrets
+    names = ("EXECUTOR_API_TOKEN", "ADMIN_TOKEN")
+    made = {name: secrets.token_urlsafe(32) for name in names if name not in given}
+    os.environ.update(made)
+    if ENV_FILE.is_file():
+        lines = ENV_FILE.read_text(errors="replace").splitlines()
+        made |= {name: text for name, text in given.items() if _line(name, text) in lines}
+    elif made:
+        with contextlib.suppress(OSError):  # In a read-only folder, they hold for this start.
+            ENV_FILE.touch(0o600, exist_ok=False)
+            ENV_FILE.write_text("".join(f"{_line(*token)}\n" for token in made.items()))
+            _say(f"The new tokens are kept in {ENV_FILE.absolute()}")
+    return made
+
+
+def _line(name: str, token: str) -> str:
+    return f"{name}={token}  # Made by scripts/run"
 
 
 def _say(text: str) -> None:
@@ -78,6 +103,11 @@ def _serve_here(settings: Settings, token: str) -> NoReturn:
             _fall_back(settings, reason)
     if load_settings().isolation == "local" and "packages" in settings.pool_sizes:
         _set_up("need_python data")  # A microVM has its own copy.
+    if settings.state_dir is None:
+        os.environ["STATE_DIR"] = str(_STATE_DIR.absolute())
+        _say(
+            f"Runs and programs are kept in {_STATE_DIR.absolute()}. KEEP_RUNS_DAYS=0 keeps no run."
+        )
     _announce_when_up(settings.service_host, settings.service_port, token)
     command = [*_COMMAND, "serve"]
     if needs_root:
@@ -132,7 +162,7 @@ def _fall_back(settings: Settings, reason: SetupError) -> None:
 
 
 def _announce_when_up(address: str, port: int, token: str) -> None:
-    """Print the curl line once it works, from a process that ends then or with this one."""
+    """Print the addresses once the service is up, from a child that exits if the service does."""
     address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
     url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
     service, began = os.getpid(), time.time()
@@ -140,13 +170,18 @@ def _announce_when_up(address: str, port: int, token: str) -> None:
         os.waitpid(child, 0)
         return
     with contextlib.suppress(ProcessLookupError, KeyboardInterrupt):
-        if os.fork() == 0:  # Twice, so that the service is left with no child to reap.
+        if os.fork() == 0:  # A double fork leaves the service no child to reap.
             while not _is_up(url, began):
                 with contextlib.suppress(PermissionError):
                     os.kill(service, 0)
                 time.sleep(0.2)
             header = f'"X-Executor-Token: {token}"'
-            print(f"Ready. Try:\ncurl -s {url}/execute -H {header} -d '{_EXAMPLE}'", flush=True)
+            print(
+                f"Ready. The console is at {url}/console\n"
+                "For the command `homeiq-executor` in another terminal: source scripts/activate\n"
+                f"Try:\ncurl -s {url}/execute -H {header} -d '{_EXAMPLE}'",
+                flush=True,
+            )
     os._exit(0)
 
 
@@ -203,6 +238,7 @@ def _carried(settings: Settings) -> dict[str, str]:
         **settings.secrets,
         "SERVICE_HOST": "127.0.0.1",
         "ISOLATION": "firecracker",
+        "STATE_DIR": "/var/lib/homeiq-executor",  # It lasts as long as the virtual NUC does.
         "ALLOW_UNSUPPORTED_FIRECRACKER": "true",
     }
 

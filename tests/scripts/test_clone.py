@@ -1,0 +1,56 @@
+"""What a new user does in a clone: scripts/run in one terminal, and the command in another."""
+
+import contextlib
+import json
+import re
+import subprocess
+
+from tests.support.service import PATIENCE, ROOT, environment, eventually
+from virtual_nuc.machine import free_port
+
+
+@contextlib.contextmanager
+def running(folder, env):
+    """Yields what scripts/run has printed, once it serves."""
+    log = folder / "log"
+    with (
+        log.open("w") as file,
+        subprocess.Popen(
+            ROOT / "scripts/run", cwd=folder, env=env, stdout=file, stderr=file
+        ) as run,
+    ):
+        try:
+            eventually(lambda: "\ncurl " in log.read_text() or run.poll() is not None)
+            assert run.poll() is None, log.read_text()
+            yield log.read_text()
+        finally:
+            run.terminate()
+
+
+def in_a_shell(line, folder, env):
+    return subprocess.check_output(["bash", "-c", line], cwd=folder, env=env, timeout=PATIENCE)
+
+
+def test_the_tokens_outlast_a_restart_and_the_command_finds_them(tmp_path):
+    port = free_port()
+    env = environment("local", SERVICE_PORT=port, POOL_SIZE=1) | {"PATH": "/usr/bin:/bin"}
+    with running(tmp_path, env) as first:
+        assert f"The console is at http://127.0.0.1:{port}/console\n" in first
+        assert f"are kept in {tmp_path / '.state'}" in first
+        line = f"source {ROOT}/scripts/activate && homeiq-executor approvals list --json"
+        assert json.loads(in_a_shell(line, tmp_path, env) or "[]") == []
+    assert (tmp_path / ".env").stat().st_mode & 0o777 == 0o600
+
+    with running(tmp_path, env) as second:
+        printed = r"^(?:curl|ADMIN_TOKEN).*"
+        admin, curl = re.findall(printed, first, re.MULTILINE)
+        assert re.findall(printed, second, re.MULTILINE) == [admin, curl]
+        assert json.loads(in_a_shell(curl, tmp_path, env))["return_value"] == [0, 1, 4, 9, 16]
+
+
+def test_an_owners_env_file_is_left_alone_and_its_token_is_not_printed(tmp_path):
+    written = "EXECUTOR_API_TOKEN=owners-Vb3Nq8Zr5Kt2\r\n".encode("utf-16")
+    (tmp_path / ".env").write_bytes(written)
+    with running(tmp_path, environment("local", SERVICE_PORT=free_port(), POOL_SIZE=0)) as printed:
+        assert ("Vb3Nq8Zr5Kt2" in printed, "\nADMIN_TOKEN" in f"\n{printed}") == (False, True)
+    assert (tmp_path / ".env").read_bytes() == written
