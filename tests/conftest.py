@@ -1,9 +1,11 @@
 """Tiers, and the service that a tier's tests share.
 
 A test's marker names its tier; one without a marker is in `quick`. A test marked `both` runs in
-`quick` on the local backend, and again in `microvm` on Firecracker.
+`quick` on the local backend, and again in `microvm` on Firecracker. In tests/guest it also runs in
+`guest_python`, which is enough for those that `SAME_IN_A_MICROVM` lists.
 """
 
+import json
 import re
 import subprocess
 
@@ -11,15 +13,41 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.images import make_images  # noqa: F401 - a fixture
-from tests.support.service import COMMAND, PATIENCE, TOKEN, Service, environment
+from tests.support.service import COMMAND, PATIENCE, ROOT, TOKEN, Service, environment
 from tests.tools.house import House
 
 TIERS = {
     "quick": "needs no VM, browser or database",
     "services": "needs Chromium, HAProxy, PostgreSQL or promtool",
+    "guest_python": "runs on `local`, under the Python that a microVM has",
     "microvm": "needs real Firecracker",
     "home_assistant": "installs Home Assistant, and runs it in a network namespace",
     "appliance": "provisions a virtual NUC",
+}
+
+# Tests of the language, by the start of their ids under tests/guest. A microVM could change their
+# outcome only through its version of Python, and an emulated one takes seconds for each.
+SAME_IN_A_MICROVM = (
+    "test_cases.py::test_ordinary_python_",
+    "test_cases.py::test_household_program_",
+    "test_cases.py::test_edge_of_the_api",
+    "test_differential.py::",
+    "test_errors.py::test_traceback_",
+    "test_errors.py::test_unusual_endings_",
+    "test_package_values.py::",
+    "test_policy.py::",
+    "test_reachable.py::",
+    "test_results.py::",
+)
+# These cases stay there. They use the guest's memory limit, its disks or its working folder.
+CASES_FOR_A_MICROVM = {
+    *("memory-by-small-objects", "host-file", "anomaly-isolation-forest", "uploaded-csv"),
+    *(
+        json.loads(line)["id"]
+        for path in (ROOT / "tests/cases").glob("*.jsonl")
+        if path.stem in ("results", "full")
+        for line in path.read_text().splitlines()
+    ),
 }
 
 settings.register_profile(
@@ -47,15 +75,25 @@ def pytest_ignore_collect(collection_path, config):
     tier = config.getoption("tier")
     if tier == "quick" or not collection_path.match("test_*.py"):
         return None
-    marks = "microvm|both" if tier == "microvm" else tier
+    if tier == "guest_python" and collection_path.parent.name != "guest":
+        return True
+    marks = f"{tier}|both" if tier in ("microvm", "guest_python") else tier
     return None if re.search(rf"\bmark\.({marks})\b", collection_path.read_text()) else True
 
 
-def pytest_collection_modifyitems(config, items):
-    def tiers(item):
-        marks = {mark.name for mark in item.iter_markers()}
-        return {"quick", "microvm"} if "both" in marks else marks & set(TIERS) or {"quick"}
+def tiers(item):
+    marks = {mark.name for mark in item.iter_markers()}
+    if "both" not in marks:
+        return marks & set(TIERS) or {"quick"}
+    if not item.nodeid.startswith("tests/guest/"):
+        return {"quick", "microvm"}
+    repeats = item.nodeid.removeprefix("tests/guest/").startswith(SAME_IN_A_MICROVM)
+    if repeats and item.name.partition("[")[2].removesuffix("]") not in CASES_FOR_A_MICROVM:
+        return {"quick", "guest_python"}
+    return {"quick", "guest_python", "microvm"}
 
+
+def pytest_collection_modifyitems(config, items):
     wanted = config.getoption("tier")
     config.hook.pytest_deselected(items=[item for item in items if wanted not in tiers(item)])
     items[:] = [item for item in items if wanted in tiers(item)]

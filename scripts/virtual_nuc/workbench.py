@@ -49,7 +49,7 @@ def workbench(
 ) -> Iterator[Nuc]:
     """Each of `images` appears under /mnt/images by its name; the service's own is `product`."""
     python = rootdisk.build_python(cache)
-    packages = _packages(cache, python, requirements)
+    installed = packages(cache, python, requirements)
     with cache.scratch() as scratch:
         cache.progress("Virtual NUC: packing the checkout")
         tree, disk = scratch / "tree", scratch / "disk.img"
@@ -59,7 +59,7 @@ def workbench(
         for name in ("pyproject.toml", "README.md"):
             shutil.copy(ROOT / name, tree / "checkout")
         rootdisk.byte_compile(python, tree / "checkout", CHECKOUT)
-        shutil.copytree(packages, tree / "packages", copy_function=os.link)
+        shutil.copytree(installed, tree / "packages", copy_function=os.link)
         for name, folder in images.items():
             shutil.copytree(folder, tree / "images" / name, copy_function=os.link)
         run("chmod", "-R", "a+rX", tree)
@@ -70,7 +70,8 @@ def workbench(
             yield nuc
 
 
-def _packages(cache: Cache, python: Path, requirements: tuple[str, ...]) -> Path:
+def packages(cache: Cache, python: Path, requirements: tuple[str, ...]) -> Path:
+    """The wheels of these lock files, installed and byte-compiled for Debian 13's Python."""
     files = [ROOT / "requirements" / f"{name}.txt" for name in requirements]
 
     def build(out: Path) -> None:

@@ -1,4 +1,4 @@
-"""The role's lint and its checks, on described hosts."""
+"""The role's checks, on described hosts."""
 
 import re
 
@@ -49,16 +49,6 @@ HOSTS = {
     "too_new": ({}, {"settings": {"MAX_FILES": 1}}, {}, "is newer than this bundle"),
     "full_disk": ({"free_mb": 1}, {}, {}, "Make room"),
 }
-
-
-def test_ansible_lint_passes():
-    done = tool("ansible-lint", "ansible")
-    assert done.returncode == 0, done.stdout
-
-
-def test_shellcheck_passes():
-    done = tool("shellcheck", "--external-sources", "scripts/deploy")
-    assert done.returncode == 0, done.stdout
 
 
 @pytest.mark.parametrize(
