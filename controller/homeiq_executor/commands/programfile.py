@@ -1,0 +1,46 @@
+"""A program as a plain Python file: a header of comments that holds YAML, and then the code.
+
+    # /// program
+    # description: Batteries that need changing
+    # tools: [home.entities]
+    # ///
+
+The header and one blank line after it are no part of the code, so `parse(write(x)) == x`.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from homeiq_executor.tools.config import yamlfile
+
+_FIELDS = ("description", "tools", "input")
+_START = re.compile(r"^#[ \t]*///[ \t]*program[ \t]*\n", re.M | re.I)
+_BLOCK = re.compile(r"((?:#.*\n|[ \t]*\n)*?)# ?///[ \t]*(?:\n|\Z)(?:[ \t]*\n)?")
+
+
+def parse(text: str) -> dict[str, Any]:
+    """The body of PUT /programs/{name}, as far as the file has it. Raises ValueError."""
+    text = re.sub(r"\r\n?", "\n", text)
+    if not (start := _START.search(text)):
+        return {"code": text}
+    skipped = text.count("\n", 0, start.end())
+    if not (block := _BLOCK.match(text, start.end())):
+        raise ValueError(f"line {skipped}: the header must be comments, down to a line '# ///'")
+    # With as many lines before it as in the file, YAML's errors give the file's line numbers.
+    header = yamlfile.Document("\n" * skipped + re.sub(r"(?m)^# ?", "", block[1]))
+    fields = header.value or {}
+    if not isinstance(fields, dict):
+        raise ValueError(f"line {skipped + 1}: the header takes lines such as '# description: ...'")
+    for key in fields:
+        if key not in _FIELDS:
+            line = header.line_of([key])
+            raise ValueError(f"line {line}: the header takes {', '.join(_FIELDS)}, and not '{key}'")
+    return {**fields, "code": text[: start.start()] + text[block.end() :]}
+
+
+def write(version: Mapping[str, Any]) -> str:
+    # With a list among the values, YAML gives each field a line of its own.
+    header = yamlfile.dump({key: version[key] for key in _FIELDS})
+    comments = "".join(f"# {line}\n" for line in header.removesuffix("\n").split("\n"))
+    return f"# /// program\n{comments}# ///\n\n{version['code']}"
