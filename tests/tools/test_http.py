@@ -144,7 +144,7 @@ def test_a_failure_names_its_cause_and_no_address(tooled):
     expected = {
         "labelled as JSON": do("raw", type="application/json", body='{"a":'),
         "and is not": do("raw", type="application/x-ndjson", body="1\n2,3"),
-        "over 64 levels": do("raw", type="application/json", body="[" * 1200),
+        "over 64 levels deep": do("raw", type="application/json", body="[" * 1200),
         "compressed": do("gzip"),
         'answered 404: {"detail": "as asked"}': do("status", 404),
         "cannot be reached": ("house.down", {}),

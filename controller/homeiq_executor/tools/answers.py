@@ -29,10 +29,12 @@ def _refuse_if_vast(text: str) -> None:
     depth, containers = nesting.measure(
         text.encode(errors="replace"), most_containers=_MAX_CONTAINERS
     )
-    if depth > MAX_VALUE_DEPTH or containers > _MAX_CONTAINERS:
+    if depth > MAX_VALUE_DEPTH:
+        raise ToolFailure(f"the answer is nested over {MAX_VALUE_DEPTH} levels deep")
+    if containers > _MAX_CONTAINERS:
         raise ToolFailure(
-            f"the answer has over {MAX_VALUE_DEPTH} levels, "
-            f"or over {_MAX_CONTAINERS} arrays and objects"
+            f"the answer has {containers} arrays and objects, and the limit is {_MAX_CONTAINERS}; "
+            "ask for less in each call, such as a shorter time or one page"
         )
 
 

@@ -73,6 +73,15 @@ def parts(schema: Any) -> Iterator[Schema]:
             yield from parts(child)
 
 
+def types(rule: Any) -> set[str]:
+    """The types that a schema names, itself or in its choices."""
+    if not isinstance(rule, dict):
+        return set()
+    own = rule.get("type", [])
+    choices = [*rule.get("anyOf", ()), *rule.get("oneOf", ())]
+    return set([own] if isinstance(own, str) else own).union(*map(types, choices))
+
+
 def _vet_part(part: Schema, root: Schema) -> None:
     for keyword, instead in _UNSUPPORTED:
         if keyword in part:

@@ -1,16 +1,25 @@
 """aiohttp sessions for tools, behind the address guard."""
 
+import asyncio
+import contextlib
+import contextvars
 import socket
 import ssl
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
+from aiohttp.http import HttpProcessingError
 
 from homeiq_executor import __version__
 from homeiq_executor.tools import addresses
-from homeiq_executor.tools.failures import ToolFailure, Transient, bad_status
+from homeiq_executor.tools.call_context import CallContext
+from homeiq_executor.tools.failures import ToolFailure, Transient, bad_status, too_large
 
 BROKE_OFF = "the upstream broke off, or does not speak HTTP"
+_KEEP_SECONDS = 2  # Less than servers wait before they close an idle connection, often 5
+_MAX_HEADER_BYTES = 65_536
+# By event loop, `private` and TLS context: a session, and the task that will close it
+_kept: dict[object, tuple[aiohttp.ClientSession, asyncio.Task[None]]] = {}
 
 
 class _GuardedResolver(AbstractResolver):
@@ -81,5 +90,60 @@ def guarded_session(
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
         timeout=aiohttp.ClientTimeout(),
+        max_field_size=_MAX_HEADER_BYTES,
+        skip_auto_headers=["Content-Type"],
         headers={"Accept-Encoding": "identity", "User-Agent": f"homeiq-executor/{__version__}"},
     )
+
+
+def kept_session(*, private: bool, tls: ssl.SSLContext) -> aiohttp.ClientSession:
+    """A shared guarded session that reuses its connections. Do not close it.
+
+    Use it only for a request that may be repeated. The upstream may close an idle connection just
+    as a request goes out, and nobody can then tell whether the request arrived.
+    """
+    if (key := (asyncio.get_running_loop(), private, tls)) not in _kept:
+        session = guarded_session(private=private, tls=tls, keep_seconds=_KEEP_SECONDS)
+
+        async def close_when_the_loop_ends() -> None:
+            try:
+                await asyncio.Future[None]()
+            finally:
+                del _kept[key]
+                await session.close()
+
+        closing = asyncio.create_task(close_when_the_loop_ends(), context=contextvars.Context())
+        _kept[key] = session, closing
+    return _kept[key][0]
+
+
+async def read_body(response: aiohttp.ClientResponse, context: CallContext) -> bytearray:
+    """The whole body, within the call's limit and the memory budget. Raises `ToolFailure`."""
+    refuse_compression(response.headers.get("Content-Encoding"))
+    body = bytearray()
+    try:
+        _acknowledge(response)
+        async for chunk in response.content.iter_any():
+            body += chunk
+            if len(body) > context.max_bytes:
+                raise too_large(context.max_bytes)
+            await context.make_room(len(body))
+    except (aiohttp.ClientError, HttpProcessingError, OSError):
+        raise Transient(BROKE_OFF) from None
+    return body
+
+
+def _acknowledge(response: aiohttp.ClientResponse) -> None:
+    """On a reused connection Linux delays its ACK by 40 ms. A server that uses Nagle's algorithm,
+    as Python's http.server does, holds back the body until the ACK for its headers has come.
+    """
+    transport = response.connection and response.connection.transport
+    if transport and (connected := transport.get_extra_info("socket")):
+        with contextlib.suppress(OSError):
+            connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+
+def refuse_compression(encoding: str | None) -> None:
+    """No compression is asked for, so the bytes that are counted are the bytes that are held."""
+    if encoding and encoding.lower() != "identity":
+        raise ToolFailure("the upstream compressed its answer, though it was asked not to")

@@ -5,9 +5,9 @@ import contextlib
 import os
 import re
 import ssl
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, cached_property
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, Self
 from urllib.parse import parse_qsl
 
 import aiohttp
@@ -16,16 +16,16 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from homeiq_executor.tools import addresses, connections
 from homeiq_executor.tools.config.variables import Filled
-from homeiq_executor.tools.failures import ToolFailure, Transient
+from homeiq_executor.tools.failures import ToolFailure
 from homeiq_executor.tools.tool import CREDENTIAL, Tool
 
-_Response = TypeVar("_Response")
 _OUR_HEADERS = ("accept-encoding", "connection", "content-length", "transfer-encoding")
 
 
 @cache
-def _authorities() -> ssl.SSLContext:
-    return ssl.create_default_context()
+def _tls_context(secure: bool) -> ssl.SSLContext:
+    """The system's authorities, which plain HTTP need not wait to load."""
+    return ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _header_name(name: str) -> str:
@@ -67,7 +67,7 @@ class Endpoint(Tool):
     @model_validator(mode="after")
     def _allowed_address(self) -> Self:
         reason = None
-        with contextlib.suppress(ValueError):  # A name is judged at each call.
+        with contextlib.suppress(ValueError):  # A name is checked at each connection.
             reason = addresses.objection(self.host, private=self.private)
         if reason:
             raise ValueError(f"the url has {reason}")
@@ -75,7 +75,7 @@ class Endpoint(Tool):
 
     @model_validator(mode="after")
     def _read_authorities(self) -> Self:
-        """Now, since `SSL_CERT_FILE` may be out of reach once root has been given up."""
+        """Read `SSL_CERT_FILE` now: it may be out of reach once the service gives up root."""
         _ = self.tls
         return self
 
@@ -89,9 +89,7 @@ class Endpoint(Tool):
 
     @cached_property
     def tls(self) -> ssl.SSLContext:
-        """The system's authorities, which plain HTTP need not wait to load."""
-        secure = httpx.URL(self.url).scheme == "https"
-        return _authorities() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return _tls_context(httpx.URL(self.url).scheme == "https")
 
     def session(self) -> aiohttp.ClientSession:
         """A new guarded session that reuses no connection. The caller closes it."""
@@ -127,22 +125,3 @@ class Endpoint(Tool):
                 writer.transport.abort()
                 return
         raise ToolFailure(f"cannot connect to {self.host} port {port}: {cause}")
-
-
-async def connect(
-    checked: list[str], send_to: Callable[[str], Awaitable[_Response]], not_sent: type[Exception]
-) -> _Response:
-    """Send to the first of these addresses that takes a connection."""
-    for address in checked:
-        try:
-            return await send_to(address)
-        except not_sent as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                raise ToolFailure("the upstream's certificate is not trusted") from None
-    raise Transient("the upstream cannot be reached")
-
-
-def refuse_compression(encoding: str | None) -> None:
-    """None is asked for, so that the bytes that are counted are the bytes that are held."""
-    if encoding and encoding.lower() != "identity":
-        raise ToolFailure("the upstream compressed its answer, though it was asked not to")

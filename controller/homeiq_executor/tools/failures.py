@@ -31,12 +31,14 @@ def too_large(max_bytes: int) -> ToolFailure:
 
 
 def bad_status(status: int, body: str = "", retry_after: str = "") -> ToolFailure:
-    if 300 <= status < 400:
-        return ToolFailure(f"the upstream answered {status}, a redirect, which is not followed")
     wait = _seconds(retry_after) if status in (429, 503) else None
     asked = "" if wait is None else f", and asked for a wait of {wait} seconds"
     cause = f"the upstream answered {status}{asked}: {body}".removesuffix(": ")
-    return Transient(cause, wait) if status in (429, 502, 503, 504) else ToolFailure(cause)
+    if 300 <= status < 400:
+        cause = f"the upstream answered {status}, a redirect, which is not followed"
+    failure = Transient(cause, wait) if status in (429, 502, 503, 504) else ToolFailure(cause)
+    failure.status = status
+    return failure
 
 
 def _seconds(retry_after: str) -> int | None:

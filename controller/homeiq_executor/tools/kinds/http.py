@@ -1,22 +1,25 @@
 """`kind: http`: one request to a fixed origin. Arguments fill in values, and nothing else."""
 
-import contextlib
 import json
 import re
+import uuid
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Literal, Self
 from urllib.parse import quote, unquote, urlencode
 
+import aiohttp
 import httpx
 from pydantic import Field, field_validator, model_validator
+from yarl import URL
 
-from homeiq_executor import __version__
 from homeiq_executor.offload import SMALL_BYTES
-from homeiq_executor.tools import addresses
+from homeiq_executor.tools import connections
+from homeiq_executor.tools.arguments import types
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
-from homeiq_executor.tools.endpoint import Endpoint, connect, refuse_compression
-from homeiq_executor.tools.failures import CallRefused, Transient, too_large
+from homeiq_executor.tools.endpoint import Endpoint
+from homeiq_executor.tools.failures import CallRefused
 from homeiq_executor.tools.kinds.http_answers import failure_of, value_of
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
@@ -29,6 +32,7 @@ class HttpTool(Endpoint):
     send: Literal["json", "query"] | None = None
     in_query: list[str] = Field(default_factory=list)
     body: str | None = None
+    optional_body: bool = False
     lists: Literal["repeat", "comma"] = "repeat"
 
     @field_validator("method", mode="before")
@@ -66,28 +70,41 @@ class HttpTool(Endpoint):
         return "it answered"
 
     async def call(self, arguments: Arguments, context: CallContext) -> Unparsed:
-        request = self._request(arguments)
-        checked = await addresses.resolve(self.host, private=self.private)
-        # A bare transport has no redirects, no proxy, and no cookies to carry between callers.
-        async with httpx.AsyncHTTPTransport(verify=self.tls, trust_env=False) as transport:
+        if self.effect == "read" and not self.approval:  # The broker tries only these again.
+            session = connections.kept_session(private=self.private, tls=self.tls)
+            return await self._send(session, arguments, context)
+        async with self.session() as session:
+            return await self._send(session, arguments, context)
 
-            async def send_to(address: str) -> httpx.Response:
-                request.url = request.url.copy_with(host=address)
-                return await transport.handle_async_request(request)
-
-            try:
-                response = await connect(checked, send_to, httpx.ConnectError)
-                async with contextlib.aclosing(response):
-                    body = await _read(response, context)
-            except httpx.TransportError:
-                raise Transient("the upstream broke off, or does not speak HTTP") from None
-        if not response.is_success:
+    async def _send(
+        self, session: aiohttp.ClientSession, arguments: Arguments, context: CallContext
+    ) -> Unparsed:
+        url, value = self._request(arguments)
+        headers = {"Accept": "application/json, */*;q=0.5"}
+        sent = None
+        if value is not None:
+            headers["Content-Type"] = "application/json"
+            sent = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+        for name in self.headers:
+            headers.pop(name.title(), None)
+        request = session.request(self.method, url, headers=headers | self.headers, data=sent)
+        async with request as response:
+            body = await connections.read_body(response, context)
+        if not 200 <= response.status < 300:
             raise failure_of(response, bytes(body) if len(body) <= SMALL_BYTES else b"")
         return Unparsed(len(body), lambda: value_of(response, bytes(body), self.output or {}))
 
-    def _request(self, arguments: Arguments) -> httpx.Request:
-        in_path = _PLACEHOLDER.findall(self.url)
-        url = _PLACEHOLDER.sub(lambda found: _segment(found[1], arguments[found[1]]), self.url)
+    @cached_property
+    def _fixed_parts(self) -> list[str]:
+        """The encoded URL, cut at its placeholders."""
+        mark = uuid.uuid4().hex
+        return str(httpx.URL(_PLACEHOLDER.sub(mark, self.url))).split(mark)
+
+    def _request(self, arguments: Arguments) -> tuple[URL, Any]:
+        """The URL, and the JSON body or None."""
+        in_path, url = _PLACEHOLDER.findall(self.url), self._fixed_parts[0]
+        for name, following in zip(in_path, self._fixed_parts[1:], strict=True):
+            url += self._in_path(name, arguments[name]) + following
         rest = {name: value for name, value in arguments.items() if name not in in_path}
         if any(name in rest for name, _ in self.fixed_query):
             raise CallRefused("an argument has the name of a parameter that the tool fixes")
@@ -96,21 +113,13 @@ class HttpTool(Endpoint):
             url += ("&" if "?" in url else "?") + query
         if len(url) > _MAX_URL_LENGTH:
             raise CallRefused(f"the arguments make a URL of over {_MAX_URL_LENGTH} characters")
-        headers = httpx.Headers(
-            {
-                "Accept": "application/json, */*;q=0.5",
-                "Accept-Encoding": "identity",
-                "User-Agent": f"homeiq-executor/{__version__}",
-            }
-        )
-        headers.update(self.headers)
-        return httpx.Request(
-            self.method,
-            url,
-            headers=headers,
-            json=body,
-            extensions={"sni_hostname": self.host},
-        )
+        return URL(url, encoded=True), None if self.optional_body and body == {} else body
+
+    def _in_path(self, name: str, value: object) -> str:
+        """A list is joined with commas, if `input` declares one."""
+        if value and isinstance(value, list) and "array" in types(self.parameters.get(name, {})):
+            return ",".join(_segment(name, item) for item in value)
+        return _segment(name, value)
 
     def _divided(self, arguments: Arguments) -> tuple[Arguments, Any]:
         """What goes in the query, and the JSON body or None."""
@@ -145,14 +154,3 @@ def _scalar(name: str, value: object) -> str:
     if not isinstance(value, str | int | float):
         raise CallRefused(f"bad argument {name[:100]}: a URL takes only text, numbers and booleans")
     return value if isinstance(value, str) else json.dumps(value)
-
-
-async def _read(response: httpx.Response, context: CallContext) -> bytearray:
-    refuse_compression(response.headers.get("Content-Encoding"))
-    body = bytearray()
-    async for chunk in response.aiter_raw():
-        body += chunk
-        if len(body) > context.max_bytes:
-            raise too_large(context.max_bytes)
-        await context.make_room(len(body))
-    return body

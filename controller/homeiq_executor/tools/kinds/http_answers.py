@@ -1,10 +1,11 @@
 """What code is given for the body of an HTTP answer."""
 
+import codecs
 import json
 import re
 from typing import Any
 
-import httpx
+from aiohttp import ClientResponse
 
 from homeiq_executor.tools import answers
 from homeiq_executor.tools.arguments import Schema
@@ -18,10 +19,10 @@ _BINARY = re.compile(
 _NDJSON = re.compile(r".*[/+](x-)?(ndjson|jsonl|json-?lines)")
 
 
-def value_of(response: httpx.Response, body: bytes, output: Schema) -> Any:
+def value_of(response: ClientResponse, body: bytes, output: Schema) -> Any:
     """`output` is the shape that the tool declares. Raises `ToolFailure`."""
     media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-    text = _text(body, response.encoding or "utf-8")
+    text = _text(body, _charset(response))
     if text is None or output.get("format") == "binary" or (body and _BINARY.fullmatch(media_type)):
         return body
     try:
@@ -38,12 +39,19 @@ def value_of(response: httpx.Response, body: bytes, output: Schema) -> Any:
     return answers.parse_if_json(text) if text else None
 
 
-def failure_of(response: httpx.Response, body: bytes) -> ToolFailure:
-    text = _text(body, response.encoding or "utf-8")
+def failure_of(response: ClientResponse, body: bytes) -> ToolFailure:
+    text = _text(body, _charset(response))
     # Written out afresh, so that no choice of escapes hides a secret from redaction.
     said = answers.parse_if_json(body.decode(errors="replace") if text is None else text)
     quoted = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
-    return bad_status(response.status_code, quoted, response.headers.get("Retry-After", ""))
+    return bad_status(response.status, quoted, response.headers.get("Retry-After", ""))
+
+
+def _charset(response: ClientResponse) -> str:
+    try:
+        return codecs.lookup(response.charset or "utf-8").name
+    except (LookupError, ValueError):
+        return "utf-8"
 
 
 def _text(body: bytes, charset: str) -> str | None:

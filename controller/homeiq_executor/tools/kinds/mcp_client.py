@@ -13,7 +13,8 @@ from mcp.client.streamable_http import streamable_http_client
 from homeiq_executor import __version__
 from homeiq_executor.tools import addresses, answers
 from homeiq_executor.tools.call_context import WIRE_FACTOR, Arguments, CallContext, Unparsed
-from homeiq_executor.tools.endpoint import Endpoint, connect, refuse_compression
+from homeiq_executor.tools.connections import refuse_compression
+from homeiq_executor.tools.endpoint import Endpoint
 from homeiq_executor.tools.failures import ToolFailure, Transient, bad_status, too_large
 
 _HANDSHAKE_BYTES = 65_536
@@ -104,21 +105,8 @@ class _Guarded(httpx2.AsyncHTTPTransport):
         self.failure: ToolFailure | None = None
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        send = super().handle_async_request
-
-        async def send_to(address: str) -> httpx2.Response:
-            return await send(
-                httpx2.Request(
-                    request.method,
-                    request.url.copy_with(host=address),
-                    headers=request.headers,
-                    stream=request.stream,
-                    extensions={**request.extensions, "sni_hostname": self._host},
-                )
-            )
-
         try:
-            response = await connect(self._checked, send_to, httpx2.ConnectError)
+            response = await self._send(request)
             refuse_compression(response.headers.get("Content-Encoding"))
         except ToolFailure as failure:
             raise self._note(failure) from None
@@ -128,6 +116,23 @@ class _Guarded(httpx2.AsyncHTTPTransport):
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         response.stream = _Counted(response.stream, self)
         return response
+
+    async def _send(self, request: httpx2.Request) -> httpx2.Response:
+        """Send to the first of the checked addresses that takes a connection."""
+        for address in self._checked:
+            pinned = httpx2.Request(
+                request.method,
+                request.url.copy_with(host=address),
+                headers=request.headers,
+                stream=request.stream,
+                extensions={**request.extensions, "sni_hostname": self._host},
+            )
+            try:
+                return await super().handle_async_request(pinned)
+            except httpx2.ConnectError as error:
+                if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                    raise ToolFailure("the upstream's certificate is not trusted") from None
+        raise Transient("the upstream cannot be reached")
 
     async def count(self, chunk: bytes) -> None:
         self.read += len(chunk)
