@@ -14,6 +14,12 @@ from homeiq_executor.settings import load_settings
 from virtual_nuc import anywhere
 from virtual_nuc.workbench import ROOT
 
+_EPILOG = """
+Parts: hits (pool hits), cycle (an empty pool), packages (pandas and a chart), calls (fifty tool
+calls), week (a week of readings from a tool, drawn), rest (scaling, compute, bursts, throughput).
+For example: scripts/bench --local --only calls week. The store has its own: scripts/bench --store.
+"""
+
 
 def _measure(isolation: str, rounds: int, parts: list[str]) -> Run:
     print(f"Measuring {isolation}", file=sys.stderr)
@@ -35,7 +41,9 @@ def _measure(isolation: str, rounds: int, parts: list[str]) -> Run:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/bench", description="The benchmark.")
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench", description="The benchmark.", epilog=_EPILOG
+    )
     add = parser.add_argument
     add("--local", action="store_true", help="leave Firecracker out")
     add("--firecracker", action="store_true", help="leave `local` out")

@@ -40,7 +40,7 @@ def fresh_process(code: str, context: object = None) -> float:
 
 
 def parsing(text: bytes) -> float:
-    """Seconds for one `json.loads`, at its best: with no collection on the way."""
+    """Seconds for one `json.loads`, at its best: with garbage collection off."""
     gc.disable()
     began = time.perf_counter()
     value = json.loads(text)

@@ -14,13 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import proctree
-from benchmark import baselines, snippets
+from benchmark import baselines, questions, snippets
 from benchmark.target import Connection, Target, body_of, serving, wait_for_rest
 
 Samples = defaultdict[str, list[float]]
 _IDLE_SECONDS = 10
 _CALLERS = 4
-PARTS = ("hits", "cycle", "packages", "rest")
+PARTS = ("hits", "cycle", "packages", "calls", "week", "rest")
 
 
 class Bench:
@@ -100,6 +100,17 @@ class Bench:
         for _ in range(3):
             self.hit("month", snippets.MONTH, files=month)
 
+    def question(self, name: str, code: str, house: questions.House, rounds: int) -> None:
+        """In turns with a warm CPython. An untimed first run shows that both give one answer."""
+        self.rest()
+        ours, (_, theirs) = self._connection.execute(code).body["return_value"], house.plain(code)
+        if ours != theirs:
+            raise RuntimeError(f"For {name}, the service gave {ours} and plain CPython {theirs}")
+        for _ in range(rounds):
+            self.hit(name, code)
+            self.rest()
+            self._samples[f"{name}.baseline"].append(house.plain(code)[0])
+
     def memory(self, name: str) -> None:
         self.rest()
         for vm in proctree.named(self._target.pid, "firecracker"):
@@ -131,7 +142,7 @@ class Bench:
                 lambda n: self._series(n, code, context), [runs // _CALLERS] * _CALLERS
             )
             done = sum(map(len, each))
-        self.rest()  # The pool's head start is paid back before the clock stops.
+        self.rest()  # The pool was full at the start, so refilling it counts too.
         self._samples[name].append(done / (time.perf_counter() - began))
         written = proctree.bytes_written(self._target.pid) - written
         self._samples[f"{name}.disk"].append(written / done)
@@ -180,7 +191,7 @@ def _measure_monty(samples: Samples, rounds: int) -> None:
 
 
 def _measure_boot(samples: Samples) -> None:
-    """One cold boot and the restores right after it, so that both meet the host in one state."""
+    """One cold boot and the restores right after it, so that both see the same load on the host."""
     # Of an odd number of restores, the p50 that /pool gives is the middle one.
     with serving("firecracker", POOL_SIZE="5") as target, target.connection() as connection:
         samples["boot.restore"].append(wait_for_rest(connection, 1)["restore_seconds"]["p50"])
@@ -214,6 +225,16 @@ def measure(isolation: str, rounds: int, parts: Collection[str]) -> Samples:
             bench.sustained(
                 "sustained.packages", many // 2, snippets.GROUPBY, {**snippets.READINGS}
             )
+    for name, code, count, pools in (
+        ("calls", questions.CALLS, rounds, {"POOL_SIZE": "4"}),
+        ("week", questions.WEEK, few, {"POOL_SIZE": "0", "PACKAGES_POOL_SIZE": "2"}),
+    ):
+        if name in parts:
+            with (
+                questions.house() as house,
+                _bench(isolation, samples, **pools, **house.settings) as bench,
+            ):
+                bench.question(name, code, house, count)
     if "rest" in parts:
         with _bench(isolation, samples, POOL_SIZE="4") as bench:
             bench.idle()
@@ -222,6 +243,8 @@ def measure(isolation: str, rounds: int, parts: Collection[str]) -> Samples:
                 bench.compute(few)
             bench.bursts(3)
             bench.sustained("sustained", many, snippets.TRIVIAL)
+            fresh = sum(baselines.fresh_process(snippets.TRIVIAL) for _ in range(few))
+            samples["sustained.baseline"].append(few / fresh)
         if local:
             _measure_monty(samples, rounds)
         else:

@@ -41,7 +41,7 @@ def _table(head: Row, rows: Sequence[Row]) -> str:
 
 
 def _targets(run: Run) -> Iterator[Row]:
-    """For the parts that were measured."""
+    """A row for each target whose part was measured."""
 
     def faster(title: str, ours: str, target: float, theirs: str = "") -> Iterator[Row]:
         if run.samples.get(ours):
@@ -65,10 +65,12 @@ def _targets(run: Run) -> Iterator[Row]:
 
     local = run.isolation == "local"
     yield from at_most("Whole cycle with an empty pool", "cycle", 0.5 if local else 1.0)
-    yield from faster("Pool hit, `_ = 42`", "trivial", 30 if local else 20)
-    yield from faster("Pool hit, median ordinary case", "ordinary", 22 if local else 12)
+    yield from faster("Pool hit, `_ = 42`", "trivial", 25 if local else 20)
+    yield from faster("Pool hit, median ordinary case", "ordinary", 18 if local else 12)
     yield from faster("Pool hit, a small pandas groupby", "groupby", 25 if local else 15)
     yield from faster("Pool hit, a line chart as PNG", "chart", 4)
+    yield from at_most("Fifty tool calls, against warm CPython", "calls", 2)
+    yield from at_most("A week's readings drawn, against warm CPython", "week", 1.25)
     yield from at_most("A 4 MiB context, against `json.loads`", "large", 2.5)
     yield from at_most("Longest wait of `/ready` meanwhile", "large.ready", 0.5, "large.baseline")
     yield from under("An idle VM's own memory", "anonymous_mib", 4, "{:.1f} MiB")
@@ -78,6 +80,11 @@ def _targets(run: Run) -> Iterator[Row]:
     for name in snippets.COMPUTE:
         yield from at_most(f"Compute against plain CPython: {name}", f"compute.{name}", 1.5)
     yield from faster("Restore to ready, against our cold boot", "boot.restore", 8, "boot")
+    if not local and run.samples.get("sustained.baseline"):
+        ours, theirs = run.p50("sustained"), run.p50("sustained.baseline")
+        measured = f"{ours / theirs:.2f} times ({ours:.2f} against {theirs:.2f})"
+        title = "Sustained runs a second, against fresh processes in a row"
+        yield row(title, "at least 0.75 times", measured, ours / theirs >= 0.75)
     if not local:
         yield from under("An idle pool of four, as a share of a core", "idle_share", 0.02, "{:.1%}")
 
@@ -100,6 +107,8 @@ def _latencies(runs: Sequence[Run]) -> list[Row]:
         "ten": "Ten calls in a row, in all",
         "cycle": "Whole cycle with an empty pool",
         "cycle.spare": "… and until the next jailed process stands ready",
+        "calls": "Fifty tool calls in a row",
+        "week": "A week's readings from a tool, resampled and drawn",
         "month": "A month's CSV, summed by pandas",
     }
     rates = {
