@@ -9,11 +9,13 @@ from pathlib import Path
 
 from homeiq_executor.build.cache import Cache
 from homeiq_executor.build.images import build_images
+from homeiq_executor.checks.kernel import restore_problem
 from homeiq_executor.settings import load_settings
 from homeiq_launcher import host
+from homeiq_launcher.images import Manifest
 from virtual_nuc.workbench import CHECKOUT, ENVIRONMENT, ROOT, workbench
 
-_PATIENCE = ("BOOT_TIMEOUT", "START_TIMEOUT")  # sudo would drop them.
+_PATIENCE = ("BOOT_TIMEOUT", "START_TIMEOUT")  # Passed on by name, since sudo would drop them
 
 
 def emulated() -> bool:
@@ -21,7 +23,7 @@ def emulated() -> bool:
 
 
 def product_images(cache: Cache) -> Path:
-    """Those that IMAGES_DIR names, or else a build with the Firecracker that can be had here."""
+    """The images in IMAGES_DIR, or else a build: with the test Firecracker if KVM is missing."""
     settings = load_settings()
     if settings.images_dir:
         return settings.images_dir.resolve()
@@ -41,6 +43,8 @@ def run_python(
             command = f"cd {CHECKOUT} && python3 -u {shlex.join(arguments)}"
             ssh = nuc.ssh(command, ENVIRONMENT)
             return subprocess.run(ssh, stdin=subprocess.DEVNULL, stdout=stdout, check=False)
+    if problem := restore_problem(Manifest.read(images["product"]).versions["firecracker"]):
+        cache.progress(f"Warning: {problem} Name a later one with FIRECRACKER_DIR.")
     with cache.scratch() as scratch:
         for name, folder in images.items():
             (scratch / name).symlink_to(folder)

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from homeiq_executor.checks import doctor, units
+from homeiq_executor.checks import doctor, kernel, units
 from homeiq_executor.settings import Settings
 from tests.support.service import COMMAND, environment
 
@@ -53,9 +53,48 @@ def test_old_images_and_the_test_firecracker_are_named(make_images, images, allo
 def test_each_side_channel_is_a_warning_with_a_remedy(tmp_path, file, text, name, remedy):
     lay_out(tmp_path, {f"{CPU}/vulnerabilities/l1tf": "Mitigation: flushes, SMT vulnerable"})
     root = lay_out(tmp_path, {file: text})
-    (warning,) = [finding for finding in doctor.side_channels(root) if finding.status != "ok"]
+    (warning,) = [finding for finding in kernel.side_channels(root) if finding.status != "ok"]
     assert (warning.name, warning.status) == (name, "warn")
     assert remedy in warning.remedy
+
+
+@pytest.mark.parametrize(
+    ("linux", "options", "status"),
+    [
+        ("6.12.41+deb13-amd64", "rw,nsdelegate", "warn"),
+        ("6.12.41+deb13-amd64", "rw,nsdelegate,favordynmods", "ok"),
+        ("5.15.0-91-generic", "rw,nsdelegate", "ok"),
+    ],
+)
+def test_a_cgroup_mount_without_favordynmods_is_a_warning(tmp_path, linux, options, status):
+    mounts = f"proc /proc proc rw 0 0\ncgroup2 /sys/fs/cgroup cgroup2 {options} 0 0"
+    root = lay_out(tmp_path, {"proc/mounts": mounts, "proc/sys/kernel/osrelease": linux})
+    assert kernel.favordynmods(root).status == status
+
+
+@pytest.mark.parametrize(
+    ("firecracker", "linux", "cpu", "warns"),
+    [
+        ("1.12.1", "6.18.2-arch1", "GenuineIntel vmx ibt", True),
+        ("1.12.1", "7.0.0-14-generic", "GenuineIntel vmx user_shstk", True),
+        ("1.12.1", "6.8.0", "GenuineIntel vmx ibt", False),
+        ("1.12.1", "6.18.2", "GenuineIntel vmx", False),
+        ("1.12.1", "6.18.2", "AuthenticAMD svm user_shstk", False),
+        ("1.16.1", "6.18.2", "GenuineIntel vmx ibt", False),
+    ],
+)
+def test_a_host_where_the_test_firecracker_may_crash_is_named(
+    tmp_path, make_images, firecracker, linux, cpu, warns
+):
+    root = lay_out(tmp_path, {"proc/cpuinfo": cpu, "proc/sys/kernel/osrelease": linux})
+    settings = Settings(images_dir=make_images(firecracker), allow_unsupported_firecracker=True)
+    assert (statuses(doctor.images(settings, root)).get("restore") == "warn") == warns
+
+
+@pytest.mark.parametrize(("most", "status"), [("1MiB", "ok"), ("4TiB", "warn")])
+def test_the_store_is_weighed_against_its_disk_and_is_not_made(tmp_path, most, status):
+    settings = Settings(state_dir=tmp_path / "not/yet", state_max_bytes=most)
+    assert (doctor.store(settings).status, list(tmp_path.iterdir())) == (status, [])
 
 
 @pytest.mark.parametrize(("kilobytes", "status"), [(300_000, "warn"), (3_000_000, "ok")])

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from homeiq_executor.checks import kernel
 from homeiq_executor.checks.findings import Finding, fail, ok, skip, warn
 from homeiq_executor.errors import SetupError
 from homeiq_executor.sandbox.local import installed
@@ -23,41 +24,37 @@ _AUDIT_ROOM_MB = 100
 
 def examine(settings: Settings, root: Path = Path("/")) -> Iterator[Finding]:
     """`root` is where /proc and /sys are found."""
-    yield from (needed := list(_backends_needs(settings)))
+    yield from (needed := list(_backends_needs(settings, root)))
     yield packages(settings)
     yield memory(settings, root)
-    yield from side_channels(root)
+    if settings.isolation == "firecracker":
+        yield kernel.favordynmods(root)
+    yield from kernel.side_channels(root)
     yield token(settings)
     yield tools(settings)
     yield audit_log(settings)
+    yield store(settings)
     if failed := [finding.name for finding in needed if finding.status == "fail"]:
         yield skip("guest", f"None can boot until these pass: {', '.join(failed)}")
     else:
         yield guest(settings)
 
 
-def _backends_needs(settings: Settings) -> Iterator[Finding]:
+def _backends_needs(settings: Settings, root: Path) -> Iterator[Finding]:
     if settings.isolation == "local":
         missing = None if shutil.which("bwrap") else "Run: sudo apt-get install bubblewrap"
         yield _unless("bubblewrap", missing, "Installed, for ISOLATION=local")
         return
     yield _unless("kvm", host.kvm_problem(), "The CPU has virtualisation, and /dev/kvm is there")
     yield _unless("cgroups", host.cgroup_problem(), "Version 2")
-    yield from images(settings)
+    yield from images(settings, root)
 
 
 def _unless(name: str, problem: str | None, otherwise: str) -> Finding:
     return fail(name, problem) if problem else ok(name, otherwise)
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""
-
-
-def images(settings: Settings) -> Iterator[Finding]:
+def images(settings: Settings, root: Path = Path("/")) -> Iterator[Finding]:
     try:
         manifest = Manifest.read(settings.images)
         manifest.verify(settings.images, allow_unsupported=settings.allow_unsupported_firecracker)
@@ -73,6 +70,8 @@ def images(settings: Settings) -> Iterator[Finding]:
             "Build or deploy without --test-firecracker and FIRECRACKER_DIR."
         )
         yield warn("images", f"{versions}, in {settings.images}", remedy)
+    if problem := kernel.restore_problem(manifest.versions["firecracker"], root):
+        yield warn("restore", problem, "Build or deploy without --test-firecracker.")
     days = max(0, int((time.time() - manifest.packages_from) / 86_400))
     age = f"The guest's packages are {days} days old"
     if days > _STALE_DAYS:
@@ -83,7 +82,7 @@ def images(settings: Settings) -> Iterator[Finding]:
 
 
 def packages(settings: Settings) -> Finding:
-    """`images` checks their disk, and `verify` runs code that imports one."""
+    """Only whether they are set up: `images` checks their disk, and `verify` imports pandas."""
     if "packages" not in settings.pool_sizes:
         return ok("packages", "ALLOWED_IMPORTS names none, so there is only the lean template")
     pool = f"{settings.pool_sizes['packages']} sandboxes with packages are kept ready"
@@ -100,7 +99,7 @@ def packages(settings: Settings) -> Finding:
 
 
 def memory(settings: Settings, root: Path) -> Finding:
-    found = re.search(r"MemAvailable:\s+(\d+)", _read(root / "proc/meminfo"))
+    found = re.search(r"MemAvailable:\s+(\d+)", kernel.read(root / "proc/meminfo"))
     if not found:
         return skip("memory", "/proc/meminfo cannot be read")
     available = int(found[1]) // 1024
@@ -110,33 +109,6 @@ def memory(settings: Settings, root: Path) -> Finding:
     if available < needed:
         return warn("memory", detail, "Lower MAX_MEMORY_MB or MAX_CONCURRENT_EXECUTIONS.")
     return ok("memory", detail)
-
-
-def side_channels(root: Path) -> Iterator[Finding]:
-    if _read(root / "sys/kernel/mm/ksm/run") == "1":
-        remedy = "Run `echo 2 | sudo tee /sys/kernel/mm/ksm/run`, and disable ksmtuned."
-        yield warn("page merging", "KSM is on, which lets one guest probe another", remedy)
-    else:
-        yield ok("page merging", "KSM is off")
-    cpu = root / "sys/devices/system/cpu"
-    if _read(cpu / "smt/active") == "1":
-        remedy = "To trade speed for one side channel fewer, set homeiq_executor_disable_smt."
-        yield warn("smt", "A guest may share a core with the host", remedy)
-    else:
-        yield ok("smt", "Hyper-threading is off")
-    flaws = sorted(
-        file.name
-        for file in cpu.glob("vulnerabilities/*")
-        if re.search(r"^Vulnerable|no microcode", _read(file), re.IGNORECASE)
-    )
-    if flaws:
-        remedy = (
-            "Install intel-microcode or amd64-microcode and the latest kernel, take any "
-            "mitigations=off out of /etc/default/grub, and reboot."
-        )
-        yield warn("cpu flaws", f"Not mitigated: {', '.join(flaws)}", remedy)
-    else:
-        yield ok("cpu flaws", "The kernel reports none as unmitigated")
 
 
 def token(settings: Settings) -> Finding:
@@ -177,9 +149,25 @@ def audit_log(settings: Settings) -> Finding:
     return ok("audit log", detail)
 
 
+def store(settings: Settings) -> Finding:
+    """Only its room on the disk. The running service reports other faults in /health."""
+    if settings.state_dir is None:
+        return ok("store", "STATE_DIR is not set, so no run or program is kept on disk")
+    folder = settings.state_dir.absolute()
+    try:
+        free = shutil.disk_usage(next(filter(os.path.exists, [folder, *folder.parents]))).free
+    except OSError as error:
+        return fail("store", f"{folder}: {error.strerror}", "Change STATE_DIR.")
+    detail = f"{folder}, with {free >> 20} MB free"
+    if free < settings.state_max_bytes:
+        return warn("store", detail, "It may fill the disk. Make room, or lower STATE_MAX_BYTES.")
+    return ok("store", detail)
+
+
 def guest(settings: Settings) -> Finding:
-    """Boot, snapshot, restore and run, in a child process, since that gives up root."""
+    """Boot, snapshot, restore and run a guest. A child process does so, since it gives up root."""
     own = {"ISOLATION": settings.isolation, "ENABLE_MCP_NETWORK_TOOLS": "false", "TOOLS_FILE": ""}
+    own["STATE_DIR"] = ""  # The running service has locked it.
     environment = {**os.environ, **own, "IMAGES_DIR": str(settings.images)}
     # With a launcher of its own, the guest takes no slot or snapshot from a running service.
     environment.pop("LAUNCHER_SOCKET", None)

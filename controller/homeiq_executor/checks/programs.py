@@ -1,4 +1,4 @@
-"""Whether the programs of `command` tools are where their sandboxes will look."""
+"""Checks that each `command` tool's program exists in the sandbox that will run it."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -105,7 +105,7 @@ def _split(target: str) -> tuple[str, str, int | None]:
 
 
 def _load_host_keys(client: paramiko.SSHClient, options: paramiko.SSHConfigDict) -> None:
-    """paramiko's own loader stops at a line with a marker, such as @cert-authority."""
+    """Load known_hosts here: paramiko's loader fails on a marker such as @cert-authority."""
     lines = []
     for option, default in _KNOWN_HOSTS:
         names = options.get(option, default)
