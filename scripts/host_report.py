@@ -1,7 +1,7 @@
 """The Python half of scripts/report.
 
 The soak and the benchmark start services of their own, with the installed service's images and
-with tokens that they make. Only `verify` meets the real one's settings, and it prints no secret.
+with tokens that they make. Only `verify` reads the real settings, and it prints no secret.
 """
 
 import argparse

@@ -2,12 +2,12 @@
 
 To audit it, read in this order:
 
-    orders      the seven words that the controller may send; it can send nothing else
-    main        start-up, the socket, and the process that replaces a killed one
+    orders      the nine orders that the controller may send, each one bare word
+    main        start-up, the socket, and the supervisor that restarts the server
     dispatch    carries out an order
     jail        one VM's process, folder and cgroup
     instance    this launcher's uids, folder and tmpfs
-    images      the files that it runs, checked against their hashes
+    images      the files that the launcher runs, checked against their hashes
     keeper      a second, tiny program: opens fixed files for a controller that has given up root
 
 `cgroups`, `host`, `linux`, `log` and `systemd` wrap the system. The controller imports a few of

@@ -13,7 +13,7 @@ KILL_SECONDS = 10  # A process that is stuck in the kernel can outlive SIGKILL.
 
 
 def delegated() -> Path:
-    """The cgroup of our systemd unit. We move to a leaf, as a group with children must be empty."""
+    """The cgroup of our systemd unit. Moves us to a leaf: a parent cgroup may hold no process."""
     own = CGROUP_ROOT / Path("/proc/self/cgroup").read_text().strip().partition("::/")[2]
     unit = own.parent if own.name == "launcher" else own
     (unit / "launcher").mkdir(exist_ok=True)
@@ -36,7 +36,7 @@ def make_leaf(group: Path, limits: Mapping[str, object]) -> None:
 
 
 def remove(group: Path, wait: float = KILL_SECONDS) -> bool:
-    """Kill all that is in a group, and remove it with its children. False if one would not die."""
+    """Kill all that is in a group, and remove it with its children. False if a process lives on."""
     if group.exists():
         (group / "cgroup.kill").write_text("1")
         deadline = time.monotonic() + wait

@@ -47,7 +47,8 @@ class Dispatcher:
         self._free = list(range(2 * slots + EXTRA_SLOTS))
         self._most_connections = 2 * len(self._free)
         self._serving: list[tuple[threading.Thread, socket.socket]] = []
-        # Guards the free slots and the snapshot. Jailers that start together slow each other too.
+        # Guards the free slots and the snapshots. It also starts jailers one at a time, because
+        # parallel jailers slow each other.
         self._lock = threading.Lock()
 
     def serve(self, connection: socket.socket) -> None:
@@ -90,7 +91,7 @@ class Dispatcher:
 
     @contextlib.contextmanager
     def _slot(self) -> Iterator[int]:
-        """Lend a slot, and with it a uid. One whose last VM still lives is passed over."""
+        """Reserve a slot, which stands for a uid. Skip a slot whose last VM is still alive."""
         with self._lock:
             held = sweep(self._instance, self._free)
             slot = next((slot for slot in self._free if slot not in held), None)
@@ -149,7 +150,8 @@ class Dispatcher:
             with self._lock:
                 shutil.rmtree(snapshot, ignore_errors=True)
                 fresh.rename(snapshot)
-        if order.with_packages:  # The snapshot has the pages that were read, so the host need not.
+        if order.with_packages:
+            # The snapshot holds the pages that the guest read, so drop them from the host's cache.
             with self._packages_disk.open("rb") as disk:
                 os.posix_fadvise(disk.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 

@@ -11,7 +11,7 @@ _MAX_SOCKET_PATH_BYTES = 107
 
 
 def kvm_problem() -> str | None:
-    """The cause and the remedy, if no guest can run here. /dev/kvm alone proves nothing."""
+    """The cause and the remedy, if no guest can run here. /dev/kvm may exist and not work."""
     if platform.system() != "Linux" or platform.machine() != "x86_64":
         return "Firecracker is set up for Linux on x86-64 only. Use such a host."
     if not re.search(r"^flags.*\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text(), re.MULTILINE):

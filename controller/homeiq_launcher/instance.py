@@ -1,7 +1,7 @@
 """One launcher's share of the host: a number, and with it a folder, a cgroup and a range of uids.
 
-The number is held by a file lock, which the kernel frees however the launcher ends. So whatever
-is unlocked is a dead instance's and can be swept, and what is locked is never touched.
+A file lock holds the number, and the kernel releases the lock however the launcher ends. So an
+unlocked number's folder and cgroup are leftovers and can be removed. A locked one's are left alone.
 """
 
 import fcntl
@@ -19,7 +19,7 @@ _MAX_INSTANCES = 16
 _FIRST_UID = 2_100_000_000
 _UIDS_EACH = 1000
 _JAIL_MIB = 8  # The jailer's copy of Firecracker, with room to spare
-# Beyond the controller's slots: two for templates, and some to replace those that are set aside
+# Beyond what the controller asks for: two for templates, and four in case VMs survive SIGKILL
 EXTRA_SLOTS = 6
 
 
@@ -57,7 +57,7 @@ class Instance:
 
     @property
     def store(self) -> Path:
-        """A tmpfs of our own: jails spare the SSD, and /run's `nodev` does not apply."""
+        """Our own tmpfs, so that jails cause no disk writes and /run's `nodev` does not apply."""
         return self.folder / "store"
 
     @property
@@ -69,12 +69,12 @@ class Instance:
 
     @property
     def jails(self) -> Path:
-        """Named by the jailer, after the binary."""
+        """The jailer names this folder after the Firecracker binary."""
         return self.store / "firecracker"
 
     @property
     def spare_uid(self) -> int:
-        """For a controller that has no user of its own."""
+        """The uid for a controller that has no user of its own."""
         return _FIRST_UID + self.number * _UIDS_EACH
 
     def slot_uid(self, slot: int) -> int:

@@ -1,6 +1,6 @@
 """One Firecracker process under the jailer, with its folder and cgroup.
 
-Once the process has started, it could plant links in the jail, so none is followed.
+A running Firecracker could plant symbolic links in its jail, so the launcher follows none there.
 """
 
 import contextlib
@@ -44,7 +44,7 @@ class Jail:
         """Bind a file of another file system into the jail, before `start` and in its thread."""
         self._root.mkdir(parents=True)
         (target := self._root / file.name).touch()
-        linux.own_mounts()  # So that no mount outlives a launcher that is killed
+        linux.own_mounts()  # A private mount namespace, so no mount outlives a killed launcher
         linux.mount(str(file), target, "", linux.MS_BIND)
         self._bound = target
         linux.mount("", target, "", linux.MS_BIND | linux.MS_REMOUNT | linux.MS_RDONLY)
@@ -83,11 +83,11 @@ class Jail:
         return [folder, console]
 
     def set_frozen(self, *, frozen: bool) -> None:
-        """Through the cgroup, since Firecracker's own pause breaks vsock in some releases."""
+        """Use the cgroup's freezer, since Firecracker's own pause breaks vsock in some releases."""
         (self._cgroup / "cgroup.freeze").write_text(str(int(frozen)))
 
     def take_snapshot_files(self, target: Path) -> None:
-        """End the VM, then move out what it wrote, root's and read-only from now on."""
+        """End the VM, then move its snapshot files to `target`, owned by root and read-only."""
         self._stop()
         for name in (orders.SNAPSHOT_STATE, orders.SNAPSHOT_MEMORY):
             file = (self._root / name).rename(target / name)

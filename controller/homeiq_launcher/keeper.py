@@ -1,4 +1,4 @@
-"""Opens a few fixed files for a controller that was started as root by hand, and has given it up.
+"""Opens a few fixed files for a controller that was started as root, and has dropped root.
 
 The controller must still reload its tools file and reopen its audit log, which may be root's. The
 files are named once, as arguments: `--keep read:PATH append:PATH folder:PATH`. An order is one

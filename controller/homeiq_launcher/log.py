@@ -1,4 +1,4 @@
-"""Warnings that do not wait for the reader of standard error."""
+"""A log handler that never blocks, even if nobody reads standard error."""
 
 import contextlib
 import logging

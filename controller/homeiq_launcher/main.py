@@ -1,9 +1,9 @@
 """Starts the launcher.
 
-It is two processes. The second takes orders. The first only waits: if the second is killed, it ends
-all VMs and forks another.
+The launcher is two processes. The server takes orders. Its parent supervises it: if the server is
+killed, the parent ends all VMs and forks a new server.
 
-Once it listens it prints one JSON line: its `socket` and the `uid` that may connect, or `error`.
+Once listening, it prints one JSON line: its `socket` and the `uid` that may connect, or `error`.
 """
 
 import argparse
@@ -34,7 +34,7 @@ def _arguments() -> argparse.Namespace:
     add("--images", type=Path, required=True, help="the folder that `build` or `bundle` made")
     add("--memory-mb", type=int, required=True, help="the controller's MAX_MEMORY_MB")
     add("--files-mb", type=int, default=32, help="its MAX_FILES_BYTES, in MiB")
-    add("--slots", type=int, required=True, help="the larger pool plus twice the concurrent runs")
+    add("--slots", type=int, required=True, help="the most VMs of one template at once")
     add("--socket", type=Path, help="where to listen; by default, in the instance's own folder")
     add("--user", type=pwd.getpwnam, help="the controller's user; by default, a spare uid")
     add("--delegated", action="store_true", help="keep VMs inside this systemd unit's cgroup")
@@ -55,11 +55,12 @@ def main() -> None:
             sys.exit(1)
         while server := os.fork():
             if _wait_for(server) == 0:
-                cleanup.pop_all()  # The server cleans up, so that either of us can be killed.
+                cleanup.pop_all()  # The server has cleaned up, as it does if this parent is killed.
                 return
             log.error("The process that takes orders died. Ending its VMs and starting another.")
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(server, signal.SIGKILL)  # A jailer that has just started is in no cgroup.
+                # By process group too: a new jailer has not yet joined its VM's cgroup.
+                os.killpg(server, signal.SIGKILL)
             instance.reset()
             time.sleep(0.1)
         os.setpgid(0, 0)
@@ -67,7 +68,7 @@ def main() -> None:
             _take_orders(listener, dispatcher, until_eof=options.until_eof)
         except Exception:
             log.exception("Taking orders failed")
-            os._exit(1)  # With no cleaning up: the next server needs the store and the socket.
+            os._exit(1)  # Skip the clean-up: the next server needs the tmpfs and the socket.
 
 
 def _set_up(

@@ -1,4 +1,4 @@
-"""What the controller may ask of the launcher, and the names that both know inside a jail.
+"""What the controller may ask of the launcher, and the names of the files inside a jail.
 
 A connection is a Unix SEQPACKET socket, and owns at most one VM: when it closes, the VM is
 destroyed. An order is one bare word. None takes an argument, so a controller that has been taken
@@ -12,7 +12,7 @@ over cannot name a path, a uid or another connection's VM. A reply is one JSON o
                 -> the same for the larger guest, which has the packages' disk too
     seal        -> {}    after a template: ends the VM, and keeps the snapshot that it wrote
     freeze, thaw
-                -> nothing, unless it fails, which ends the VM; after a clone
+                -> no reply; after a clone. A failure ends the VM, with an `error` reply.
     destroy     -> {}    after a template or a clone, once the VM's process is gone
 """
 
@@ -21,7 +21,8 @@ from enum import Enum
 from types import MappingProxyType
 
 MAX_BYTES = 4096
-# Kernel, PID 1, the idle worker and its reserve for reporting, beside the code's memory and files.
+# Beyond the code's memory and files: the kernel, PID 1, the idle worker, and a reserve that lets
+# the worker report running out of memory.
 GUEST_OVERHEAD_MIB = 96
 PACKAGES_MIB = 112  # What a worker with the packages loaded needs beyond that
 
@@ -57,7 +58,7 @@ class OrderError(Exception):
 
 TEMPLATES = (Order.TEMPLATE, Order.PACKAGES_TEMPLATE)
 CLONES = (Order.CLONE, Order.PACKAGES_CLONE)
-# By the order that started the connection's VM, if one has.
+# The orders allowed next, by the order that started this connection's VM (None: no VM yet).
 _ALLOWED_AFTER: Mapping[Order | None, tuple[Order, ...]] = MappingProxyType(
     {
         None: (Order.DESCRIBE, *TEMPLATES, *CLONES),

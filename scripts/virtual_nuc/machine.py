@@ -39,7 +39,7 @@ class Nuc:
         return ["ssh", "-F", str(self.ssh_config), *options, HOST, " ".join([*exports, remote])]
 
     def run(self, command: str | Sequence[str], *, stdin: str = "") -> str:
-        """Run a command inside and return its output. If it fails, the error holds its words."""
+        """Run a command inside and return its output. If it fails, the error holds its output."""
         done = subprocess.run(
             self.ssh(command), input=stdin, capture_output=True, text=True, check=False
         )
@@ -65,7 +65,7 @@ def free_port() -> int:
 
 @contextlib.contextmanager
 def booted(cache: Cache, second_disk: Path | None = None) -> Iterator[Nuc]:
-    """A fresh machine. What is written to its disks survives a reboot, and not this block."""
+    """A fresh machine. Writes to its disks survive a reboot, and are lost when the block ends."""
     require({"qemu-system-x86_64": "qemu-system-x86", "ssh": "openssh-client"})
     image, port = build_image(cache), free_port()
     disks = [image / "disk.img", *([second_disk] if second_disk else [])]

@@ -19,7 +19,7 @@ from virtual_nuc.machine import Nuc, booted
 ROOT = Path(__file__).resolve().parents[2]
 MOUNT = "/mnt"
 CHECKOUT = f"{MOUNT}/checkout"
-# What a process inside needs in order to find the code, and to put up with the emulator.
+# What a process inside needs in order to find the code, with timeouts to suit the emulator.
 ENVIRONMENT: Mapping[str, str] = MappingProxyType(
     {
         "PYTHONPATH": ":".join(
