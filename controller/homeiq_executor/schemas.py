@@ -10,6 +10,8 @@ from pydantic import BaseModel, Field, RootModel
 Isolation = Literal["microvm", "process"]
 ErrorKind = Literal["exception", "policy", "timeout", "cpu", "memory", "result", "crashed"]
 SandboxState = Literal["starting", "ready", "busy", "stopping"]
+CallOutcome = Literal["ok", "error", "refused", "cancelled"]
+Decided = Literal["approved", "denied", "expired", "withdrawn"]
 HealthStatus = Literal["healthy", "degraded", "unhealthy"]
 
 
@@ -33,12 +35,22 @@ class ExecuteRequest(BaseModel, strict=True):
         description="Names or globs that narrow what the token may call",
     )
     files: list[InputFile] | None = None
+    files_from: str | None = Field(
+        default=None,
+        max_length=64,
+        description="The `run_id` of a run of this caller, whose files start in the working folder",
+    )
+    purpose: str | None = Field(
+        default=None, max_length=1000, description="One line on what the person asked"
+    )
+    dry_run: bool | None = Field(default=None, description="Plan the writes, and send none")
 
 
 class OutputFile(BaseModel):
     name: str = Field(description="With `/` in it, if the code made a folder")
     media_type: str
     size: int
+    url: str | None = Field(default=None, description="Opens it for a day, with no token")
     content: str = Field(description="Base64")
 
     @property
@@ -55,11 +67,20 @@ class OmittedFile(BaseModel):
 class ToolCall(BaseModel):
     name: str
     effect: Literal["read", "write"] | None = Field(description="Null for an unknown tool")
-    outcome: Literal["ok", "error", "refused", "cancelled"] = Field(
+    outcome: CallOutcome = Field(
         description="A write that ends in `error` or `cancelled` may still have happened"
     )
     time: float = Field(description="Seconds, with any wait for approval")
     approval: Literal["approved", "denied", "expired"] | None = None
+    error: str | None = Field(default=None, description="The text of its `ToolError`")
+
+
+class PlannedCall(BaseModel):
+    """A write of a dry run."""
+
+    name: str
+    arguments: dict[str, Any] = Field(description="Exactly what would be sent")
+    needs_approval: bool
 
 
 class Output(BaseModel):
@@ -67,6 +88,17 @@ class Output(BaseModel):
 
     stream: Literal["stdout", "stderr"]
     text: str
+    cut: bool = Field(
+        default=False,
+        exclude_if=lambda cut: not cut,
+        description="On a stream's last piece, if the rest was dropped",
+    )
+
+
+class Sending(BaseModel):
+    """A write is about to be sent. Only a stream that was asked for with `?sending` has these."""
+
+    name: str
 
 
 class Approval(BaseModel):
@@ -78,9 +110,24 @@ class Approval(BaseModel):
     caller: str
     request_id: str
     expires: str = Field(description="ISO 8601")
+    run_id: str | None = None
+    program: str | None = Field(default=None, description="The saved program that makes the call")
+    purpose: str | None = Field(default=None, description="The caller's own words, unchecked")
+
+
+class EndedApproval(Approval):
+    state: Decided
+    by: str | None = Field(description="Who approved or denied it")
+    ended: str = Field(description="ISO 8601")
+    call: Literal["sending", "sent", "failed", "not_sent"] = "not_sent"
+    error: str | None = Field(default=None, description="Why the call failed or was not sent")
 
 
 class ApprovalList(RootModel[list[Approval]]):
+    pass
+
+
+class EndedApprovalList(RootModel[list[EndedApproval]]):
     pass
 
 
@@ -102,6 +149,12 @@ class ExecuteReply(BaseModel):
     tool_calls: list[ToolCall]
     isolation: Isolation
     request_id: str
+    run_id: str | None = Field(default=None, description="Chosen by the service, and unique")
+    program: str | None = Field(default=None, description="The saved program that ran")
+    program_sha256: str | None = None
+    dry_run: bool = False
+    planned: list[PlannedCall] = Field(default=[], description="A dry run's writes")
+    note: str | None = Field(default=None, description="For a dry run: that nothing was changed")
     files_omitted: list[OmittedFile] = Field(default=[], description="Those that a limit left out")
     files: list[OutputFile] = Field(
         default=[], description="Each new or changed file, and each figure"
@@ -134,6 +187,7 @@ class Health(BaseModel):
     timestamp: str
     mcp_initialized: bool = Field(description="True once the pool has had a ready sandbox")
     isolation: Isolation
+    questions_waiting: int = Field(default=0, description="Calls that wait for the owner")
     problems: list[str] = Field(description="Why the status is not `healthy`")
 
 

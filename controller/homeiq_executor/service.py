@@ -15,14 +15,16 @@ from homeiq_executor.api.auth import Tokens
 from homeiq_executor.api.server import listening
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.executor import Executor
+from homeiq_executor.execution.keeper import KeepsNothing
 from homeiq_executor.execution.memory import return_large_buffers
+from homeiq_executor.execution.record import Record
 from homeiq_executor.phone.notifier import Notifier
 from homeiq_executor.phone.settings import PhoneSettings
 from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.settings import ENV_FILE, Settings
+from homeiq_executor.telemetry.history import History
 from homeiq_executor.telemetry.log import write_in_background
 from homeiq_executor.telemetry.observer import Telemetry
-from homeiq_executor.tools.broker import Broker
 from homeiq_executor.tools.callers import ADMIN, OPERATOR
 from homeiq_executor.tools.config.loading import load_broker, load_catalogue
 from homeiq_launcher import systemd
@@ -55,6 +57,15 @@ def serve(settings: Settings) -> None:
         asyncio.run(_run(executor, tokens, telemetry, phone))
 
 
+class _InMemory(KeepsNothing):
+    def __init__(self, history: History) -> None:
+        self._history = history
+
+    def finished(self, record: Record) -> None:
+        if record.details and self._history.most_runs:
+            self._history.add(record, record.details)
+
+
 def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
     files: list[tuple[keptfiles.Use, Path]] = []
     if tools := settings.tools_file:
@@ -68,9 +79,11 @@ async def _run(
     executor: Executor, tokens: Tokens, telemetry: Telemetry, phone: PhoneSettings | None
 ) -> None:
     settings = executor.settings
+    executor.keeper = _InMemory(telemetry.history)
+    executor.on_record = lambda record: telemetry.observe(record, executor.broker.tools)
     executor.approvals.listeners.append(telemetry.observe_question)
     async with contextlib.AsyncExitStack() as stack:
-        reloading = asyncio.create_task(_reload_on_sighup(executor.broker, tokens))
+        reloading = asyncio.create_task(_reload_on_sighup(executor, tokens))
         stack.callback(reloading.cancel)
         with _until_signalled():
             await stack.enter_async_context(executor.running())
@@ -91,10 +104,9 @@ async def _run(
         systemd.notify("STOPPING=1")
         executor.draining = True
         await asyncio.sleep(settings.drain_seconds)
-        executor.approvals.close("the service is stopping")
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(settings.execution_timeout + settings.start_timeout):
-                await executor.admission.close()
+                await executor.drain()
 
 
 @contextlib.contextmanager
@@ -119,22 +131,22 @@ def _until_signalled() -> Iterator[None]:
         task.uncancel()
 
 
-async def _reload_on_sighup(broker: Broker, tokens: Tokens) -> None:
+async def _reload_on_sighup(executor: Executor, tokens: Tokens) -> None:
     wanted = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, wanted.set)
     while await wanted.wait():
         wanted.clear()
         try:
-            if broker.settings.tools_file is None:
+            if executor.settings.tools_file is None:
                 raise SetupError("TOOLS_FILE is not set")
-            catalogue = await asyncio.to_thread(load_catalogue, broker.settings)
+            catalogue = await asyncio.to_thread(load_catalogue, executor.settings)
         except Exception as error:
             # Any other message could quote a secret.
             known = isinstance(error, SetupError | OSError)
             cause = str(error) if known else type(error).__name__
             log.error("The tools file was not reloaded: %s", "; ".join(cause.splitlines()))
         else:
-            broker.catalogue = catalogue
+            executor.reload(catalogue)
             tokens.replace(catalogue.callers)
             # A warning, so that whoever sent the signal finds it under that LOG_LEVEL too.
             counts = len(catalogue.tools), len(catalogue.callers)

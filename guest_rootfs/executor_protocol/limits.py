@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 CHUNK_BYTES = 256 * 1024  # Of a file, in one message
 MAX_OPEN_CALLS = 8
+MAX_STATE_BYTES = 64 * 1024
 MAX_VALUE_DEPTH = 64
 MAX_ERROR_CHARS = 1_000
 MAX_TRACEBACK_CHARS = 8_000

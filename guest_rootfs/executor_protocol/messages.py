@@ -15,9 +15,11 @@ To a sandbox:
              <------------   Rejected  if the code does not compile; nothing follows
              <------------   Output    any number, until a stream is cut
              <------------   Call      at most MAX_OPEN_CALLS without an answer
+             <------------   Cancel    the code no longer wants a call; its answer still comes
     Answer   ------------>
              <------------   Pause     the code waits, and an open call may need approval
     Resume   ------------>             the owner has decided, or there was nothing to ask
+             <------------   State     a saved program's, if the code has succeeded
              <------------   File      one for each file that the code left
              <------------   Data      their contents, in the same order
              <------------   Done      or Exit, from PID 1, if the worker died
@@ -35,7 +37,7 @@ all, by whoever uses it.
 import struct
 from typing import Any, NamedTuple
 
-VERSION = 4
+VERSION = 5
 VSOCK_PORT = 52
 # The time, entropy, and whether a command follows. It is not a frame, since each page that a parser
 # touched would cost the VM a fault.
@@ -57,15 +59,17 @@ class Ready(NamedTuple):
 class Run(NamedTuple):
     code: str
     warmup: bool  # Our own program, after which the worker takes another
-    tools: dict[str, Any]  # For each: `required` arguments, whether it `writes` and `asks`, `stdin`
+    # For each granted tool: `required`, `writes`, `asks`, `stdin`, and whether it is `allowed` here
+    tools: dict[str, Any]
     tool_modules: list[str]
     files: dict[str, int]  # The size of each, by its name
     seconds: float
+    state: str | None  # A JSON object, if this is a saved program
     context: bytes  # A JSON object
 
     @classmethod
     def warming_up(cls, code: str, context: bytes) -> "Run":
-        return cls(code, True, {}, [], {}, 0.0, context)
+        return cls(code, True, {}, [], {}, 0.0, None, context)
 
 
 class Data(NamedTuple):
@@ -88,19 +92,29 @@ class Call(NamedTuple):
     arguments: bytes  # A JSON object. A NUL and a command's standard input, as bytes, may follow.
 
 
+class Cancel(NamedTuple):
+    id: int
+
+
 class Answer(NamedTuple):
     id: int
     error: str | None
+    refused: bool  # With an error: nothing was sent
+    status: int | None  # With an error: the upstream's HTTP status
     binary: bool
     value: bytes  # JSON, unless it is binary
 
 
 class Pause(NamedTuple):
-    pass
+    answers: int = 0  # How many the code has had so far
 
 
 class Resume(NamedTuple):
     seconds: float  # What is left of the run's time
+
+
+class State(NamedTuple):
+    value: bytes  # A JSON object
 
 
 class File(NamedTuple):
@@ -138,4 +152,18 @@ class Finished(NamedTuple):
 
 
 FromHost = Hello | Setup | Run | Data | Answer | Resume | Command
-FromGuest = Hello | Ready | Rejected | Output | Call | Pause | File | Data | Done | Exit | Finished
+FromGuest = (
+    Hello
+    | Ready
+    | Rejected
+    | Output
+    | Call
+    | Cancel
+    | Pause
+    | State
+    | File
+    | Data
+    | Done
+    | Exit
+    | Finished
+)

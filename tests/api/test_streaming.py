@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from homeiq_executor.client import AsyncClient, Client, NotRun, OutcomeUnknown, Output
-from homeiq_executor.execution.events import Unread
+from homeiq_executor.execution.events import EventQueue
 from tests.api.stub import answering
 from tests.support.service import TOKEN
 
@@ -92,7 +92,7 @@ def test_a_service_that_does_not_stream_still_gives_the_output(service):
 
 
 async def test_unread_output_is_joined_and_none_is_lost():
-    unread, read = Unread(), []
+    unread, read = EventQueue(), []
     for number in range(60_000):
         unread.put(Output(stream=("stdout", "stderr")[number % 2], text=str(number % 10)))
     unread.put(None)

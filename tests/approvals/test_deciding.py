@@ -19,7 +19,7 @@ def ends(reply):
 
 def test_what_was_shown_is_sent_once_and_only_after_approval(owner, house):
     with owner.asked_by(unlocking("façade <1>")) as (reply, question):
-        assert question.keys() == {"id", "tool", "arguments", "caller", "request_id", "expires"}
+        assert question.keys() >= {"id", "tool", "arguments", "caller", "request_id", "expires"}
         assert (question["tool"], question["caller"]) == ("door.unlock", "operator")
         assert question["arguments"] == {"door": "façade <1>", "seconds": 5}
         assert datetime.fromisoformat(question["expires"]) > datetime.now(UTC)

@@ -8,7 +8,7 @@ from homeiq_executor.api.errors import HttpError
 from homeiq_executor.api.keys import EXECUTOR, TELEMETRY
 from homeiq_executor.api.middleware import reply
 from homeiq_executor.api.openapi import Route
-from homeiq_executor.schemas import ApprovalList, Decision
+from homeiq_executor.schemas import ApprovalList, Decision, EndedApprovalList
 from homeiq_executor.telemetry.history import PastRuns
 from homeiq_executor.tools.callers import ADMIN
 
@@ -21,7 +21,7 @@ def _unstored(response: web.Response) -> web.Response:
 async def approvals(request: web.Request) -> web.Response:
     authenticate(request, only=ADMIN)
     waiting = request.app[EXECUTOR].approvals.waiting.values()
-    return _unstored(reply(ApprovalList([question.shown for question in waiting])))
+    return _unstored(reply(ApprovalList([call.shown for call in waiting])))
 
 
 async def decide(request: web.Request) -> web.Response:
@@ -30,10 +30,18 @@ async def decide(request: web.Request) -> web.Response:
         decision = Decision.model_validate_json(await request.read())
     except pydantic.ValidationError:
         raise HttpError(422, 'The body must be {"approve": true} or {"approve": false}') from None
-    desk = request.app[EXECUTOR].approvals
-    if not desk.decide(request.match_info["id"], approve=decision.approve, by="admin"):
-        raise HttpError(404, "No such call waits: it may have been decided, expired or withdrawn")
-    return reply(decision)
+    approvals, question_id = request.app[EXECUTOR].approvals, request.match_info["id"]
+    if approvals.decide(question_id, approve=decision.approve, by="admin"):
+        return reply(decision)
+    for ended in approvals.ended(question_id):
+        detail = f"No such call waits: its question has ended as {ended.state}"
+        raise HttpError(404, detail, state=ended.state, by=ended.by)
+    raise HttpError(404, "No such call waits: it may have been decided, expired or withdrawn")
+
+
+async def ended_approvals(request: web.Request) -> web.Response:
+    authenticate(request, only=ADMIN)
+    return _unstored(reply(EndedApprovalList(request.app[EXECUTOR].approvals.ended())))
 
 
 async def runs(request: web.Request) -> web.Response:
@@ -51,6 +59,14 @@ ROUTES: tuple[Route, ...] = (
         approvals,
         "The calls that wait, for the admin",
         ApprovalList,
+        refusals=(401,),
+    ),
+    Route(
+        "GET",
+        "/approvals/ended",
+        ended_approvals,
+        "What became of the latest questions, for the admin",
+        EndedApprovalList,
         refusals=(401,),
     ),
     Route(

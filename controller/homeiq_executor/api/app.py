@@ -7,6 +7,7 @@ from aiohttp import web
 from homeiq_executor import schemas
 from homeiq_executor.api import admin, execute, health, keys, monitoring, openapi, tools
 from homeiq_executor.api.auth import TOKENS, Tokens
+from homeiq_executor.api.mcp import route as mcp_route
 from homeiq_executor.api.middleware import around_request
 from homeiq_executor.api.openapi import Route
 from homeiq_executor.api.server import UNAUTHENTICATED, UnauthenticatedConnections
@@ -24,6 +25,15 @@ ROUTES: tuple[Route, ...] = (
         "/execute",
         execute.execute,
         "Run Python in a fresh sandbox. With Accept: application/x-ndjson, the reply is streamed",
+        schemas.ExecuteReply,
+        request=schemas.ExecuteRequest,
+        refusals=(400, 401, 408, 413, 422, 429, 500, 503),
+    ),
+    Route(
+        "POST",
+        "/dry-run",
+        execute.dry_run,
+        "The same, but writes are planned and not sent",
         schemas.ExecuteReply,
         request=schemas.ExecuteRequest,
         refusals=(400, 401, 408, 413, 422, 429, 500, 503),
@@ -55,5 +65,5 @@ def make_app(executor: Executor, tokens: Tokens, telemetry: Telemetry) -> web.Ap
     app[TOKENS] = tokens
     app[UNAUTHENTICATED] = UnauthenticatedConnections()
     app.add_routes(web.route(route.method, route.path, route.handler) for route in ROUTES)
-    tools.set_up(app)
+    mcp_route.set_up(app)
     return app

@@ -8,6 +8,7 @@ from homeiq_executor.execution.errors import Reason, RequestRefused
 _STATUSES: Mapping[Reason, int] = MappingProxyType(
     {
         Reason.INVALID: 400,
+        Reason.CANCELLED: 409,
         Reason.TOO_LARGE: 413,
         Reason.MALFORMED: 422,
         Reason.BUSY: 429,
@@ -19,10 +20,13 @@ _STATUSES: Mapping[Reason, int] = MappingProxyType(
 class HttpError(Exception):
     """`detail` goes to the caller, and never to a log."""
 
-    def __init__(self, status: int, detail: object, retry_after: int | None = None) -> None:
+    def __init__(
+        self, status: int, detail: object, retry_after: int | None = None, **more: object
+    ) -> None:
         super().__init__(detail)
         self.status = status
         self.detail = detail
+        self.more = more  # Further fields of the body
         self.headers = {"Retry-After": str(retry_after)} if retry_after else {}
 
     @classmethod

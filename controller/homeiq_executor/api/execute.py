@@ -1,35 +1,49 @@
-"""POST /execute"""
+"""POST /execute and /dry-run, and a run's reply over HTTP."""
 
 import contextlib
-import functools
 import itertools
 from collections.abc import Iterable
+from dataclasses import replace
 
 from aiohttp import web
 
 from homeiq_executor.api import bodies
 from homeiq_executor.api.auth import authenticate
 from homeiq_executor.api.keys import EXECUTOR, RECORD
-from homeiq_executor.execution.events import Event, Events, Result, events_of
-from homeiq_executor.schemas import EVENT_TYPES, NDJSON
+from homeiq_executor.execution.events import Event, Events, Result
+from homeiq_executor.execution.run import Run
+from homeiq_executor.execution.submission import Submission
+from homeiq_executor.schemas import EVENT_TYPES, NDJSON, Sending
+
+_TYPES: dict[type, str] = {Sending: "sending"} | {
+    model: name for name, model in EVENT_TYPES.items()
+}
 
 
-async def execute(request: web.Request) -> web.StreamResponse:
+async def execute(request: web.Request, *, dry_run: bool = False) -> web.StreamResponse:
     caller = authenticate(request)
     executor, record = request.app[EXECUTOR], request[RECORD]
     with executor.admitted(caller) as memory:
         parsed = await executor.read(await bodies.read_body(request, memory.request), record)
-        job = executor.prepare(parsed, caller, record, memory)
-        del parsed
-        if NDJSON in request.headers.get("Accept", "").lower():
-            return await _stream(request, events_of(functools.partial(executor.run, job, record)))
-        result = await executor.run(job, record)
-        del job  # With its context and files
-        memory.request.set(0)
-        timings = (f"{phase};dur={seconds * 1000:.3f}" for phase, seconds in record.phases.items())
-        headers = {"Content-Type": "application/json", "Server-Timing": ", ".join(timings)}
-        size, pieces = result.as_json()
-        return await bodies.send(request, pieces, size, headers)
+        if dry_run:
+            parsed = replace(parsed, dry_run=True)
+        with executor.submit(Submission(caller, parsed, record, memory)) as run:
+            del parsed  # A slow reader of the reply must not keep the context and the files alive.
+            return await answer(request, run)
+
+
+async def dry_run(request: web.Request) -> web.StreamResponse:
+    return await execute(request, dry_run=True)
+
+
+async def answer(request: web.Request, run: Run) -> web.StreamResponse:
+    """Run it, and send the reply whole or as a stream of events."""
+    if NDJSON in request.headers.get("Accept", "").lower():
+        return await _stream(request, run.events())
+    size, pieces = (await run.result()).as_json()
+    timings = (f"{phase};dur={seconds * 1000:.3f}" for phase, seconds in run.record.phases.items())
+    headers = {"Content-Type": "application/json", "Server-Timing": ", ".join(timings)}
+    return await bodies.send(request, pieces, size, headers)
 
 
 async def _stream(request: web.Request, events: Events) -> web.StreamResponse:
@@ -37,9 +51,11 @@ async def _stream(request: web.Request, events: Events) -> web.StreamResponse:
     async with contextlib.aclosing(events):
         first = await anext(events)  # Until then a refusal can still have its own status.
         async with bodies.streaming(request, response):
-            await bodies.write(response, _line(first))
-            async for event in events:
-                await bodies.write(response, _line(event))
+            event: Event | None = first
+            while event:
+                if "sending" in request.query or not isinstance(event, Sending):
+                    await bodies.write(response, _line(event))
+                event = await anext(events, None)
     return response
 
 
@@ -50,7 +66,7 @@ def _line(event: Event) -> Iterable[bytes]:
         name = "reply"
     else:
         pieces = iter([event.model_dump_json().encode()])
-        name = next(name for name, model in EVENT_TYPES.items() if isinstance(event, model))
+        name = _TYPES[type(event)]
     start = f'{{"type":"{name}",'.encode() + next(pieces)[1:]
     return map(_on_one_line, itertools.chain([start], pieces, [b"\n"]))
 

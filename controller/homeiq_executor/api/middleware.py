@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler
 from pydantic import BaseModel
 
 from homeiq_executor.api.errors import HttpError
-from homeiq_executor.api.keys import EXECUTOR, RECORD, TELEMETRY
+from homeiq_executor.api.keys import EXECUTOR, RECORD
 from homeiq_executor.execution.errors import RequestRefused
 from homeiq_executor.execution.record import Record
 
@@ -22,7 +22,7 @@ _REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 _OUR_HEADERS = "Authorization, Content-Type, X-Executor-Token, X-Request-ID"
 _MCP_HEADERS = "MCP-Protocol-Version, Mcp-Method, Mcp-Name"
 _PREFLIGHT = (
-    ("Access-Control-Allow-Methods", "GET, POST"),
+    ("Access-Control-Allow-Methods", "GET, POST, PUT, DELETE"),
     ("Access-Control-Allow-Headers", f"{_OUR_HEADERS}, {_MCP_HEADERS}"),
     ("Access-Control-Max-Age", "600"),
 )
@@ -33,8 +33,10 @@ def reply(model: BaseModel, status: int = 200) -> web.Response:
     return web.Response(body=body, status=status, content_type="application/json")
 
 
-def problem(status: int, detail: object, headers: dict[str, str] | None = None) -> web.Response:
-    body = json.dumps({"detail": detail}).encode()
+def problem(
+    status: int, detail: object, headers: dict[str, str] | None = None, **more: object
+) -> web.Response:
+    body = json.dumps({"detail": detail, **more}).encode()
     return web.Response(body=body, status=status, headers=headers, content_type="application/json")
 
 
@@ -47,6 +49,7 @@ async def around_request(request: web.Request, handler: Handler) -> web.StreamRe
         source=request.remote or "unknown",
         route=resource.canonical if resource else "unmatched",
         method=request.method,
+        origin=f"{_scheme(request)}://{request.host}",
     )
     began = time.perf_counter()
     try:
@@ -56,13 +59,18 @@ async def around_request(request: web.Request, handler: Handler) -> web.StreamRe
         raise
     finally:
         record.seconds = time.perf_counter() - began
-        observe, tools = request.app[TELEMETRY].observe, request.app[EXECUTOR].broker.tools
-        # aiohttp writes the reply before it next yields to the loop, so this comes after.
-        asyncio.get_running_loop().call_soon(observe, record, tools)
+        if record.run_id is None:  # A run hands in its own record, once its calls have ended.
+            # aiohttp writes the reply before it next yields to the loop, so this comes after.
+            asyncio.get_running_loop().call_soon(request.app[EXECUTOR].on_record, record)
     record.status = response.status
     if not response.prepared:
         add_usual_headers(request, response)
     return response
+
+
+def _scheme(request: web.Request) -> str:
+    """Only the caller's own links are made from this, so a proxy's header can be believed."""
+    return "https" if request.headers.get("X-Forwarded-Proto") == "https" else request.scheme
 
 
 def add_usual_headers(request: web.Request, response: web.StreamResponse) -> None:
@@ -87,12 +95,17 @@ async def _answer(request: web.Request, handler: Handler, record: Record) -> web
         return await handler(request)
     except (HttpError, RequestRefused) as raised:
         refusal = HttpError.of(raised)
-        return problem(refusal.status, refusal.detail, refusal.headers)
+        return problem(refusal.status, refusal.detail, refusal.headers, **refusal.more)
     except web.HTTPException as error:
         allow = error.headers.get("Allow")
         return problem(error.status, error.reason, {"Allow": allow} if allow else None)
     except Exception:
-        log.exception("Request %s failed", record.request_id)
-        return problem(
-            500, f"The service failed. Its log has the cause under request {record.request_id}"
-        )
+        return problem(500, our_failure(record).detail)
+
+
+def our_failure(record: Record) -> HttpError:
+    """Log the exception that is being handled, and give the error that says nothing of it."""
+    log.exception("Request %s failed", record.request_id)
+    return HttpError(
+        500, f"The service failed. Its log has the cause under request {record.request_id}"
+    )

@@ -68,9 +68,3 @@ ROUTES: tuple[Route, ...] = (
         refusals=(400, 401, 403, 408, 413, 429, 500, 501, 503),
     ),
 )
-
-
-def set_up(app: web.Application) -> None:
-    """Attach what these routes need to the application."""
-    app[route.SDK] = route.Sdk()
-    app.router.add_post("/mcp/", route.mcp)  # Some clients add the slash, and follow no redirect.

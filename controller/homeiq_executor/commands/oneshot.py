@@ -11,9 +11,12 @@ from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.events import Emit
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.execution.record import Record
+from homeiq_executor.execution.submission import Submission
 from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.schemas import ExecuteReply
 from homeiq_executor.settings import Settings
+from homeiq_executor.telemetry.audit import AuditLog
+from homeiq_executor.telemetry.destination import open_destination
 from homeiq_executor.tools.callers import OPERATOR
 from homeiq_executor.tools.config.loading import load_broker
 
@@ -25,8 +28,14 @@ def run_once(settings: Settings, body: bytes, on_event: Emit) -> ExecuteReply:
     patient = {"queue_timeout": settings.template_timeout("packages")}
     settings = settings.model_copy(update=alone | patient)
     broker = load_broker(settings)
-    with backend_for(settings) as backend:
-        return asyncio.run(_run(Executor(settings, backend, broker), body, on_event))
+    with contextlib.ExitStack() as stack:
+        # Without AUDIT_LOG the lines would go to standard output, which is the code's.
+        audit = settings.audit_log and AuditLog(open_destination(settings.audit_log))
+        executor = Executor(settings, stack.enter_context(backend_for(settings)), broker)
+        if audit:
+            stack.callback(audit.close)
+            executor.on_record = lambda record: audit.add(record, broker.tools)
+        return asyncio.run(_run(executor, body, on_event))
 
 
 def run_in_a_child(settings: Settings, body: bytes, on_event: Emit) -> ExecuteReply:
@@ -49,10 +58,11 @@ async def _run(executor: Executor, body: bytes, on_event: Emit) -> ExecuteReply:
     executor.approvals.close("it needs approval, and only a service can ask for that: use --url")
     async with contextlib.AsyncExitStack() as stack:
         memory = stack.enter_context(executor.admitted(OPERATOR))
-        job = executor.prepare(await executor.read(body, record), OPERATOR, record, memory)
+        request = await executor.read(body, record)
+        run = stack.enter_context(executor.submit(Submission(OPERATOR, request, record, memory)))
         await stack.enter_async_context(executor.running())
         try:
-            return (await executor.run(job, record, on_event)).reply()
+            return (await run.result(on_event)).reply()
         except RequestRefused as refusal:
             if refusal.reason is not Reason.UNAVAILABLE:
                 raise

@@ -1,35 +1,22 @@
-"""A run's time. It stands still while the owner is asked, and so does the sandbox."""
+"""A run's time limit. It stands still exactly while the sandbox is frozen."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Iterator
 
-from executor_protocol import messages
-from executor_protocol.frames import ProtocolError
 from homeiq_executor.sandbox.base import Sandbox
-from homeiq_executor.tools.approvals import Question
-
-# Returns once each question has ended, and the run may go on.
-AskOwner = Callable[[Sequence[Question]], Awaitable[None]]
-Checked = asyncio.Future[Question | None]
 
 
 class Clock:
-    """The owner is asked only once the guest says that it waits.
-
-    So calls that are made together are asked together, and code that never waits asks nobody.
-    """
-
-    def __init__(self, sandbox: Sandbox, seconds: float, ask_owner: AskOwner) -> None:
+    def __init__(self, sandbox: Sandbox, seconds: float) -> None:
         self._sandbox = sandbox
-        self._ask_owner = ask_owner
         self._now = asyncio.get_running_loop().time
         self._seconds = seconds
         self._zero = self._now()
         self._stopped_at: float | None = None
         self._timeout = asyncio.timeout(seconds)
-        self._since_last_pause: list[Checked] = []
-        self._pause: asyncio.Task[None] | None = None
+        self._freezes = self._thaws = 0
+        self._over = False
 
     def used(self) -> float:
         return (self._stopped_at or self._now()) - self._zero
@@ -37,39 +24,48 @@ class Clock:
     def left(self) -> float:
         return max(0.0, self._seconds - self.used())
 
+    @property
+    def is_running(self) -> bool:
+        return not self._over and not self._timeout.expired()
+
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Raises TimeoutError once the time is used up. Leaving it withdraws any question."""
+        """Raises TimeoutError once the time is used up."""
         async with self._timeout:
             try:
                 yield
             finally:
-                # Kept, a cancelled task would hold the run's data until the next collection.
-                pause, self._pause = self._pause, None
-                if pause and pause.cancel():
-                    await asyncio.wait([pause])
+                self._over = True
 
-    def expect_call(self) -> Checked:
-        """Once the call has been checked, set this to its question, or to None."""
-        self._since_last_pause.append(checked := Checked())
-        return checked
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """However the block ends, the sandbox and its deadline go on afterwards."""
+        try:
+            self._change(freezes=1)
+            yield
+        finally:
+            self._change(freezes=-1)
 
-    def pause(self) -> None:
-        """Needs a new call each time, so that the number of pauses is bounded too."""
-        if not self._since_last_pause or (self._pause and not self._pause.done()):
-            raise ProtocolError("it paused with no new call")
-        calls, self._since_last_pause = self._since_last_pause, []
-        self._pause = asyncio.create_task(self._ask_and_resume(calls))
+    @contextlib.contextmanager
+    def thawed(self) -> Iterator[None]:
+        """Let a frozen sandbox run for this block, at the cost of its own time."""
+        try:
+            self._change(thaws=1)
+            yield
+        finally:
+            self._change(thaws=-1)
 
-    async def _ask_and_resume(self, calls: list[Checked]) -> None:
-        await asyncio.wait(calls)
-        questions = [question for call in calls if (question := call.result())]
-        if questions and not self._timeout.expired():
+    def _change(self, *, freezes: int = 0, thaws: int = 0) -> None:
+        self._freezes += freezes
+        self._thaws += thaws
+        frozen = self._freezes > 0 and self._thaws == 0
+        if not self.is_running or frozen == (self._stopped_at is not None):
+            return
+        if frozen:
             self._sandbox.set_frozen(frozen=True)
             self._stopped_at = self._now()
             self._timeout.reschedule(None)
-            await self._ask_owner(questions)
+        else:
             self._zero, self._stopped_at = self._now() - self.used(), None
             self._timeout.reschedule(self._zero + self._seconds)
             self._sandbox.set_frozen(frozen=False)
-        self._sandbox.link.send(messages.Resume(self.left()))

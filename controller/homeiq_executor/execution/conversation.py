@@ -5,7 +5,7 @@ import contextlib
 import logging
 import signal
 from dataclasses import dataclass, field
-from typing import Any, cast, get_args
+from typing import cast, get_args
 
 from executor_guest.boot import warmup
 from executor_protocol import frames, messages
@@ -13,21 +13,22 @@ from executor_protocol.frames import ProtocolError
 from executor_protocol.limits import (
     CHUNK_BYTES,
     MAX_ERROR_CHARS,
-    MAX_OPEN_CALLS,
+    MAX_STATE_BYTES,
     MAX_TRACEBACK_CHARS,
 )
-from homeiq_executor.execution.clock import AskOwner, Checked, Clock
+from homeiq_executor.execution.clock import Clock
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.events import Emit, Stream
+from homeiq_executor.execution.events import Emit
 from homeiq_executor.execution.files import Collector
-from homeiq_executor.execution.intake import Job
+from homeiq_executor.execution.memory import Account
+from homeiq_executor.execution.record import Stream
+from homeiq_executor.execution.toolcalls import AskOwner, ToolCalls
 from homeiq_executor.offload import offload
 from homeiq_executor.sandbox.base import Sandbox
 from homeiq_executor.sandbox.link import Link
 from homeiq_executor.schemas import ErrorKind, Output
 from homeiq_executor.settings import Settings
-from homeiq_executor.tools.call_context import Binary
-from homeiq_executor.tools.failures import ToolFailure
+from homeiq_executor.tools.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -36,19 +37,33 @@ _LAST = (messages.Done, messages.Exit)
 _GUEST_KINDS = ("exception", "policy", "memory", "result")
 
 
+@dataclass(frozen=True)
+class Job:
+    """What a sandbox is given."""
+
+    source: str
+    context: bytes
+    files: dict[str, bytes]
+    state: bytes | None  # A saved program's
+    timeout: float
+    tools: Session
+    memory: Account
+
+
 @dataclass
 class Outcome:
     collected: Collector
-    output: dict[Stream, bytearray] = field(
-        default_factory=lambda: {stream: bytearray() for stream in _STREAMS}
-    )
     truncated: list[Stream] = field(default_factory=list)
     value: bytes = b"null"
+    state: bytes | None = None  # A JSON object
     error_kind: ErrorKind | None = None
     error: str | None = None
     traceback: str | None = None
     memory_mb: float = 0.0
     seconds: float = 0.0
+
+    def fail(self, kind: ErrorKind, error: str) -> None:
+        self.error_kind, self.error, self.value = kind, error, b"null"
 
 
 async def warm_up(link: Link, *, packages: bool) -> None:
@@ -74,20 +89,26 @@ class NeverStarted(Exception):
 
 class Conversation:
     def __init__(
-        self, sandbox: Sandbox, job: Job, settings: Settings, emit: Emit, ask_owner: AskOwner
+        self,
+        sandbox: Sandbox,
+        job: Job,
+        settings: Settings,
+        output: dict[Stream, bytearray],
+        emit: Emit,
+        ask_owner: AskOwner,
     ) -> None:
         self._link = sandbox.link
-        self._clock = Clock(sandbox, job.timeout, ask_owner)
+        self._clock = Clock(sandbox, job.timeout)
         self._job = job
         self._limits = settings.guest_limits
         self._report_seconds = settings.start_timeout / 10
+        self._output = output
         self._emit = emit
         self._outcome = Outcome(Collector(self._limits))
         self._heard = False  # Whether anything has come that shows the code to be running
-        self._calls: set[asyncio.Task[None]] = set()
-        self._answering = asyncio.Semaphore(MAX_OPEN_CALLS)
-        self._calls_made = 0
-        self._calls_unanswered = 0
+        self._calls = ToolCalls(
+            self._link, self._clock, job.tools, job.memory, ask_owner, self._limits.max_tool_calls
+        )
 
     async def run(self) -> Outcome:
         """Raises `NeverStarted`, or `RequestRefused` if the code does not compile."""
@@ -101,15 +122,15 @@ class Conversation:
             self._time_out()
             overdue = True
         except EOFError:
-            self._fail("crashed", "The sandbox ended before the code did")
+            self._outcome.fail("crashed", "The sandbox ended before the code did")
         except ProtocolError as error:
             log.warning("A guest broke the protocol: %s", error)
-            self._fail("crashed", f"The sandbox was ended because {error}")
+            self._outcome.fail("crashed", f"The sandbox was ended because {error}")
         finally:
             self._outcome.seconds = self._clock.used()
             if sending:
                 sending.cancel()
-            await self._cancel_calls()
+            await self._calls.close()
         if overdue:
             await self._await_last_report()
         return self._outcome
@@ -117,10 +138,13 @@ class Conversation:
     def _send_job(self) -> "asyncio.Task[None] | None":
         job, tools = self._job, self._job.tools
         sizes = {name: len(content) for name, content in job.files.items()}
-        run = messages.Run(
-            job.source, False, tools.offer, tools.modules, sizes, float(job.timeout), job.context
+        state = None if job.state is None else job.state.decode()
+        seconds = float(job.timeout)
+        self._link.send(
+            messages.Run(
+                job.source, False, tools.offer, tools.modules, sizes, seconds, state, job.context
+            )
         )
-        self._link.send(run)
         return asyncio.create_task(self._send_files()) if sizes else None
 
     async def _send_files(self) -> None:
@@ -136,9 +160,13 @@ class Conversation:
             case messages.Output():
                 self._keep_output(message)
             case messages.Call():
-                self._start_call(message)
+                self._calls.start(message)
+            case messages.Cancel():
+                self._calls.cancel(message)
             case messages.Pause():
-                self._clock.pause()
+                self._calls.pause(message)
+            case messages.State(value) if self._job.state and not self._outcome.state:
+                self._keep_state(value)
             case messages.File():
                 self._outcome.collected.announce(message)
             case messages.Data(chunk):
@@ -157,7 +185,7 @@ class Conversation:
         return not isinstance(message, messages.Done | messages.Exit)
 
     async def _await_last_report(self) -> None:
-        """The guest's own timer ends the code a moment after ours. Only its memory counts now."""
+        """A guest that timed out lives a moment longer, to report its memory."""
         with contextlib.suppress(TimeoutError, EOFError, ProtocolError):
             async with asyncio.timeout(self._report_seconds):
                 while not isinstance(last := await self._link.receive(), _LAST):
@@ -169,65 +197,18 @@ class Conversation:
         # Each frame must use up some of the limit, so that their number is bounded too.
         if stream not in _STREAMS or stream in self._outcome.truncated or not (text or output.cut):
             raise ProtocolError("output came for a stream that is unknown or already cut")
-        kept = self._outcome.output[stream]
+        kept = self._output[stream]
         room = self._limits.max_output_bytes - len(kept)
         kept += text[:room]
-        if output.cut or len(text) > room:
+        if cut := output.cut or len(text) > room:
             self._outcome.truncated.append(stream)
-        if shown := text[:room].decode(errors="ignore"):
-            self._emit(Output(stream=stream, text=shown))
+        if (shown := text[:room].decode(errors="ignore")) or cut:
+            self._emit(Output(stream=stream, text=shown, cut=cut))
 
-    def _start_call(self, call: messages.Call) -> None:
-        self._calls_made += 1
-        self._calls_unanswered += 1
-        # One call over the limit is let through to the broker, which refuses and records it.
-        if self._calls_made > self._limits.max_tool_calls + 1:
-            raise ProtocolError("it made tool calls past the limit")
-        if self._calls_unanswered > MAX_OPEN_CALLS:
-            raise ProtocolError("it had too many tool calls open")
-        text, has_stdin, stdin = call.arguments.partition(b"\0")
-        if not isinstance(arguments := frames.load_strictly(text), dict):
-            raise ProtocolError("a tool call's arguments are not an object")
-        if has_stdin:
-            if not (name := self._job.tools.offer.get(call.name, {}).get("stdin")):
-                raise ProtocolError("it sent bytes to a tool that takes none")
-            arguments[name] = Binary(stdin, "latin-1")
-        checked = self._clock.expect_call()
-        task = asyncio.create_task(self._answer(call.id, call.name, arguments, checked))
-        self._calls.add(task)
-        task.add_done_callback(self._calls.discard)
-
-    async def _answer(
-        self, number: int, name: str, arguments: dict[str, Any], checked: Checked
-    ) -> None:
-        # An answer keeps its slot and its memory until the guest has read it.
-        async with self._answering:
-            with self._job.memory.answer() as hold, contextlib.suppress(EOFError):
-                value, binary, error = b"null", False, None
-                try:
-                    value, binary = await self._job.tools.call(
-                        name,
-                        arguments,
-                        seconds_left=self._clock.left,
-                        reserve=hold.reserve,
-                        on_checked=checked.set_result,
-                        on_end=self._emit,
-                    )
-                except ToolFailure as failure:
-                    error = str(failure)
-                    if not checked.done():
-                        checked.set_result(None)
-                hold.set(len(value))
-                self._calls_unanswered -= 1
-                self._link.send(messages.Answer(number, error, binary, value))
-                del value
-                await self._link.drain()
-
-    async def _cancel_calls(self) -> None:
-        for task in self._calls:  # Not at once: a new task must first record its call.
-            asyncio.get_running_loop().call_soon(task.cancel)
-        if self._calls:
-            await asyncio.wait(self._calls, timeout=1)
+    def _keep_state(self, value: bytes) -> None:
+        if len(value) > MAX_STATE_BYTES or not isinstance(frames.load_strictly(value), dict):
+            raise ProtocolError("its state is not a JSON object within the limit")
+        self._outcome.state = value
 
     async def _finish(self, done: messages.Done) -> None:
         kind, error = done.error_kind, done.error
@@ -237,7 +218,9 @@ class Conversation:
             raise ProtocolError("a file's content is missing")
         self._note_memory(done.memory_kb)
         if error is not None:
-            self._fail(cast("ErrorKind", kind), " ".join(error[:MAX_ERROR_CHARS].splitlines()))
+            self._outcome.fail(
+                cast("ErrorKind", kind), " ".join(error[:MAX_ERROR_CHARS].splitlines())
+            )
             if done.traceback:
                 self._outcome.traceback = done.traceback[-MAX_TRACEBACK_CHARS:]
         elif len(done.value) > self._limits.max_result_bytes:
@@ -253,19 +236,18 @@ class Conversation:
             limit = (
                 f"{self._limits.cpu_seconds:g} CPU seconds (MAX_CPU_PERCENT of EXECUTION_TIMEOUT)"
             )
-            self._fail("cpu", f"CPU timeout: the code used over {limit}")
+            self._outcome.fail("cpu", f"CPU timeout: the code used over {limit}")
         elif report.status == -signal.SIGALRM:
             self._time_out()
         else:
             names = {-number: f" ({number.name})" for number in signal.Signals}
-            self._fail("crashed", f"The interpreter crashed{names.get(report.status, '')}")
+            self._outcome.fail("crashed", f"The interpreter crashed{names.get(report.status, '')}")
 
     def _time_out(self) -> None:
         seconds = self._job.timeout
-        self._fail("timeout", f"Execution timeout: the code ran for over {seconds:g} seconds")
+        self._outcome.fail(
+            "timeout", f"Execution timeout: the code ran for over {seconds:g} seconds"
+        )
 
     def _note_memory(self, kb: int) -> None:
         self._outcome.memory_mb = round(min(max(kb, 0), 2**30) / 1024, 2)
-
-    def _fail(self, kind: ErrorKind, error: str) -> None:
-        self._outcome.error_kind, self._outcome.error = kind, error

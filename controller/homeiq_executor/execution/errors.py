@@ -10,6 +10,7 @@ class Reason(enum.Enum):
     TOO_LARGE = enum.auto()
     BUSY = enum.auto()
     UNAVAILABLE = enum.auto()
+    CANCELLED = enum.auto()  # The only reason after which some of the code may have run
 
 
 class RequestRefused(Exception):
@@ -22,6 +23,11 @@ class RequestRefused(Exception):
         self.retry_after = None if retry_after is None else max(1, math.ceil(retry_after))
 
     def __str__(self) -> str:
+        if isinstance(self.detail, list):  # One entry for each bad field
+            return "; ".join(
+                f"{'.'.join(map(str, one['loc'][1:])) or 'body'}: {one['msg']}"
+                for one in self.detail
+            )
         return str(self.detail)
 
 

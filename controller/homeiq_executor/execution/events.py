@@ -6,12 +6,11 @@ import math
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from homeiq_executor.execution.files import File
-from homeiq_executor.schemas import Approval, ExecuteReply, Output, ToolCall
+from homeiq_executor.execution.record import Stream
+from homeiq_executor.schemas import Approval, ExecuteReply, Output, Sending, ToolCall
 
-Stream = Literal["stdout", "stderr"]
 _MOST_UNREAD, _JOINED_CHARS = 256, 4096  # Past so many events, output is joined up to this length.
 
 
@@ -34,9 +33,10 @@ class Result:
         empty = [file.to_schema(with_content=False) for file in self.files]
         summary = self.summary.model_copy(update={"files": empty}) if empty else self.summary
         text = summary.model_dump_json().encode()
-        # Inside a string a quote is escaped, so these texts can only be the fields themselves.
+        # Inside a string a quote is escaped. Only `planned` could hold the same keys, and that
+        # comes after `return_value` and before `files`.
         before, _, after = text.partition(b'"return_value":null')
-        gaps = after.split(b'"content":""')
+        gaps = after.rsplit(b'"content":""', len(self.files))
 
         def pieces() -> Iterator[bytes]:
             yield from (before, b'"return_value":', self.value, gaps[0])
@@ -49,13 +49,13 @@ class Result:
         return len(text) - len(b"null") + len(self.value) + contents, pieces()
 
 
-Event = Output | ToolCall | Approval | Result
+Event = Output | Sending | ToolCall | Approval | Result
 Emit = Callable[[Event], None]
 Events = AsyncGenerator[Event, None]
 
 
-class Unread:
-    """A run's events until they are read. Its limits bound their bytes, and this their number."""
+class EventQueue:
+    """A run's unread events. When there are many, output is joined to bound their number."""
 
     def __init__(self) -> None:
         self._events: deque[Event | None] = deque()
@@ -67,6 +67,7 @@ class Unread:
             newest = self._newest.get(event.stream)
             if newest and len(self._events) >= _MOST_UNREAD and len(newest.text) < _JOINED_CHARS:
                 newest.text += event.text
+                newest.cut = event.cut
                 return
             self._newest[event.stream] = event
         self._events.append(event)
@@ -91,7 +92,7 @@ async def events_of(run: Callable[[Emit], Coroutine[None, None, Result]]) -> Eve
 
     The run is a task of its own, so that its deadline holds meanwhile.
     """
-    unread = Unread()
+    unread = EventQueue()
     task = asyncio.create_task(run(unread.put))
     task.add_done_callback(lambda _task: unread.put(None))
     try:

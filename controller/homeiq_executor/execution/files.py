@@ -1,4 +1,4 @@
-"""Files on the host. They are only ever bytes in memory: nothing here touches a disk."""
+"""The files that go into a run and come out of it, as bytes in memory."""
 
 import base64
 import binascii
@@ -33,24 +33,44 @@ _MEDIA_TYPES = mimetypes.MimeTypes().types_map[True] | {
 
 def decode_input(files: Sequence[InputFile], settings: Settings) -> dict[str, bytes]:
     """The content of each, by its name. Raises `RequestRefused`."""
-    if files and not settings.folder_mib:
-        raise RequestRefused(
-            Reason.INVALID,
-            "Files are not permitted, since ALLOWED_IMPORTS is strict: pass data in `context`",
-        )
-    if len(files) > settings.max_files:
-        limit = f"limit is {settings.max_files} (MAX_FILES)"
-        raise RequestRefused(Reason.TOO_LARGE, f"There are {len(files)} files; {limit}")
+    _check_allowed(len(files), settings)
     contents: dict[str, bytes] = {}
     for position, file in enumerate(files):
         problem = "another file has this name" if file.name in contents else None
         if problem := problem or filenames.name_problem(file.name):
             raise _malformed(position, "name", problem)
         contents[file.name] = _content(position, file)
+    _check_size(contents, settings)
+    return contents
+
+
+def merged(
+    earlier: dict[str, bytes], sent: dict[str, bytes], settings: Settings
+) -> dict[str, bytes]:
+    """An earlier run's files, and those of this request, which win where a name is the same."""
+    _check_allowed(len(earlier), settings)
+    both = {
+        name: data for name, data in earlier.items() if name.partition("/")[0] not in sent
+    } | sent
+    _check_size(both, settings)
+    return both
+
+
+def _check_allowed(count: int, settings: Settings) -> None:
+    if count and not settings.folder_mib:
+        raise RequestRefused(
+            Reason.INVALID,
+            "Files are not permitted, since ALLOWED_IMPORTS is strict: pass data in `context`",
+        )
+    if count > settings.max_files:
+        limit = f"limit is {settings.max_files} (MAX_FILES)"
+        raise RequestRefused(Reason.TOO_LARGE, f"There are {count} files; {limit}")
+
+
+def _check_size(contents: dict[str, bytes], settings: Settings) -> None:
     if (size := sum(map(len, contents.values()))) > settings.max_files_bytes:
         limit = f"limit is {settings.max_files_bytes:d} bytes (MAX_FILES_BYTES)"
         raise RequestRefused(Reason.TOO_LARGE, f"The files are {size} bytes; {limit}")
-    return contents
 
 
 def _content(position: int, file: InputFile) -> bytes:
@@ -74,11 +94,12 @@ def _malformed(position: int, name: str, problem: str) -> RequestRefused:
 
 @dataclass
 class File:
-    """One that the code made."""
+    """A file that the code made."""
 
     name: str
     size: int
     data: bytearray = field(default_factory=bytearray)
+    url: str | None = None  # Its link, if it is kept
 
     @property
     def media_type(self) -> str:
@@ -88,7 +109,11 @@ class File:
     def to_schema(self, *, with_content: bool = True) -> OutputFile:
         content = base64.b64encode(self.data).decode() if with_content else ""
         return OutputFile(
-            name=self.name, media_type=self.media_type, size=self.size, content=content
+            name=self.name,
+            media_type=self.media_type,
+            size=self.size,
+            url=self.url,
+            content=content,
         )
 
     def base64_pieces(self) -> Iterator[bytes]:

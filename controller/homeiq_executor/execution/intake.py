@@ -1,8 +1,8 @@
-"""From the bytes of a request to a checked job. All of it takes linear time."""
+"""From the bytes of a request to a checked `Request`. All of it takes linear time."""
 
 import hashlib
 import json
-import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -13,15 +13,12 @@ import pydantic_core
 
 from executor_guest.policy import rules, validator
 from executor_protocol import frames, nesting
-from executor_protocol.templates import TemplateName
 from homeiq_executor import textfiles
 from homeiq_executor.execution import contexts, files
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.memory import Account
 from homeiq_executor.offload import offload
 from homeiq_executor.schemas import ExecuteRequest
 from homeiq_executor.settings import Settings
-from homeiq_executor.tools.broker import Session
 
 _BODY_ALLOWANCE = 2**20  # For the code and the other fields, beside the context
 _ENVELOPE_CONTAINERS = 300  # The request itself, its lists, and an object for each file
@@ -36,9 +33,10 @@ _JSON_SLIPS = (
     (("True", "False", "None"), "JSON spells these true, false and null"),
     (("}", "]"), "look for a comma or a missing value before it"),
 )
-
+DRY_RUN = re.compile(r"dry.?run", re.IGNORECASE)
 
 _Parsed = TypeVar("_Parsed")
+_Model = TypeVar("_Model", bound=pydantic.BaseModel)
 
 
 @dataclass(frozen=True)
@@ -55,21 +53,13 @@ class Request:
     context: bytes
     files: dict[str, bytes]
     problem: RequestRefused | None  # With the context or the files. The code's own come first.
+    purpose: str | None
+    files_from: str | None
+    dry_run: bool
 
-
-@dataclass(frozen=True)
-class Job:
-    """All that a queued request holds."""
-
-    caller: str
-    source: str
-    context: bytes
-    files: dict[str, bytes]
-    template: TemplateName
-    timeout: float
-    tools: Session
-    memory: Account
-    approve_by: float = math.inf  # By `time.monotonic`, for a client that will not wait long
+    @property
+    def size(self) -> int:
+        return len(self.context) + sum(map(len, self.files.values()))
 
 
 def max_body_bytes(settings: Settings) -> int:
@@ -127,8 +117,17 @@ def read_request(body: bytes | bytearray, settings: Settings) -> Request:
 
 
 def check_shape(fields: object) -> ExecuteRequest:
+    return validated(ExecuteRequest, fields)
+
+
+def validated(model: type[_Model], fields: object) -> _Model:
+    """Raises `RequestRefused`. Unknown fields are ignored, except a misspelt `dry_run`."""
+    for name in fields if isinstance(fields, dict) else ():
+        if name != "dry_run" and DRY_RUN.fullmatch(name):
+            problem = {"type": "extra_forbidden", "loc": ["body", name], "msg": "write `dry_run`"}
+            raise RequestRefused(Reason.MALFORMED, [problem])
     try:
-        return ExecuteRequest.model_validate(fields)
+        return model.model_validate(fields)
     except pydantic.ValidationError as error:
         problems = [
             {"type": problem["type"], "loc": ["body", *problem["loc"]], "msg": problem["msg"]}
@@ -168,10 +167,13 @@ def compact(request: ExecuteRequest, settings: Settings) -> Request:
         context=encoded,
         files=contents,
         problem=problem,
+        purpose=frames.well_formed(" ".join((request.purpose or "").split())) or None,
+        files_from=frames.well_formed(request.files_from or "") or None,
+        dry_run=bool(request.dry_run),
     )
 
 
-def check_code(request: Request, tools: Session, settings: Settings) -> validator.Checked:
+def check_code(request: Request, tool_modules: list[str], settings: Settings) -> validator.Checked:
     try:
         validator.check_size(request.code_bytes, settings.max_code_bytes)
         return validator.validate(
@@ -179,7 +181,7 @@ def check_code(request: Request, tools: Session, settings: Settings) -> validato
             max_bytes=settings.max_code_bytes,
             max_nodes=settings.max_ast_nodes,
             imports=settings.importable,
-            tool_modules=tools.modules,
+            tool_modules=tool_modules,
             context_keys=request.shadowed,
         )
     except validator.CodeRejected as rejection:

@@ -12,7 +12,7 @@ from homeiq_executor.execution.record import Record
 from homeiq_executor.schemas import ToolCall
 from homeiq_executor.telemetry.destination import Stream
 from homeiq_executor.telemetry.spool import Spool
-from homeiq_executor.tools.approvals import Question
+from homeiq_executor.tools.call import Call
 
 FORMAT_VERSION = 1  # Raised when a field goes or changes its meaning, not when one is added
 _UNAUTHENTICATED_WRITTEN = 10  # In each window; the rest are counted
@@ -31,15 +31,17 @@ class AuditLog:
             return
         self.spool.put(_request_line(record, declared_tools))
 
-    def add_question(self, question: Question) -> None:
-        canonical = json.dumps(question.arguments, sort_keys=True, separators=(",", ":"))
+    def add_question(self, call: Call) -> None:
+        canonical = json.dumps(call.arguments, sort_keys=True, separators=(",", ":"))
         line = _line(
             "approval",
             time.time(),
-            **question.shown.model_dump(include={"id", "tool", "caller", "request_id"}),
-            state=question.state,
-            by=question.by,
-            arguments=question.audited or {},
+            **call.shown.model_dump(
+                include={"id", "tool", "caller", "request_id", "run_id", "program"}
+            ),
+            state=call.state,
+            by=call.by,
+            arguments=call.audited or {},
             arguments_sha256=hashlib.sha256(canonical.encode()).hexdigest(),
         )
         self.spool.put(line)
@@ -71,11 +73,15 @@ def _request_line(record: Record, declared_tools: Container[str]) -> bytes:
         "request",
         record.received,
         request_id=record.request_id,
+        run_id=record.run_id,
         source=record.source,
         caller=record.caller,
         route=record.route,
         status=record.status,
         outcome=record.verdict,
+        program=record.program,
+        program_sha256=record.program_sha256,
+        dry_run=record.dry_run,
         code_sha256=record.code_sha256,
         code_bytes=record.code_bytes,
         context_keys=record.context_keys,

@@ -10,6 +10,7 @@ from prometheus_client.exposition import generate_latest
 
 from homeiq_executor.execution.record import Record
 from homeiq_executor.schemas import (
+    Decided,
     ErrorKind,
     Health,
     HealthStatus,
@@ -19,7 +20,7 @@ from homeiq_executor.schemas import (
 )
 from homeiq_executor.telemetry import log
 from homeiq_executor.telemetry.spool import Spool
-from homeiq_executor.tools.approvals import Question, State
+from homeiq_executor.tools.call import Call
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -69,7 +70,7 @@ class Metrics:
         # Prometheus sees no increase in a series that is born at 1, so these start at 0.
         for outcome in ("success", "abandoned", *get_args(ErrorKind)):
             self._runs.labels(outcome)
-        for state in get_args(State):
+        for state in ("asked", *get_args(Decided)):
             self._approvals.labels(state)
         for status in (200, 401, 429, 500, 503):
             self._requests.labels("POST", "/execute", status)
@@ -85,9 +86,9 @@ class Metrics:
         for call in record.tool_calls:
             self._tool_calls.labels(call.effect or "unknown", call.outcome).inc()
 
-    def add_question(self, question: Question) -> None:
-        self._approvals.labels(question.state).inc()
-        self._waiting.inc(1 if question.state == "asked" else -1)
+    def add_question(self, call: Call) -> None:
+        self._approvals.labels(call.state).inc()
+        self._waiting.inc(1 if call.state == "asked" else -1)
 
     def text(self, health: Health, pool: PoolReport, audit: Spool) -> bytes:
         return generate_latest(_Scrape(self._registry, health, pool, audit))

@@ -12,7 +12,7 @@ from homeiq_executor.telemetry.audit import AuditLog
 from homeiq_executor.telemetry.destination import open_destination
 from homeiq_executor.telemetry.history import History
 from homeiq_executor.telemetry.metrics import Metrics
-from homeiq_executor.tools.approvals import Question
+from homeiq_executor.tools.call import Call
 from homeiq_executor.tools.callers import ADMIN
 
 RECENT_RUNS = 60
@@ -33,19 +33,21 @@ class Telemetry:
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
     def observe(self, record: Record, declared_tools: Container[str]) -> None:
-        details, record.details = record.details, None
-        if details and self.history.most_runs:
-            self.history.add(record, details)
+        if not record.method:  # The run of a `python` tool
+            self.audit.add(record)
+            return
         # Probes, scrapes and the status page come every few seconds, and can run nothing.
-        if (record.method == "POST" and record.route != "unmatched") or record.status == 401:
+        if (
+            record.method in ("POST", "PUT", "DELETE") and record.route != "unmatched"
+        ) or record.status == 401:
             self.audit.add(record, declared_tools)
             if record.caller not in (None, ADMIN.name) and record.verdict:
                 self.recent.append(record)
         self.metrics.add(record)
 
-    def observe_question(self, question: Question) -> None:
-        self.audit.add_question(question)
-        self.metrics.add_question(question)
+    def observe_question(self, call: Call) -> None:
+        self.audit.add_question(call)
+        self.metrics.add_question(call)
 
     def close(self) -> None:
         """Write out what is still held."""

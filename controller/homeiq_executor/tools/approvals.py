@@ -1,109 +1,127 @@
-"""The calls that wait for the owner's decision."""
+"""The calls that wait for the owner's decision, and those that waited lately."""
 
 import asyncio
 import contextlib
+import logging
 import secrets
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import NamedTuple
 
-from homeiq_executor.schemas import Approval
-from homeiq_executor.tools.call_context import Arguments
+from homeiq_executor.schemas import Approval, EndedApproval, ToolCall
+from homeiq_executor.tools.call import Call
 
-State = Literal["asked", "approved", "denied", "expired", "withdrawn"]
-MAX_SHOWN_BYTES = 65_536  # Of one call's arguments
+log = logging.getLogger(__name__)
+
+_ENDED_KEPT = 100
 
 
-@dataclass(eq=False)
-class Question:
-    """One call. It is asked at most once, and ends once."""
+class Asker(NamedTuple):
+    """The run that a question comes from."""
 
-    tool: str
-    arguments: Arguments
-    audited: dict[str, object] | None  # Those that the audit log may record
-    shown: Approval = field(init=False)
-    state: State = "asked"
-    by: str | None = None  # Who decided
-    why_not: str = ""  # For the code, unless it was approved
-    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    caller: str
+    request_id: str
+    run_id: str
+    program: str | None = None
+    purpose: str | None = None
 
-    def end(self, state: State, why_not: str) -> None:
-        self.state, self.why_not = state, f"{why_not}, so the call was not made"
-        self.ended.set()
+
+class _Ended(NamedTuple):
+    """It holds the call's entry, which stays current, and not the call, which holds its run."""
+
+    approval: str  # An `EndedApproval` as JSON, which is far smaller than its arguments as objects
+    id: str
+    entry: ToolCall
+
+    def view(self) -> EndedApproval:
+        view = EndedApproval.model_validate_json(self.approval)
+        view.error = self.entry.error
+        if view.state == "approved" and self.entry.outcome == "ok":
+            view.call = "sent"
+        elif view.state == "approved":
+            view.call = "failed" if view.error else "sending"
+        return view
 
 
 class Approvals:
     def __init__(self, most_runs: int) -> None:
-        self.waiting: dict[str, Question] = {}  # By id, oldest first
-        # Each hears of a question as it is asked, and again as it ends.
-        self.listeners: list[Callable[[Question], None]] = []
+        self.waiting: dict[str, Call] = {}  # By the question's id, oldest first
+        # Each is called as a question is asked, and again as it ends.
+        self.listeners: list[Callable[[Call], None]] = []
+        self._ended: deque[_Ended] = deque(maxlen=_ENDED_KEPT)  # Newest first
         self._most_runs = most_runs
         self._runs: Counter[str] = Counter()
         self._closed_because = ""
 
     @contextlib.contextmanager
-    def asking(
-        self, questions: Sequence[Question], caller: str, request_id: str, seconds: float
-    ) -> Iterator[bool]:
-        """Ask one run's questions, and withdraw those that are open at the end of the block.
+    def asking(self, calls: Sequence[Call], asker: Asker, seconds: float) -> Iterator[bool]:
+        """Ask about one run's calls, and withdraw those that are open at the end of the block.
 
-        Yields False if they cannot be asked. They have then ended already.
+        Yields False if they cannot be asked. They have then been withdrawn already.
         """
-        if refusal := self._closed_because or self._why_no_room(caller):
-            for question in questions:
-                question.end("withdrawn", refusal)
+        if refusal := self._closed_because or self._why_no_room(asker.caller):
+            for call in calls:
+                call.withdraw(refusal)
             yield False
             return
         expires = (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat()
-        late = f"its approval expired, since the owner did not decide in {seconds:.0f} seconds"
-        timer = asyncio.get_running_loop().call_later(
-            seconds, self._end, questions, "expired", late
-        )
-        self._runs[caller] += 1
+        loop = asyncio.get_running_loop()
+        timers = [loop.call_later(seconds, call.expire, seconds) for call in calls]
+        self._runs[asker.caller] += 1
         try:
-            for question in questions:
-                question.shown = Approval(
+            for call in calls:
+                shown = Approval(
                     id=secrets.token_hex(8),
-                    tool=question.tool,
-                    arguments=question.arguments,
-                    caller=caller,
-                    request_id=request_id,
+                    tool=call.name,
+                    arguments=call.arguments,
                     expires=expires,
+                    **asker._asdict(),
                 )
-                self.waiting[question.shown.id] = question
-                self._tell(question)
+                call.ask(shown, self._on_question)
             yield True
         finally:
-            self._runs[caller] -= 1
-            timer.cancel()
-            self._end(questions, "withdrawn", "the run ended")
+            self._runs[asker.caller] -= 1
+            for call, timer in zip(calls, timers, strict=True):
+                timer.cancel()
+                call.withdraw("the run ended")
 
     def decide(self, question_id: str, *, approve: bool, by: str) -> bool:
-        """False if no such question waits."""
-        if question := self.waiting.get(question_id):
-            question.by = by
-            self._end([question], "approved" if approve else "denied", "the owner denied it")
-        return question is not None
+        """Returns False if no such question waits."""
+        call = self.waiting.get(question_id)
+        return call is not None and call.decide(approve=approve, by=by)
+
+    def ended(self, question_id: str | None = None) -> list[EndedApproval]:
+        """The latest questions that have ended, newest first, or the one with this id."""
+        return [one.view() for one in self._ended if question_id in (None, one.id)]
+
+    def withdraw_revoked(self) -> None:
+        for call in list(self.waiting.values()):
+            call.withdraw_if_revoked()
 
     def close(self, because: str) -> None:
         """Withdraw every question, and ask no more."""
         self._closed_because = because
-        self._end(list(self.waiting.values()), "withdrawn", because)
+        for call in list(self.waiting.values()):
+            call.withdraw(because)
 
     def _why_no_room(self, caller: str) -> str:
-        """The last place is kept for a caller that has none."""
+        """The last place is kept for a caller that has no waiting run."""
         if self._runs.total() + (self._runs[caller] > 0) < self._most_runs:
             return ""
         return "too many runs wait for approval already (MAX_WAITING_RUNS)"
 
-    def _end(self, questions: Sequence[Question], state: State, why_not: str) -> None:
-        for question in questions:
-            if self.waiting.pop(question.shown.id, None):
-                question.end(state, why_not)
-                self._tell(question)
-
-    def _tell(self, question: Question) -> None:
+    def _on_question(self, call: Call) -> None:
+        if call.decision is None:
+            self.waiting[call.shown.id] = call
+        else:
+            del self.waiting[call.shown.id]
+            ended = EndedApproval(
+                **dict(call.shown), state=call.decision, by=call.by, ended=call.decided_at
+            )
+            self._ended.appendleft(_Ended(ended.model_dump_json(), ended.id, call.entry))
         for listener in self.listeners:
-            listener(question)
+            try:
+                listener(call)
+            except Exception:  # The other listeners, and the run, must go on.
+                log.exception("A listener failed on question %s", call.shown.id)

@@ -1,7 +1,7 @@
 """Who holds a token, and what they were granted."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _MAX_GLOB_LENGTH = 256
 
@@ -11,6 +11,7 @@ class Caller:
     name: str
     grants: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()  # Names or globs of those that it may run or propose
+    token: str = field(default="", repr=False)  # Empty unless it comes from the tools file
 
 
 # The holder of EXECUTOR_API_TOKEN, who is granted every tool and may watch the pool.

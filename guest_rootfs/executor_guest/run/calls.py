@@ -6,7 +6,7 @@ import contextlib
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from types import FrameType, ModuleType
 from typing import Any, cast
 
@@ -15,10 +15,10 @@ from executor_guest.channel import Channel
 from executor_guest.policy.violations import refusing
 from executor_guest.run import results
 from executor_guest.run.awaiting import AwaitedCalls
-from executor_guest.run.forgotten import Forgotten, Place
+from executor_guest.run.forgotten import CallSite, Forgotten
 from executor_protocol import frames
 from executor_protocol.limits import MAX_OPEN_CALLS, Limits
-from executor_protocol.messages import Answer, Call, Pause, Resume, Run
+from executor_protocol.messages import Answer, Call, Cancel, Pause, Resume, Run
 
 _Arguments = dict[str, object]
 _Receiver = Callable[[Answer], None]
@@ -28,14 +28,16 @@ class ToolError(Exception):
     """A tool call was refused, or it failed."""
 
     __module__ = "builtins"
+    kind = "refused"  # Nothing was sent. After an `error`, a write may have happened.
+    status: int | None = None  # The upstream's HTTP status
 
 
 class _Pending(asyncio.Future[Answer]):
-    outlived_loop = False
+    on_cancel: Callable[[], None]
 
     def cancel(self, msg: object = None) -> bool:
-        # Code cancels from inside the loop. `asyncio.run` cancels what is left once it has stopped.
-        self.outlived_loop = not self.done() and not self.get_loop().is_running()
+        if not self.done():
+            self.on_cancel()
         return super().cancel(msg)
 
 
@@ -53,7 +55,9 @@ class Calls:
         self._awaited: AwaitedCalls | None = None
         self._answered_at_once: str | None = None  # The last tool whose `run` did
         self._forgotten = Forgotten()
-        self._may_need_approval = False  # Whether a call that was sent since the last pause may
+        self._may_ask: set[int] = set()  # The open calls whose tools can need approval
+        self._answers = 0
+        self._changed = False  # Whether a call went out or an answer came since the last pause
         self.paused_seconds = 0.0
 
     __reduce_ex__ = refusing("Copying a tool is not allowed: use the tool itself")
@@ -81,7 +85,7 @@ class Calls:
         if not args or name not in self._offered:  # The host says why it is not offered.
             return named
         required = self._offered[name]["required"]
-        if len(args) > len(required):
+        if len(args) > len(required) and self._offered[name]["allowed"]:
             raise TypeError(
                 f"{name}() takes only its required arguments by position "
                 f"({', '.join(required) or 'it has none'}); give the others by name"
@@ -107,51 +111,62 @@ class Calls:
         return value
 
     def call_later(self, name: str, arguments: _Arguments) -> Coroutine[Any, Any, object]:
-        place = Place(name)
-        call: Any = self._call_async(name, arguments, place)
+        site = CallSite(name)
+        call: Any = self._call_async(name, arguments, site)
         call.__qualname__ = name
-        self._forgotten.expect(place, call)
+        self._forgotten.expect(site, call)
         return cast("Coroutine[Any, Any, object]", call)
 
-    async def _call_async(self, name: str, arguments: _Arguments, place: Place) -> object:
-        self._forgotten.started(place)
+    async def _call_async(self, name: str, arguments: _Arguments, site: CallSite) -> object:
+        self._forgotten.started(site)
         answer = _Pending()
 
         def receive(message: Answer) -> None:
             if not answer.done():
                 answer.set_result(message)
 
+        def cancel() -> None:
+            self._cancel(number)
+            # Code cancels from inside the loop. `asyncio.run` cancels the rest after its end.
+            if not answer.get_loop().is_running() and self._offered.get(name, {}).get("writes"):
+                self._forgotten.abandoned(site)
+
         number = self._start(name, arguments, receive)
-        try:
-            return self._value(name, await answer)
-        except asyncio.CancelledError:  # What has not been sent yet need not happen.
-            self._backlog = deque(call for call in self._backlog if call[0] != number)
-            if answer.outlived_loop and self._offered.get(name, {}).get("writes"):
-                self._forgotten.abandoned(place)
-            raise
+        answer.on_cancel = cancel
+        return self._value(name, await answer)
+
+    def _cancel(self, number: int) -> None:
+        """A call that has not been sent to its upstream yet need not happen."""
+        self._backlog = deque(call for call in self._backlog if call[0] != number)
+        if number in self._open:
+            self._may_ask.discard(number)
+            self._channel.send(Cancel(number))
 
     def wait(self, timeout: float | None) -> None:
         """Return after an answer or a pause, or after `timeout` seconds without either."""
         if timeout == 0 and not self._open:
             return
-        if timeout != 0 and self._may_need_approval:
+        if timeout != 0 and self._may_ask and self._changed:
             self._pause()
         elif message := self._channel.poll(timeout):
             self._deliver(frames.expect(message, Answer))
+        self._send_backlog()
 
     def _pause(self) -> None:
-        """The code has nothing else to do, so the host may stop it and ask the owner."""
-        self._may_need_approval, began = False, time.monotonic()
+        """The code has nothing else to do, so the host may freeze it and ask the owner."""
+        self._changed, began = False, time.monotonic()
         rlimits.set_deadline(0)
-        self._channel.send(Pause())
+        self._channel.send(Pause(self._answers))
         while not isinstance(message := self._channel.receive(), Resume):
             self._deliver(frames.expect(message, Answer))
         rlimits.set_deadline(message.seconds)
         self.paused_seconds += time.monotonic() - began
 
     def _deliver(self, answer: Answer) -> None:
+        self._answers += 1
+        self._changed = True
+        self._may_ask.discard(answer.id)
         self._open.pop(answer.id)(answer)
-        self._send_backlog()
 
     def _start(self, name: str, arguments: _Arguments, receive: _Receiver) -> int:
         # The first call over the limit still goes out, so that the host refuses and records it.
@@ -177,11 +192,13 @@ class Calls:
 
     def _value(self, name: str, answer: Answer) -> object:
         if answer.error is not None:
-            raise ToolError(answer.error)
+            error = ToolError(answer.error)
+            error.kind, error.status = "refused" if answer.refused else "error", answer.status
+            raise error
         if answer.binary:
             return answer.value
         value = frames.load(answer.value)
-        if "stdin" in self._offered[name]:  # A command
+        if value and "stdin" in self._offered[name]:  # A command, unless this is a dry run
             for stream in ("stdout", "stderr"):
                 if isinstance(value[stream], dict):
                     value[stream] = binascii.a2b_base64(value[stream]["base64"])
@@ -191,7 +208,9 @@ class Calls:
         while self._backlog and len(self._open) < MAX_OPEN_CALLS:
             number, name, arguments, self._open[number] = self._backlog.popleft()
             self._channel.send(Call(number, name, arguments))
-            self._may_need_approval |= self._offered.get(name, {}).get("asks", False)
+            self._changed = True
+            if self._offered.get(name, {}).get("asks"):
+                self._may_ask.add(number)
 
 
 class Tool:
@@ -214,9 +233,9 @@ class Tool:
 class Tools(Mapping[str, Tool]):
     """The global `tools`. It lists what was granted; asking for more is the host's to refuse."""
 
-    def __init__(self, calls: Calls, names: Iterable[str]) -> None:
+    def __init__(self, calls: Calls, offered: Mapping[str, Any]) -> None:
         self._calls = calls
-        self._names = list(names)
+        self._names = [name for name, offer in offered.items() if offer["allowed"]]
 
     def __getitem__(self, name: str) -> Tool:
         return Tool(self._calls, str(name))

@@ -15,7 +15,7 @@ from executor_protocol.messages import Run
 _HOOK = "_warn_unawaited_coroutine"  # CPython calls this of `warnings` as it drops one.
 
 
-class Place:
+class CallSite:
     """A call, and the line of the code that wrote it."""
 
     def __init__(self, name: str) -> None:
@@ -39,18 +39,18 @@ def _names_a_tool(run: Run) -> bool:
 
 class Forgotten:
     def __init__(self) -> None:
-        self._unstarted: dict[Place, CoroutineType[Any, Any, object]] = {}
+        self._unstarted: dict[CallSite, CoroutineType[Any, Any, object]] = {}
         self._first: BaseException | None = None
 
-    def expect(self, place: Place, call: "CoroutineType[Any, Any, object]") -> None:
-        self._unstarted[place] = call
+    def expect(self, site: CallSite, call: "CoroutineType[Any, Any, object]") -> None:
+        self._unstarted[site] = call
 
-    def started(self, place: Place) -> None:
-        del self._unstarted[place]
+    def started(self, site: CallSite) -> None:
+        del self._unstarted[site]
 
-    def abandoned(self, place: Place) -> None:
+    def abandoned(self, site: CallSite) -> None:
         """A write was still under way when its event loop ended."""
-        self._first = self._first or place.error("it was cut off, and may not have happened")
+        self._first = self._first or site.error("it was cut off, and may not have happened")
 
     @contextlib.contextmanager
     def checking(self, run: Run) -> Iterator[None]:
@@ -59,7 +59,7 @@ class Forgotten:
         def dropped(coroutine: "CoroutineType[Any, Any, object]") -> None:
             # The code's own `async def` may be what holds the tool calls.
             if coroutine.cr_code.co_filename == rules.FILENAME and _names_a_tool(run):
-                self._first = self._first or Place(coroutine.__name__).error("it did not run")
+                self._first = self._first or CallSite(coroutine.__name__).error("it did not run")
             else:
                 warn(coroutine)
 
@@ -77,7 +77,7 @@ class Forgotten:
             raise cause
 
     def _never_started(self) -> BaseException | None:
-        for place, call in self._unstarted.items():
+        for site, call in self._unstarted.items():
             if inspect.getcoroutinestate(call) == inspect.CORO_CREATED:  # Not cancelled or closed
-                return place.error("the call was not made")
+                return site.error("the call was not made")
         return None

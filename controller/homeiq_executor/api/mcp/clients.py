@@ -11,6 +11,8 @@ _HOME_ASSISTANT_SECONDS = 25
 class Client(NamedTuple):
     run_seconds: float | None  # The longest run whose reply it would wait for
     sees_pictures: bool
+    # Home Assistant hands its model the text of any HTTP error, with the URL and so the token.
+    token_in_url: bool
 
     @classmethod
     def of(cls, headers: Mapping[str, str]) -> "Client":
@@ -18,4 +20,4 @@ class Client(NamedTuple):
         # Basic is there for Home Assistant, and a proxy on the way may change the User-Agent.
         basic = headers.get("Authorization", "").lower().startswith("basic ")
         # It would hand a picture to its model as Base64 text.
-        return cls(_HOME_ASSISTANT_SECONDS if named or basic else None, sees_pictures=not named)
+        return cls(_HOME_ASSISTANT_SECONDS if named or basic else None, not named, basic)

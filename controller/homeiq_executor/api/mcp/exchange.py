@@ -1,138 +1,116 @@
-"""One MCP message, and what the two tools make of it. The SDK is not needed here."""
+"""One MCP message, and what our tools make of it. The SDK is not needed here."""
 
 import asyncio
-import dataclasses
+import contextlib
 import json
+import math
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from executor_protocol import frames
+from homeiq_executor.api.mcp import messages
 from homeiq_executor.api.mcp.clients import Client
+from homeiq_executor.api.mcp.messages import BadInput, Envelope
 from homeiq_executor.execution import intake
 from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.events import Result
-from homeiq_executor.execution.executor import Executor, timed
-from homeiq_executor.execution.intake import Job
+from homeiq_executor.execution.executor import Executor
 from homeiq_executor.execution.memory import Account
 from homeiq_executor.execution.record import Record
-from homeiq_executor.offload import SMALL_BYTES
+from homeiq_executor.execution.run import Run
+from homeiq_executor.execution.submission import Program, Submission
 from homeiq_executor.schemas import Approval
-from homeiq_executor.settings import Settings
 from homeiq_executor.tools import signatures
 from homeiq_executor.tools.callers import Caller
 
-EXECUTE, SEARCH = "execute_python", "search_tools"
 _WAIT_SECONDS = 2  # For a run slot and a sandbox, before a hurried client's run loses time
-
-
-class BadInput(Exception):
-    """The model can mend this, so it is a tool's result rather than an HTTP status."""
-
-
-def _from_text(name: str, text: str) -> Any:
-    """Some clients and models send an object as JSON in a string, and an empty one for none."""
-    try:
-        data = text.strip().encode("utf-8", "surrogatepass") or b"null"
-        return intake.parse_json(data, context_at_depth=0)[0]
-    except RequestRefused as refusal:
-        if isinstance(refusal.detail, list):
-            raise BadInput(f"{name}: {refusal.detail[0]['msg']}") from None
-        raise
-
-
-def _split(
-    body: bytearray, settings: Settings, more: dict[str, Any]
-) -> tuple[bytes, intake.Request | str]:
-    """The message without the code and its data, and those as a request, or why they are none."""
-    message, _ = intake.parse_json(body, context_at_depth=3)
-    request: intake.Request | str = "The arguments must be an object with `code`"
-    match message:
-        case {"method": "tools/call", "params": {"name": name, "arguments": dict(arguments)}}:
-            if name == EXECUTE:
-                request = _request(arguments, settings, more)
-                message["params"]["arguments"] = {}
-    if len(rest := frames.dump(message)) > SMALL_BYTES:
-        raise RequestRefused(Reason.TOO_LARGE, f"The message is over {SMALL_BYTES} bytes")
-    return rest, request
-
-
-def _request(
-    arguments: dict[str, Any], settings: Settings, more: dict[str, Any]
-) -> intake.Request | str:
-    try:
-        fields = {key: arguments[key] for key in ("code", "context", "files") if key in arguments}
-        for key in ("context", "files"):
-            if isinstance(fields.get(key), str):
-                fields[key] = _from_text(key, fields[key])
-        return intake.compact(intake.check_shape(fields).model_copy(update=more), settings)
-    except (BadInput, RequestRefused) as problem:
-        return _worded(problem)
-
-
-def _worded(problem: BadInput | RequestRefused) -> str:
-    if isinstance(problem, RequestRefused) and isinstance(problem.detail, list):
-        return "; ".join(
-            f"{'.'.join(map(str, one['loc'][1:]))}: {one['msg']}" for one in problem.detail
-        )
-    return str(problem)
+_CANCELLED = "the client cancelled it"
 
 
 class Exchange:
-    """Code, context and files are checked here, as /execute checks them, and kept from the SDK.
-
-    So both routes read them alike, and a request that waits holds no parsed copy of them.
-    """
-
-    def __init__(self, executor: Executor, caller: Caller, record: Record, client: Client) -> None:
+    def __init__(
+        self, executor: Executor, caller: Caller, record: Record, client: Client, memory: Account
+    ) -> None:
         self.client = client
         self.settings = executor.settings  # As this client should be told them
         self.imports = executor.imports
         if client.run_seconds and client.run_seconds < self.settings.execution_timeout:
             shorter = {"execution_timeout": client.run_seconds}
             self.settings = self.settings.model_copy(update=shorter)
-        self._executor = executor
-        self._caller = caller
+        self.executor = executor
+        self.caller = caller
         self._record = record
-        self._job: Job | str = ""  # Or why there is none
+        self._memory = memory
+        self._request: intake.Request | str = ""  # Or why there is none
+        self._run: Run | None = None
+        self._cancelled = False
+        self._until_answered = contextlib.ExitStack()
+        self.envelope = Envelope()
         self.message = b""  # For the SDK
         self.approvals: list[Approval] = []  # Those that the run has asked for
         self.asked = asyncio.Future[None]()  # Done at the first of them
 
-    async def read(self, body: bytearray, memory: Account) -> None:
+    def close(self) -> None:
+        """Call this once the reply has been sent."""
+        self._until_answered.close()
+
+    async def read(self, body: bytearray) -> None:
         # A model writes this request, so it has no say in `tools`. The grant stands in for
         # that list, and so reaches a write tool only where it names it exactly.
-        more = {"timeout": self.client.run_seconds, "tools": list(self._caller.grants)}
-        settings = self._executor.settings
-        with timed(self._record, "check"):
-            self.message, request = await intake.off_the_loop(
-                lambda: _split(body, settings, more), len(body), settings
+        more = {"timeout": self.client.run_seconds, "tools": list(self.caller.grants)}
+        settings = self.executor.settings
+        with self._record.timed("check"):
+            self.envelope, self.message, self._request = await intake.off_the_loop(
+                lambda: messages.read(body, settings, more), len(body), settings
             )
-        if isinstance(request, str):
-            self._job = request
-            return
-        try:
-            self._job = self._executor.prepare(request, self._caller, self._record, memory)
-        except RequestRefused as refusal:
-            self._job = _worded(refusal)
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if self._run:
+            self._run.cancel(_CANCELLED)
 
     async def execute(self) -> Result:
         """Raises `BadInput`, or `RequestRefused` if the service has no room for the run."""
-        if isinstance(self._job, str):
-            self._record.outcome = "refused"
-            raise BadInput(frames.well_formed(self._job))
-        job, patience = self._job, None
-        if seconds := self.client.run_seconds:
-            patience = seconds + _WAIT_SECONDS
-            job = dataclasses.replace(job, approve_by=time.monotonic() + seconds - _WAIT_SECONDS)
+        with self._as_bad_input():
+            if isinstance(self._request, str):
+                raise BadInput(self._request)
+            run = self._submit(self._request)
+            self._request = ""  # The run drops the context and the files once they are sent.
+            return await self._result_of(run)
+
+    def search(self, arguments: dict[str, Any]) -> str:
+        if not isinstance(query := arguments.get("query"), str | None):
+            raise BadInput("query: Input should be a valid string")
+        return signatures.search(self.executor.broker.for_a_model(self.caller), query or "")
+
+    @contextlib.contextmanager
+    def _as_bad_input(self) -> Iterator[None]:
         try:
-            async with asyncio.timeout(patience):
-                return await self._executor.run(job, self._record, self._note)
+            yield
+        except (BadInput, RequestRefused) as problem:
+            if getattr(problem, "reason", None) in (Reason.BUSY, Reason.UNAVAILABLE):
+                raise
+            self._record.outcome = self._record.outcome or "refused"
+            raise BadInput(frames.well_formed(str(problem))) from None
+
+    def _submit(self, request: intake.Request, program: Program | None = None) -> Run:
+        approve_by = time.monotonic() + (self.client.run_seconds or math.inf) - _WAIT_SECONDS
+        submission = Submission(
+            self.caller, request, self._record, self._memory, program, approve_by
+        )
+        self._run = run = self._until_answered.enter_context(self.executor.submit(submission))
+        if self._cancelled:
+            run.cancel(_CANCELLED)
+        return run
+
+    async def _result_of(self, run: Run) -> Result:
+        seconds = self.client.run_seconds
+        try:
+            async with asyncio.timeout(seconds and seconds + _WAIT_SECONDS):
+                return await run.result(self._note)
         except TimeoutError:
             raise BadInput(self._out_of_time()) from None
-        except RequestRefused as refusal:
-            if refusal.reason is Reason.INVALID:  # The code does not compile.
-                raise BadInput(str(refusal)) from None
-            raise
 
     def _note(self, event: object) -> None:
         if isinstance(event, Approval):
@@ -147,13 +125,6 @@ class Exchange:
             return "The service is busy, and the code did not run. Send it again."
         calls = json.dumps([call.model_dump() for call in record.tool_calls])
         return (
-            "Execution timeout: the code had to wait, and did not end in the time "
-            f"that this client allows. Its tool calls: {calls}"
+            "Execution timeout: the code had to wait, and did not end in the time that this client "
+            f"allows. A call that was approved is still carried out. Its tool calls: {calls}"
         )
-
-    def search(self, query: object) -> str:
-        if not isinstance(query, str | None):
-            raise BadInput("query: Input should be a valid string")
-        broker = self._executor.broker
-        names = broker.session(self._caller, self._caller.grants).names
-        return signatures.search({name: broker.tools[name] for name in names}, query or "")

@@ -17,18 +17,15 @@ _EVERY_SECONDS = 5
 Answer = tuple[int, dict[str, str], bytes]
 
 
-def token_of(request: web.Request, exchange: Exchange) -> str | int | None:
-    """The client's name for this request, if it wants progress and can take a stream."""
-    if "text/event-stream" in request.headers.get("Accept", ""):
-        match json.loads(exchange.message):
-            case {"params": {"_meta": {"progressToken": str() | int() as token}}}:
-                return token
-    return None
+def is_wanted(request: web.Request, exchange: Exchange) -> bool:
+    takes_a_stream = "text/event-stream" in request.headers.get("Accept", "")
+    return takes_a_stream and exchange.envelope.progress_token is not None
 
 
 async def report_until(
-    answer: asyncio.Task[Answer], request: web.Request, exchange: Exchange, token: str | int
+    answer: asyncio.Task[Answer], request: web.Request, exchange: Exchange
 ) -> web.StreamResponse:
+    token = exchange.envelope.progress_token
     headers = {"Content-Type": "text/event-stream", **bodies.AS_IT_HAPPENS}
     response = web.StreamResponse(headers=headers)
     waiting = request.app[EXECUTOR].approvals.waiting

@@ -17,7 +17,10 @@ from homeiq_executor.execution.events import Result
 from homeiq_executor.execution.files import File
 from homeiq_executor.offload import SMALL_BYTES
 
-_FOR_A_MODEL = "stdout stderr error error_kind traceback truncated tool_calls files files_omitted"
+_FOR_A_MODEL = """
+    stdout stderr error error_kind traceback truncated tool_calls files files_omitted
+    program dry_run planned note
+"""
 # Clients refuse a result of over a megabyte, and Base64 adds a third.
 _PICTURES_BYTES = 700_000
 _TEXT_BYTES, _TEXTS_BYTES = 32_000, 64_000  # For each file, and in all
@@ -37,7 +40,7 @@ def of_text(text: str, *, failed: bool = False) -> types.CallToolResult:
 
 
 class LargeValue:
-    """Takes a large result round the SDK, which would parse and write it on the event loop."""
+    """Keeps a large result from the SDK, which would parse and write it on the event loop."""
 
     def __init__(self) -> None:
         self._stand_in = f'"{secrets.token_hex(16)}"'.encode()
@@ -67,6 +70,8 @@ def of_run(result: Result, client: Client) -> types.CallToolResult:
     listed: list[dict[str, Any]] = []
     for file, shown in _shown(result.files, client):
         listed.append({"name": file.name, "media_type": file.media_type, "size": file.size})
+        if file.url:
+            listed[-1]["url"] = file.url
         if isinstance(shown, str):
             listed[-1]["not_shown"] = shown
         else:
@@ -75,6 +80,8 @@ def of_run(result: Result, client: Client) -> types.CallToolResult:
     whole |= {"return_value": json.loads(result.value), "files": listed}
     brief = {key: whole[key] for key in ("success", "return_value")}
     brief |= {key: whole[key] for key in _FOR_A_MODEL.split() if whole[key]}
+    if any(file.url for file in result.files):
+        brief["run_id"] = whole["run_id"]  # For `files_from`
     has_pictures = any(isinstance(block, types.ImageContent) for block in blocks)
     return types.CallToolResult(
         content=[types.TextContent(text=json.dumps(brief, ensure_ascii=False)), *blocks],

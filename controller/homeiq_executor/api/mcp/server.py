@@ -14,8 +14,9 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from homeiq_executor import __version__
-from homeiq_executor.api.mcp import results, texts
-from homeiq_executor.api.mcp.exchange import EXECUTE, SEARCH, BadInput, Exchange
+from homeiq_executor.api.mcp import listing, results
+from homeiq_executor.api.mcp.exchange import Exchange
+from homeiq_executor.api.mcp.messages import BadInput
 from homeiq_executor.execution.events import Result
 
 _Event = MutableMapping[str, Any]
@@ -79,29 +80,6 @@ class _Asgi:
             self.body += event.get("body", b"")
 
 
-def _execute_schema(*, with_files: bool) -> dict[str, Any]:
-    """Written out, since Home Assistant cannot take the anyOf and $ref that pydantic writes."""
-    properties: dict[str, Any] = {
-        "code": {"type": "string", "description": "Python source"},
-        "context": {"type": "object", "description": "Data; each key is a global"},
-    }
-    if with_files:
-        properties["files"] = {
-            "type": "array",
-            "description": "Files for the working folder, each with either text or content",
-            "items": {
-                "type": "object",
-                "required": ["name"],
-                "properties": {
-                    "name": {"type": "string"},
-                    "text": {"type": "string"},
-                    "content": {"type": "string", "description": "Base64"},
-                },
-            },
-        }
-    return {"type": "object", "required": ["code"], "properties": properties}
-
-
 class _Handlers:
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
@@ -114,35 +92,25 @@ class _Handlers:
             await asyncio.wait([self._run])
 
     async def list_tools(self, _context: object, _params: object) -> types.ListToolsResult:
-        execute = types.Tool(
-            name=EXECUTE,
-            description=texts.execute_description(self._exchange.settings, self._exchange.imports),
-            input_schema=_execute_schema(with_files=bool(self._exchange.settings.folder_mib)),
-        )
-        search = types.Tool(
-            name=SEARCH,
-            description=texts.SEARCH_DESCRIPTION,
-            input_schema={"type": "object", "properties": {"query": {"type": "string"}}},
-            annotations=types.ToolAnnotations(read_only_hint=True),
-        )
-        return types.ListToolsResult(tools=[execute, search])
+        return types.ListToolsResult(tools=listing.tools(self._exchange))
 
     async def call_tool(
         self, _context: object, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        if params.name not in (EXECUTE, SEARCH):
-            raise MCPError(types.INVALID_PARAMS, f"The tools are {EXECUTE} and {SEARCH}")
+        exchange, arguments = self._exchange, params.arguments or {}
+        if params.name not in (names := listing.names(exchange)):
+            raise MCPError(types.INVALID_PARAMS, f"The tools are {', '.join(names)}")
         try:
-            if params.name == SEARCH:
-                return results.of_text(self._exchange.search((params.arguments or {}).get("query")))
+            if params.name == listing.SEARCH:
+                return results.of_text(exchange.search(arguments))
             # The SDK cancels a handler again at every await, which would cut the run's clean-up
             # short and leave its tool calls open. So `end_run` cancels it instead, once.
-            self._run = asyncio.create_task(self._exchange.execute())
+            self._run = asyncio.create_task(exchange.execute())
             result = self.large_value.take_out(await asyncio.shield(self._run))
-            return results.of_run(result, self._exchange.client)
+            return results.of_run(result, exchange.client)
         except BadInput as problem:
             return results.of_text(str(problem), failed=True)
         except Exception as error:
-            # Taken round the SDK, so that it gets the status and the wording of any other route.
+            # Re-raised after the SDK returns, so that our route picks the status and the wording.
             self.failure = error
             return results.of_text("", failed=True)

@@ -153,7 +153,7 @@ def read(path: Path, settings: Settings) -> ToolsFile:
     if problems := [problem for check in checks for problem in check(content, settings)]:
         raise _unusable(path, document, problems)
     callers = {
-        holder.token: Caller(name, tuple(holder.tools), tuple(holder.programs))
+        holder.token: Caller(name, tuple(holder.tools), tuple(holder.programs), holder.token)
         for name, holder in content.callers.items()
     }
     return ToolsFile(dict(content.tools), callers, variables.used, content.instructions.strip())

@@ -1,0 +1,89 @@
+"""Reads one MCP message. Code, context and files are checked here, as /execute checks them.
+
+They are kept from the SDK, so both routes read them alike, and a request that waits holds no parsed
+copy of them.
+"""
+
+from typing import Any, NamedTuple
+
+from executor_protocol import frames
+from homeiq_executor.execution import intake
+from homeiq_executor.execution.errors import Reason, RequestRefused
+from homeiq_executor.offload import SMALL_BYTES
+from homeiq_executor.settings import Settings
+
+EXECUTE = "execute_python"
+_FROM_A_MODEL = ("code", "context", "files", "files_from", "purpose")
+RequestId = str | int
+
+
+class BadInput(Exception):
+    """The model can mend this, so it is a tool's result rather than an HTTP status."""
+
+
+class Envelope(NamedTuple):
+    id: RequestId | None = None
+    is_notification: bool = False
+    cancels: RequestId | None = None
+    progress_token: RequestId | None = None
+
+    @classmethod
+    def of(cls, message: object) -> "Envelope":
+        match message:
+            case {"id": str() | int() as id_, "params": {"_meta": {"progressToken": token}}}:
+                return cls(id_, progress_token=token if isinstance(token, str | int) else None)
+            case {"id": str() | int() as id_}:
+                return cls(id_)
+            case {
+                "method": "notifications/cancelled",
+                "params": {"requestId": str() | int() as id_},
+            }:
+                return cls(is_notification=True, cancels=id_)
+        return cls(is_notification=isinstance(message, dict) and "method" in message)
+
+
+class Message(NamedTuple):
+    envelope: Envelope
+    for_the_sdk: bytes  # Without the arguments of execute_python
+    request: intake.Request | str  # Those arguments, or what is wrong with them
+
+
+def read(body: bytearray, settings: Settings, more: dict[str, Any]) -> Message:
+    """`more` has the request's fields that a model has no say in."""
+    message, _ = intake.parse_json(body, context_at_depth=3)
+    request: intake.Request | str = "The arguments must be an object with `code`"
+    match message:
+        case {"method": "tools/call", "params": {"name": name, "arguments": dict(arguments)}}:
+            if name == EXECUTE:
+                request = _request(arguments, settings, more)
+                message["params"]["arguments"] = {}
+    if len(rest := frames.dump(message)) > SMALL_BYTES:
+        raise RequestRefused(Reason.TOO_LARGE, f"The message is over {SMALL_BYTES} bytes")
+    return Message(Envelope.of(message), rest, request)
+
+
+def as_meant(arguments: dict[str, Any], *structured: str) -> dict[str, Any]:
+    """Some clients and models send an object as JSON in a string, and null or "" for none."""
+    fields = dict(arguments)
+    for name in structured:
+        if isinstance(text := fields.get(name), str):
+            try:
+                data = text.strip().encode("utf-8", "surrogatepass") or b"null"
+                fields[name] = intake.parse_json(data, context_at_depth=0)[0]
+            except RequestRefused as refusal:
+                if isinstance(refusal.detail, list):
+                    raise BadInput(f"{name}: {refusal.detail[0]['msg']}") from None
+                raise
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _request(
+    arguments: dict[str, Any], settings: Settings, more: dict[str, Any]
+) -> intake.Request | str:
+    try:
+        fields = as_meant(arguments, "context", "files", "dry_run")
+        # A misspelt `dry_run` is kept, to be refused.
+        fields = {k: v for k, v in fields.items() if k in _FROM_A_MODEL or intake.DRY_RUN.match(k)}
+        return intake.compact(intake.check_shape(fields).model_copy(update=more), settings)
+    except (BadInput, RequestRefused) as problem:
+        return str(problem)
