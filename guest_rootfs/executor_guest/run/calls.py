@@ -13,7 +13,7 @@ from typing import Any, cast
 from executor_guest.boot import rlimits
 from executor_guest.channel import Channel
 from executor_guest.policy.violations import refusing
-from executor_guest.run import results
+from executor_guest.run import results, tables
 from executor_guest.run.awaiting import AwaitedCalls
 from executor_guest.run.forgotten import CallSite, Forgotten
 from executor_protocol import frames
@@ -198,6 +198,8 @@ class Calls:
         if answer.binary:
             return answer.value
         value = frames.load(answer.value)
+        if self._offered[name].get("table"):
+            return tables.rows(name, value)
         if value and "stdin" in self._offered[name]:  # A command, unless this is a dry run
             for stream in ("stdout", "stderr"):
                 if isinstance(value[stream], dict):

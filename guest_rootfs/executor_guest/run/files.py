@@ -47,6 +47,8 @@ class Folder:
     def receive(self, sizes: Mapping[str, int]) -> None:
         for name, size in sizes.items():
             checksum = 0
+            if "/" in name:  # An earlier run's file, through `files_from`
+                os.makedirs(os.path.dirname(name), exist_ok=True)
             with open(name, "wb") as file:
                 while file.tell() < size:
                     chunk = frames.expect(self._channel.receive(), Data).chunk

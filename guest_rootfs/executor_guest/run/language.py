@@ -93,6 +93,8 @@ class Language:
         linecache.cache[rules.FILENAME] = 0, None, run.code.splitlines(True), rules.FILENAME
         variables["context"] = context
         variables.update({k: v for k, v in context.items() if not rules.is_reserved_key(k)})
+        if run.state:
+            variables["state"] = frames.load(run.state.encode())
         variables["tools"] = Tools(calls, run.tools)
         variables["__builtins__"]["__import__"] = Importer(self._catalogue, allowed, tool_modules)
         return program

@@ -10,12 +10,12 @@ from types import CodeType
 from executor_guest.channel import Channel
 from executor_guest.policy import violations
 from executor_guest.policy.validator import CodeRejected
-from executor_guest.run import failures, files, results, streams
+from executor_guest.run import failures, files, results, state, streams
 from executor_guest.run.calls import Calls
 from executor_guest.run.figures import Figures
 from executor_guest.run.language import Language
 from executor_protocol.limits import Limits
-from executor_protocol.messages import Done, Rejected, Run
+from executor_protocol.messages import Done, Rejected, Run, State
 
 
 def out_of_memory(limits: Limits, traceback: str | None = None) -> Done:
@@ -54,9 +54,20 @@ class Runner:
             else:
                 if refused:
                     done = self._failure(refused[0], run.code)
+                elif run.state and done.error is None:
+                    done = self._send_state() or done
         if self._limits.folder_mib:
             self._send_files()
         return done
+
+    def _send_state(self) -> Done | None:
+        """Returns the run's failure if the state cannot be saved."""
+        try:
+            self._channel.send(State(state.to_json(self._variables.get("state"))))
+        except Exception as error:
+            reason = error if isinstance(error, results.ResultError) else failures.headline(error)
+            return Done(error_kind="result", error=f"The state cannot be saved: {reason}")
+        return None
 
     def _send_files(self) -> None:
         pictures = list(self._figures.collect()) if self._figures else []
