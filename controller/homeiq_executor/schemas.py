@@ -169,6 +169,96 @@ EVENT_TYPES: Mapping[str, type[Event]] = MappingProxyType(
 )
 
 
+class ToolView(BaseModel):
+    name: str
+    description: str
+    effect: Literal["read", "write"] = Field(
+        description="A request must list a `write` tool in `tools` by its exact name"
+    )
+    signature: str = Field(description="The call, as Python")
+    input: dict[str, Any] = Field(description="JSON Schema of the arguments")
+    output: dict[str, Any] | None = Field(description="JSON Schema of the answer, if declared")
+    approval: Literal["always", "sometimes"] | None = Field(
+        description="Whether a call waits for the owner"
+    )
+
+
+class ToolList(BaseModel):
+    tools: list[ToolView]
+
+
+class Proposal(BaseModel, strict=True, extra="forbid"):
+    """The four fields that a program's `sha256` covers."""
+
+    code: str = Field(description="Python source. The arguments are its context.")
+    description: str = Field(min_length=1, max_length=2000)
+    input: dict[str, Any] | None = Field(default=None, description="JSON Schema of the arguments")
+    tools: list[str] | None = Field(
+        default=None, max_length=64, description="The exact names of the tools that it may call"
+    )
+
+
+class VersionMark(BaseModel):
+    sha256: str
+    by: str = Field(description="The caller that proposed it, or `(admin)`")
+    time: str = Field(description="ISO 8601")
+
+
+class ProgramVersion(VersionMark):
+    code: str
+    description: str
+    input: dict[str, Any]
+    tools: list[str]
+    writes: list[str] = Field(description="Those of its tools that write")
+
+
+class ProgramSummary(BaseModel):
+    """The fields are the active version's, or the proposal's where none is active."""
+
+    name: str
+    status: Literal["active", "proposed", "stopped"]
+    sha256: str
+    description: str
+    input: dict[str, Any]
+    tools: list[str]
+    signature: str
+    problem: str | None = Field(description="Why it is stopped")
+    proposal: VersionMark | None
+
+
+class ProgramList(RootModel[list[ProgramSummary]]):
+    pass
+
+
+class Program(ProgramSummary):
+    code: str
+    active: ProgramVersion | None
+    proposal: ProgramVersion | None
+    versions: list[ProgramVersion] = Field(description="For the admin: earlier ones, newest first")
+    state: dict[str, Any] | None = Field(description="For the admin")
+
+
+class SavedProgram(BaseModel):
+    name: str
+    sha256: str | None
+    status: Literal["active", "proposed", "rejected", "removed"]
+
+
+class ProgramDecision(BaseModel, strict=True):
+    sha256: str = Field(max_length=64, description="Of the version that the owner has read")
+
+
+class ProgramRequest(BaseModel, strict=True, extra="forbid"):
+    arguments: dict[str, Any] | None = None
+    files: list[InputFile] | None = None
+    purpose: str | None = Field(default=None, max_length=1000)
+    dry_run: bool | None = None
+
+
+class ProgramTrial(ProgramRequest, ProgramDecision):
+    """The owner's run of the active version, or dry run of that or of the proposal."""
+
+
 class FieldProblem(BaseModel):
     type: str
     loc: list[str | int]

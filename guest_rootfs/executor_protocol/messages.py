@@ -42,6 +42,7 @@ VSOCK_PORT = 52
 # The time, entropy, and whether a command follows. It is not a frame, since each page that a parser
 # touched would cost the VM a fault.
 WAKE = struct.Struct("<d64s?")
+BYTES_KEY = "\0bytes"  # In an answer's JSON, {BYTES_KEY: base64} stands for bytes.
 
 
 class Hello(NamedTuple):

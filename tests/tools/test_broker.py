@@ -79,8 +79,8 @@ def test_a_signature_follows_the_schema(tooled):
     assert listed["data.get_devices"].startswith("data.get_devices() -> {'count': int, 'devices': ")
     assert listed["house.picture"] == "house.picture(action: Any, tag: Any) -> bytes"
     assert listed["house.strict"] == (
-        "house.strict(name: str, *, count: int = 3, set: list[Any] = ..., tree: list[Any] = ..., "
-        "**more: {'from': {'unit': Literal['W']} | None})"
+        "house.strict(name: str, *, count: int = 3, set: list[Any] = ..., "
+        "tree: list[list[list]] = ..., from_: {'unit': Literal['W']} | None = ...)"
     )
 
 

@@ -1,9 +1,6 @@
 """The routes by which a caller finds and uses tools."""
 
-from typing import Any, Literal
-
 from aiohttp import web
-from pydantic import BaseModel, Field
 
 from homeiq_executor import prompt
 from homeiq_executor.api.auth import authenticate
@@ -11,25 +8,8 @@ from homeiq_executor.api.keys import EXECUTOR
 from homeiq_executor.api.mcp import route
 from homeiq_executor.api.middleware import reply
 from homeiq_executor.api.openapi import Route
+from homeiq_executor.schemas import ToolList, ToolView
 from homeiq_executor.tools.signatures import signature
-
-
-class ToolView(BaseModel):
-    name: str
-    description: str
-    effect: Literal["read", "write"] = Field(
-        description="A request must list a `write` tool in `tools` by its exact name"
-    )
-    signature: str = Field(description="The call, as Python")
-    input: dict[str, Any] = Field(description="JSON Schema of the arguments")
-    output: dict[str, Any] | None = Field(description="JSON Schema of the answer, if declared")
-    approval: Literal["always", "sometimes"] | None = Field(
-        description="Whether a call waits for the owner"
-    )
-
-
-class ToolList(BaseModel):
-    tools: list[ToolView]
 
 
 async def list_tools(request: web.Request) -> web.Response:

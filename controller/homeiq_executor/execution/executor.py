@@ -32,7 +32,7 @@ from homeiq_executor.tools.call_context import WIRE_FACTOR
 from homeiq_executor.tools.callers import Caller
 from homeiq_executor.tools.failures import CallRefused
 
-_PYTHON_TOOLS = Caller("(python tool)")
+_PYTHON_TOOLS = Caller("(python tool)", ("*",))  # Its requests list no tools, so it calls none.
 
 
 class Executor:

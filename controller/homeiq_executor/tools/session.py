@@ -95,7 +95,7 @@ class Session:
         self._open[call] = index = len(self.entries)
         self.entries.append(call.entry)
         if call.tool:
-            self._audit(call, index, call.tool.defaults | arguments)
+            self._audit(call, index, call.tool.as_declared(arguments))
         return call
 
     async def run(self, call: Call, seconds_left: Callable[[], float], reserve: Reserve) -> Answer:
@@ -190,8 +190,8 @@ class Session:
             holder = (
                 "was approved with this program" if self._program else "is granted to this token"
             )
-            near = difflib.get_close_matches(name, self.names, 3, cutoff=0.6)
-            hint = f"; is it {' or '.join(near)}?" if near else ""
+            near = difflib.get_close_matches(name, self.names, 1, cutoff=0.6)
+            hint = f"; is it {near[0]}?" if near else ""
             raise CallRefused(f"no such tool {holder}{hint}")
         if self._granted[name].effect == "write":
             raise CallRefused(

@@ -3,6 +3,8 @@
 import asyncio
 import binascii
 import contextlib
+import functools
+import json
 import sys
 import time
 from collections import deque
@@ -18,10 +20,11 @@ from executor_guest.run.awaiting import AwaitedCalls
 from executor_guest.run.forgotten import CallSite, Forgotten
 from executor_protocol import frames
 from executor_protocol.limits import MAX_OPEN_CALLS, Limits
-from executor_protocol.messages import Answer, Call, Cancel, Pause, Resume, Run
+from executor_protocol.messages import BYTES_KEY, Answer, Call, Cancel, Pause, Resume, Run
 
 _Arguments = dict[str, object]
 _Receiver = Callable[[Answer], None]
+_BYTES_KEY_AS_JSON = json.dumps(BYTES_KEY).encode()
 
 
 class ToolError(Exception):
@@ -184,8 +187,8 @@ class Calls:
     def _encoded(self, name: str, arguments: _Arguments) -> bytes:
         most, stdin = self._limits.max_result_bytes, self._offered.get(name, {}).get("stdin")
         if not isinstance(data := arguments.get(stdin), bytes | bytearray | memoryview):
-            return results.to_json(arguments, most)
-        encoded = results.to_json({**arguments, stdin: ""}, most) + b"\0" + data
+            return _as_json(arguments, most)
+        encoded = _as_json({**arguments, stdin: ""}, most) + b"\0" + data
         if len(encoded) > most:
             raise results.too_large(most)
         return encoded
@@ -197,6 +200,8 @@ class Calls:
             raise error
         if answer.binary:
             return answer.value
+        if _BYTES_KEY_AS_JSON in answer.value:
+            return json.loads(answer.value, object_hook=_bytes_or_object)
         value = frames.load(answer.value)
         if self._offered[name].get("table"):
             return tables.rows(name, value)
@@ -213,6 +218,33 @@ class Calls:
             self._changed = True
             if self._offered.get(name, {}).get("asks"):
                 self._may_ask.add(number)
+
+
+def _as_json(arguments: _Arguments, most: int) -> bytes:
+    """Converts one argument at a time, so that an error can name it."""
+    members = b""
+    for key, value in arguments.items():
+        members += (
+            b"," + results.to_json({key: value}, most, functools.partial(_as_text, key))[1:-1]
+        )
+        if len(members) >= most:
+            raise results.too_large(most)
+    return b"{" + members[1:] + b"}"
+
+
+def _as_text(key: str, value: object) -> str | None:
+    """JSON cannot carry other bytes, and a result's `b'...'` would reach the tool as text."""
+    if not isinstance(value, bytes | bytearray | memoryview):
+        return None
+    try:
+        return bytes(value).decode()
+    except UnicodeDecodeError:
+        problem = f"`{key}` holds bytes that are not UTF-8; encode them, as with base64"
+        raise results.ResultError(problem) from None
+
+
+def _bytes_or_object(members: dict[str, Any]) -> object:
+    return binascii.a2b_base64(members[BYTES_KEY]) if members.keys() == {BYTES_KEY} else members
 
 
 class Tool:

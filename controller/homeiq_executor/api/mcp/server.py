@@ -99,7 +99,7 @@ class _Handlers:
     ) -> types.CallToolResult:
         exchange, arguments = self._exchange, params.arguments or {}
         if params.name not in (names := listing.names(exchange)):
-            raise MCPError(types.INVALID_PARAMS, f"The tools are {', '.join(names)}")
+            raise MCPError(types.INVALID_PARAMS, f"The tools are {' and '.join(names)}")
         try:
             if params.name == listing.SEARCH:
                 return results.of_text(exchange.search(arguments))
