@@ -1,1 +1,1 @@
-"""The audit log and the metrics."""
+"""The audit log, the service's own log, and the metrics."""

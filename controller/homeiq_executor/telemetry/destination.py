@@ -1,4 +1,4 @@
-"""Where a spool's lines go. A write may block or fail, so only the spool's thread makes one."""
+"""The file or stream that a spool writes to. Writes can block, so only its thread may write."""
 
 import contextlib
 import errno
@@ -13,12 +13,12 @@ _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class Stream:
-    """An open descriptor. A line that was torn by a failure is finished by the next attempt."""
+    """An open descriptor. If a line is only partly written, the retry writes the rest."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._sent = 0  # How much of the present line is out
-        self.trouble: str | None = None  # What is wrong although lines are being written
+        self._sent = 0  # Bytes of the current line that have been written
+        self.trouble: str | None = None  # A fault that does not stop lines from being written
 
     def write(self, line: bytes) -> None:
         """After an `OSError`, call again with the same line."""
@@ -32,13 +32,13 @@ class Stream:
 
 
 class File(Stream):
-    """A file that logrotate may rename, and that an operator may empty or delete for room."""
+    """A file that logrotate may rename, and that an operator may truncate or delete."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(-1)
         self._path = path
         self._ends_mid_line = False
-        self._torn_at = 0
+        self._size_at_failure = 0
         try:
             self._open()
         except OSError as error:
@@ -46,36 +46,36 @@ class File(Stream):
                 raise SetupError(f"AUDIT_LOG: cannot open {path}: {error.strerror}") from None
 
     def write(self, line: bytes) -> None:
-        self._follow()
+        self._reopen_if_rotated()
         if self._ends_mid_line:
             os.write(self._descriptor, b"\n")
             self._ends_mid_line = False
         try:
             super().write(line)
         except OSError:
-            self._torn_at = os.fstat(self._descriptor).st_size
+            self._size_at_failure = os.fstat(self._descriptor).st_size
             raise
 
-    def _follow(self) -> None:
-        """Open the file that now has our name. Failing that, the renamed one beats none."""
-        held = os.fstat(self._descriptor) if self._descriptor >= 0 else None
+    def _reopen_if_rotated(self) -> None:
+        """Reopen the path after a rotation. If that fails, keep writing to the renamed file."""
+        opened = os.fstat(self._descriptor) if self._descriptor >= 0 else None
         try:
-            if not held or self._is_stale(held):
+            if not opened or self._is_stale(opened):
                 self._open()
         except OSError as error:
-            if not held or not held.st_nlink:
+            if not opened or not opened.st_nlink:
                 raise
             self.trouble = f"cannot be reopened, so the old file grows: {error.strerror}"
         else:
             self.trouble = None
 
-    def _is_stale(self, held: os.stat_result) -> bool:
+    def _is_stale(self, opened: os.stat_result) -> bool:
         try:
             named = os.stat(self._path)
-        except OSError:  # It is gone, or we have given up root and only the keeper can see it.
+        except OSError:  # The file is gone, or only the keeper process may still reach it.
             named = keptfiles.status_of(self._path, "append")
-        emptied = self._sent > 0 and held.st_size != self._torn_at
-        return emptied or not os.path.samestat(named, held)
+        emptied = self._sent > 0 and opened.st_size != self._size_at_failure
+        return emptied or not os.path.samestat(named, opened)
 
     def _open(self) -> None:
         descriptor = keptfiles.open_file(self._path, "append")

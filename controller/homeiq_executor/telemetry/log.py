@@ -1,4 +1,4 @@
-"""Keeps the service going when the reader of standard error stops reading."""
+"""Writes the service's log from a thread, so that a blocked standard error cannot stall it."""
 
 import logging
 import os

@@ -1,7 +1,7 @@
-"""Carries lines to their destination on a thread, so that no disk or pipe can hold up a request.
+"""A queue of log lines that a thread writes out, so that no disk or pipe can delay a request.
 
-While the destination fails or blocks, lines wait in memory, in order, up to a bound. Later ones
-are counted as lost, and a notice of their number takes their place.
+While the destination fails or blocks, up to MAX_HELD_BYTES of lines wait in memory, in order.
+Further lines are dropped, and one line that gives their number is written in their place.
 """
 
 import logging
@@ -26,7 +26,7 @@ class Spool:
         destination: Stream,
         notice_of_loss: Callable[[int], bytes],
         *,
-        logs_trouble: bool = True,  # False for the spool that carries the log itself
+        logs_trouble: bool = True,  # False for the service's log, which cannot report to itself
     ) -> None:
         self._logs_trouble = logs_trouble
         self._destination = destination
@@ -44,7 +44,7 @@ class Spool:
 
     @property
     def trouble(self) -> str | None:
-        """What is wrong at present, as the end of a sentence about the log. It names no path."""
+        """The current fault, worded to follow "The audit log". It names no path."""
         since = self._writing_since
         if since is not None and time.monotonic() - since > _BLOCKED_AFTER_SECONDS:
             return "is blocked"
@@ -62,7 +62,7 @@ class Spool:
             self._thread.start()
 
     def close(self) -> None:
-        """Write what is held, unless the destination still fails or blocks."""
+        """Write the queued lines, unless the destination still fails or blocks."""
         with self._changed:
             self._closing.set()
             self._changed.notify()
