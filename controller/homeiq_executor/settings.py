@@ -26,6 +26,7 @@ from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from executor_guest.policy import imports
+from executor_guest.policy.imports import Level
 from executor_protocol.limits import Limits
 from executor_protocol.templates import Template, TemplateName
 from homeiq_executor import textfiles
@@ -39,6 +40,7 @@ _WELL_KNOWN = re.compile(r"local.?dev|change.?(me|this)|your.?(\w+.)?token|examp
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?")
 _USUAL_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")  # Browsers leave it out.
 _DEBIAN_PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]+(=[\w.+:~-]+)?")
+_LEVELS = {"strict": imports.STRICT, "default": imports.ALL, "full": imports.FULL}
 _COUNT_OR_SIZE = re.compile(r"-?[\d_]+|\d*\.?\d+ *[A-Za-z]+")
 
 
@@ -155,10 +157,12 @@ class Settings(BaseSettings):
             raise ValueError(f"'{text}' is not a whole number in plain digits, such as 10000")
         return text
 
-    @field_validator("log_level", mode="before")
+    @field_validator("log_level", "isolation", mode="before")
     @classmethod
-    def _any_case(cls, level: object) -> object:
-        return level.upper() if isinstance(level, str) else level
+    def _any_case(cls, word: object, info: ValidationInfo) -> object:
+        if not isinstance(word, str):
+            return word
+        return word.upper() if info.field_name == "log_level" else word.lower()
 
     @field_validator("allowed_origins")
     @classmethod
@@ -181,13 +185,18 @@ class Settings(BaseSettings):
 
     @field_validator("allowed_imports")
     @classmethod
-    def _only_narrower(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if "strict" in (lowered := [name.lower() for name in names]):
-            others = (name for name, lower in zip(names, lowered, strict=True) if lower != "strict")
-            names = tuple(sorted({*imports.STRICT, *others}))
-        if unknown := sorted(set(names) - imports.ALL):
-            raise ValueError(f"it can only narrow the list, which lacks {', '.join(unknown)}")
-        return names
+    def _level_or_list(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        levels = {name.lower() for name in names if name.lower() in _LEVELS}
+        if len(levels) > 1:
+            raise ValueError(f"name one level, not {' and '.join(sorted(levels))}")
+        listed = {name for name in names if name.lower() not in levels}
+        chosen = listed.union(*(_LEVELS[level] for level in levels))
+        if chosen != imports.FULL and (unknown := sorted(listed - imports.ALL)):
+            raise ValueError(
+                f"it can only narrow the list, which lacks {', '.join(unknown)}; "
+                "`full` alone allows the whole standard library, and EXTRA_IMPORTS adds packages"
+            )
+        return tuple(sorted(chosen)) if levels else names
 
     @field_validator("extra_imports")
     @classmethod
@@ -197,7 +206,7 @@ class Settings(BaseSettings):
                 raise ValueError(f"'{name}' is not a module's name; put commas between them")
             if name.partition(".")[0] in sys.stdlib_module_names or name.startswith("executor_"):
                 raise ValueError(f"'{name}' is not of a package, and cannot be added")
-        if names and imports.Imports(info.data.get("allowed_imports", imports.ALL)).strict:
+        if names and Level.of(info.data.get("allowed_imports", imports.ALL)) is Level.STRICT:
             raise ValueError("the strict language of ALLOWED_IMPORTS has no packages")
         return names
 
@@ -224,6 +233,10 @@ class Settings(BaseSettings):
     def images(self) -> Path:
         return self.images_dir or self.cache_dir / "images"
 
+    @property
+    def level(self) -> Level:
+        return Level.of(self.allowed_imports)
+
     @functools.cached_property
     def importable(self) -> tuple[str, ...]:
         """Every module that code may import."""
@@ -232,8 +245,7 @@ class Settings(BaseSettings):
     @functools.cached_property
     def files_mib(self) -> int:
         """MAX_FILES_BYTES, rounded up. The strict language has no files."""
-        strict = imports.Imports(self.allowed_imports).strict
-        return 0 if strict else math.ceil(self.max_files_bytes / 2**20)
+        return 0 if self.level is Level.STRICT else math.ceil(self.max_files_bytes / 2**20)
 
     @property
     def folder_mib(self) -> int:

@@ -1,15 +1,8 @@
-import json
-
 import pytest
 
-from tests.support.service import ROOT
+from tests.guest.cases import cases, check_reply
 
 pytestmark = pytest.mark.both
-
-
-def cases(name):
-    lines = (ROOT / "tests/cases" / name).read_text().splitlines()
-    return [pytest.param(case, id=case["id"]) for case in map(json.loads, lines)]
 
 
 @pytest.mark.parametrize("case", cases("ordinary.jsonl"))
@@ -29,9 +22,9 @@ def test_household_program_runs_at_the_first_try(with_packages, case):
 
 @pytest.mark.parametrize("case", cases("edges.jsonl") + cases("faults.jsonl"))
 def test_edge_of_the_api(service, case):
-    response = service.http.post("/execute", content=json.dumps(case["request"]))
-    reply = response.json()
-    assert response.status_code == case["status"], reply
-    assert {field: reply[field] for field in case["equals"]} == case["equals"]
-    for field, text in case["contains"].items():
-        assert text in reply[field]
+    check_reply(service, case)
+
+
+@pytest.mark.parametrize("case", cases("results.jsonl"))
+def test_result_keeps_its_meaning(with_packages, case):
+    check_reply(with_packages, case)

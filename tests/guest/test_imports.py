@@ -1,6 +1,8 @@
 """The three sets of modules, and the strict language."""
 
+import base64
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -22,6 +24,14 @@ MORE_STDLIB = {
     "import sqlite3; sqlite3.connect(':memory:').execute('select 1, 2')": [[1, 2]],
     "import sys; sys.version_info >= (3, 11), sys.maxsize > 0": [True, True],
     "import io, sys; sys.stdout = kept = io.StringIO(); print(1); kept.getvalue()": "1\n",
+    "import codecs, shlex; codecs.encode('on', 'rot13'), shlex.split('a \"b c\"')": [
+        "ba",
+        ["a", "b c"],
+    ],
+    "import configparser as c; p = c.ConfigParser(); p.read_string('[a]\\nb=1'); p['a'].getint('b')": 1,
+    "import glob, tempfile\nwith tempfile.TemporaryDirectory() as d: open(d + '/a', 'w')\nglob.glob('*')": [],
+    "import tempfile\nwith tempfile.NamedTemporaryFile() as f: f.write(b'on'); f.flush(); _ = open(f.name).read()": "on",
+    "import tarfile; open('a', 'w').write('on')\nwith tarfile.open('t', 'w:gz') as t: t.add('a')\ntarfile.open('t').extractall('d'); open('d/a').read()": "on",
     "import tomllib; tomllib.loads('a = 1')": {"a": 1},
     "import urllib; from urllib import parse; urllib.parse.quote(parse.unquote('%20'))": "%20",
     "from xml.etree import ElementTree as tree; tree.fromstring('<a>1</a>').text": "1",
@@ -51,6 +61,8 @@ PATHS_TO_THE_SYSTEM = [
     "import matplotlib; getattr(matplotlib, 'subprocess')",
     "import matplotlib; matplotlib.sys.modules",
     "import logging; logging.os",
+    "import glob; glob.os",
+    "import codecs; codecs.builtins",
     "import sys; sys.modules",
     "import ast; ast.parse",
     "import xml.etree.ElementTree; xml.etree.ElementTree.sys.path",
@@ -106,6 +118,8 @@ def test_a_plain_path_to_a_refused_module_is_refused(with_packages, code):
         ("import os.path", "os.path", "pathlib"),
         ("import pandas, subprocess", "subprocess", "no other processes"),
         ("from urllib import request", "urllib.request", "no network"),
+        ("import plotly.express as px", "plotly.express", "draw with matplotlib"),
+        ("import xlsxwriter", "xlsxwriter", "engine='openpyxl'"),
         ("import xml.dom.minidom", "xml.dom.minidom", "xml.etree.ElementTree"),
     ],
 )
@@ -116,8 +130,42 @@ def test_a_refused_import_says_what_to_use(service, code, name, hint):
 
 
 @pytest.mark.parametrize(
+    ("call", "advice"),
+    [
+        ("frame.to_parquet('a')", "use CSV"),
+        ("frame.to_feather('a')", "use CSV"),
+        ("pd.read_html(io.StringIO('<table>'))", "html.parser"),
+        ("pd.read_xml(io.StringIO('<a/>'))", "parser='etree'"),
+        ("frame.to_excel('a.xlsx', engine='xlsxwriter')", "engine='openpyxl'"),
+        ("frame.to_hdf('a', key='a')", "cannot be installed"),
+        ("frame.to_excel('a.ods')", "cannot be installed"),
+    ],
+)
+def test_a_missing_package_is_not_to_be_fetched_with_pip(with_packages, call, advice):
+    reply = with_packages.run(f"import io, pandas as pd\nframe = pd.DataFrame([1])\n{call}")
+    assert advice in reply["error"]
+    assert "pip" not in reply["error"] + reply["traceback"]
+
+
+@pytest.mark.both
+def test_an_old_excel_file_is_read(with_packages):
+    content = base64.b64encode(Path(__file__).with_name("meter.xls").read_bytes()).decode()
+    files = [{"name": "meter.xls", "content": content}]
+    assert with_packages.value("import pandas\npandas.read_excel('meter.xls')", files=files) == [
+        {"Tag": "2030-01-01T00:00:00", "Zähler": 7.5}
+    ]
+
+
+@pytest.mark.parametrize(
     "code",
-    ["import pandas", "import pathlib", "import json.decoder", "open('a')", "(1).__array__"],
+    [
+        "import pandas",
+        "import pathlib",
+        "import glob",
+        "import json.decoder",
+        "open('a')",
+        "(1).__array__",
+    ],
 )
 def test_the_strict_language_refuses_all_that_was_added(strict, code):
     assert strict.post(code).status_code == 400

@@ -11,7 +11,7 @@ import warnings
 from collections import deque
 
 from executor_guest.policy import guards, rules
-from executor_guest.policy.imports import STRICT
+from executor_guest.policy.imports import STRICT, Level
 from executor_guest.policy.violations import PolicyError
 from executor_guest.run.calls import Calls
 from executor_guest.run.worker import Worker
@@ -61,17 +61,20 @@ MAX_STEPS = 7
 
 
 def roots():
-    worker = Worker(Template(packages=False, folder_mib=0, timezone="UTC"))
+    limits = Limits(0, 0, 0, 0, 0, 0, 0, 0, list(STRICT))
+    worker = Worker(Template(packages=False, folder_mib=0, timezone="UTC"), limits)
     imports = "".join(f"import {name}\n" for name in sorted(STRICT - {"__future__"}))
     code = f"import __future__ as future\n{imports}{LIVE_OBJECTS}"
     run = Run.warming_up(code, b"{}")._replace(tool_modules=["data"])
-    calls = Calls(None, Limits(0, 0, 0, 0, 0, 0, 0, 0, []))
+    calls = Calls(None, limits)
     worker._runner = types.SimpleNamespace(calls=calls)
-    variables = worker._language.new_globals(print)
+    variables = worker._language.new_globals(print, None)
     program = worker._language.prepare(run, variables, STRICT, calls)
     exec(program.code, variables)
     names = {**variables["__builtins__"], **variables}
-    return {name: value for name, value in names.items() if not rules.name_refusal(name)}
+    return {
+        name: value for name, value in names.items() if not rules.name_refusal(name, Level.DEFAULT)
+    }
 
 
 def forbidden(value):

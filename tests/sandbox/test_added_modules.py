@@ -7,6 +7,17 @@ from tests.tools.files import documented
 from tests.tools.helpers import mcp_client
 
 EXAMPLE = documented("A package for code", "python", "packages.md")
+# What each module does as it is imported. Only the first may be loaded in the template.
+ON_IMPORT = {
+    "quiet": "",
+    "threaded": (
+        "import _thread, contextlib\n"
+        "with contextlib.suppress(RuntimeError): _thread.start_new_thread(time.sleep, (99,))"
+    ),
+    "with_a_file": "import tempfile\nheld = tempfile.TemporaryFile()",
+    "with_shared_memory": "import mmap\nheld = mmap.mmap(-1, 1)",
+    "very_large": "held = b'x' * 40_000_000",
+}
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +26,10 @@ def added(tmp_path_factory):
     folder.chmod(0o755)  # For a service that has given up root
     (folder / "broken.py").write_text("import its_missing_part")
     (folder / "unnamed.py").touch()
-    settings = {"EXTRA_IMPORTS": "astral, broken", "PYTHONPATH": folder, "POOL_SIZE": 0}
+    for name, source in ON_IMPORT.items():
+        (folder / f"{name}.py").write_text(f"import os, time\nloaded = time.time()\n{source}")
+    names = ", ".join(["astral", "broken", *ON_IMPORT])
+    settings = {"EXTRA_IMPORTS": names, "PYTHONPATH": folder, "POOL_SIZE": 0}
     with Service("local", **settings) as service:
         yield service
 
@@ -37,6 +51,12 @@ def test_only_what_the_operator_named_can_be_imported(added, service):
     )
     assert {"astral", "broken.py"} <= set(seen)
     assert {"unnamed.py", "aiohttp"}.isdisjoint(seen)
+
+
+@pytest.mark.parametrize("name", ON_IMPORT)
+def test_a_module_is_loaded_in_the_template_unless_runs_would_share_something(added, name):
+    code = f"import time\nstarted = time.time()\nimport {name}\n{name}.loaded < started"
+    assert added.value(code) is (name == "quiet")
 
 
 async def test_models_are_told(added):

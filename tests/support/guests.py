@@ -22,10 +22,13 @@ from executor_guest.policy.program import Program
 from executor_protocol import frames
 
 class Language:
-    def __init__(self, template):
+    def __init__(self, template, level):
         pass
 
-    def new_globals(self, print_):
+    def finish(self):
+        pass
+
+    def new_globals(self, print_, display):
         return {}
 
     def prepare(self, run, variables, imports, calls):

@@ -7,7 +7,7 @@ from pathlib import Path
 from homeiq_executor.build import additions, binaries, rootdisk
 from homeiq_executor.build.cache import Cache, fingerprint
 from homeiq_executor.build.kernel import build_kernel
-from homeiq_executor.build.packages import build_packages, build_packages_disk
+from homeiq_executor.build.packages import build_fonts, build_packages, build_packages_disk
 from homeiq_executor.sandbox import agent
 from homeiq_executor.settings import Settings
 from homeiq_launcher.images import SUPPORTED_FIRECRACKER, Manifest, sha256
@@ -72,7 +72,7 @@ def _packages_disk(cache: Cache, python: Path, settings: Settings) -> list[Path]
         trees.append(added / "tree")
         locks.append(added / additions.WHEELS_LOCK)
     additions.check_imports(settings.extra_imports, trees)
-    return [build_packages_disk(cache, trees), *locks]
+    return [build_packages_disk(cache, [*trees, build_fonts(cache)]), *locks]
 
 
 def make_current(cache: Cache, images: Path) -> Path:

@@ -1,16 +1,17 @@
-"""The guest's second disk: the packages that code may import, from wheels locked by hash."""
+"""The guest's second disk: the packages that code may import, from locked wheels, and fonts."""
 
 import os
 import shutil
 from pathlib import Path
 
 from executor_protocol.templates import PACKAGES
-from homeiq_executor.build import rootdisk
+from homeiq_executor.build import debian, rootdisk
 from homeiq_executor.build.cache import Cache, fingerprint
 from homeiq_executor.build.programs import install_wheels, shipped
 from homeiq_launcher.orders import PACKAGES_DISK
 
 _UNUSED = ("bin", "share", "**/tests", "**/*.pyi", "**/*.pyx", "**/*.pxd", "**/*.h", "**/*.a")
+_FONTS = ("fonts-wqy-microhei", "fonts-symbola")  # Chinese, Japanese and Korean; emoji
 
 
 def build_packages(cache: Cache, python: Path) -> Path:
@@ -29,6 +30,21 @@ def build_packages(cache: Cache, python: Path) -> Path:
         rootdisk.byte_compile(python, tree, PACKAGES)
 
     return cache.get("packages-tree", fingerprint(rootdisk.PYTHON_VERSION, lock, *_UNUSED), build)
+
+
+def build_fonts(cache: Cache) -> Path:
+    """A tree with the fonts that matplotlib falls back on, and their licences."""
+
+    def build(tree: Path) -> None:
+        cache.progress("Packages: fetching the fonts")
+        with cache.scratch() as scratch:
+            debian.extract(cache, rootdisk.SUITE, _FONTS, scratch / "debian")
+            share = scratch / "debian/usr/share"
+            (share / "fonts").rename(tree / "fonts")
+            for name in _FONTS:
+                (share / "doc" / name / "copyright").rename(tree / "fonts" / f"{name}.copyright")
+
+    return cache.get("fonts", fingerprint(rootdisk.SUITE, *_FONTS), build)
 
 
 def build_packages_disk(cache: Cache, trees: list[Path]) -> Path:

@@ -8,6 +8,7 @@ import termios
 from collections.abc import Iterable
 
 from executor_guest.boot import linux
+from executor_guest.policy.imports import Level
 
 _ALLOWED = """
     read pread64 write close lseek fstat newfstatat stat lstat statx getdents64 readlink access
@@ -16,13 +17,18 @@ _ALLOWED = """
     getpid gettid getuid geteuid getrusage times setitimer timer_settime
     rt_sigaction rt_sigprocmask rt_sigreturn restart_syscall exit exit_group
 """
-# For a sandbox with a working folder. All else is mounted read-only, and no link can be made.
+# For a sandbox with a working folder. Everything else is mounted read-only.
 _ALLOWED_WITH_FILES = """
     openat fcntl dup dup2 readv writev pwrite64 ftruncate fsync fdatasync msync statfs fstatfs
     mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 readlinkat faccessat faccessat2
     chmod fchmod fchmodat utimensat umask uname sched_getaffinity getgid getegid getppid
 """
-# What a program needs beyond those. Still no socket, mount, namespace, ptrace or shared memory.
+# For the full level: what `os` and `shutil` need for plain work on the working folder
+_ALLOWED_AT_FULL = """
+    chdir fchdir link linkat symlink symlinkat truncate flock listxattr llistxattr flistxattr
+"""
+# What a command needs beyond a worker with files. It still gets no socket, mount, namespace,
+# ptrace or shared memory.
 _ALLOWED_IN_COMMANDS = """
     execve fork vfork wait4 waitid kill tgkill setpgid getpgid getpgrp setsid pipe pipe2 dup3
     open close_range chdir fchdir flock fadvise64 poll ppoll epoll_create1 epoll_ctl epoll_wait
@@ -60,13 +66,18 @@ class _Comparison(ctypes.Structure):
     )
 
 
-def for_worker(*, files: bool) -> bytes:
+def for_worker(level: Level) -> bytes:
     """Any other call fails with EPERM: no socket, exec, ptrace, thread or fork."""
-    return _compile(_ALLOWED + (_ALLOWED_WITH_FILES if files else ""), _ALLOWED_IF, errno.EPERM)
+    more = {
+        Level.STRICT: "",
+        Level.DEFAULT: _ALLOWED_WITH_FILES,
+        Level.FULL: _ALLOWED_WITH_FILES + _ALLOWED_AT_FULL,
+    }
+    return _compile(_ALLOWED + more[level], _ALLOWED_IF, errno.EPERM)
 
 
 def for_command() -> bytes:
-    """Any other call fails with ENOSYS, at which programs try an older one that does the same."""
+    """Any other call fails with ENOSYS, which makes programs fall back on an older call."""
     names = _ALLOWED + _ALLOWED_WITH_FILES + _ALLOWED_IN_COMMANDS
     return _compile(names, _ALLOWED_IF + _ALLOWED_IN_COMMANDS_IF, errno.ENOSYS)
 

@@ -22,7 +22,7 @@ _PR_SET_NAME = 15
 
 def serve(control: socket.socket, template: Template, limits: Limits) -> None:
     """Exits once the controller has hung up. That ends every sandbox, since we are PID 1."""
-    worker = Worker(template)
+    worker = Worker(template, limits)
     gc.collect()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the sandboxes.
     own_pids = os.open("/proc/self/ns/pid", os.O_RDONLY)
@@ -45,7 +45,7 @@ def serve(control: socket.socket, template: Template, limits: Limits) -> None:
 def _be_sandbox(connection: int, worker: Worker, limits: Limits) -> None:
     def work(supervisor: socket.socket) -> None:
         linux.call("prctl", _PR_SET_NAME, b"worker", 0, 0, 0)
-        worker.confine(limits)
+        worker.confine()
         worker.serve(supervisor, connection)
 
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)

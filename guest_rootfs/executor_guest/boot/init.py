@@ -44,11 +44,11 @@ def _boot_microvm(template: Template) -> None:
 
         listener.close()
         first.close()
-        worker = Worker(template)
+        worker = Worker(template, limits)
         heap.settle()
         if not template.packages:  # Most of what the packages map is never touched.
             machine.map_every_page()
-        worker.confine(limits)
+        worker.confine()
         os.write(supervisor.fileno(), b"confined")
         worker.serve(supervisor, socket.recv_fds(supervisor, 1, 1)[1][0])
 

@@ -1,13 +1,16 @@
 """Loads the packages into a template, so that a run pays nothing for `import pandas`."""
 
+import contextlib
 import importlib
 import logging
 import os
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from executor_guest.boot import added, fonts
 from executor_protocol.templates import FOLDER, PACKAGES
 
 # Any other submodule loads when code asks for it, within that run's memory.
@@ -23,21 +26,27 @@ _PRELOADED = """
 """
 
 
-def load() -> None:
+def load(added_modules: Iterable[str]) -> None:
     sys.path.append(PACKAGES)
     # A sandbox can start no thread or process, so every library must see one core.
     vars(os)["cpu_count"] = lambda: 1
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", JOBLIB_MULTIPROCESSING="0")
-    # matplotlib lists its fonts as it is imported, and needs a folder that it can write to.
+    # matplotlib lists the fonts as it is imported, also those in $XDG_DATA_HOME/fonts, and needs
+    # a folder that it can write the list to.
     scratch = Path(FOLDER, "matplotlib")
-    os.environ.update(MPLBACKEND="Agg", MPLCONFIGDIR=str(scratch), TMPDIR=FOLDER)
+    os.environ.update(MPLBACKEND="Agg", MPLCONFIGDIR=str(scratch), XDG_DATA_HOME=PACKAGES)
     for name in _PRELOADED.split():
         importlib.import_module(name)
-    shutil.rmtree(scratch)
+    with contextlib.suppress(ImportError):  # On `local`, an older `data` extra lacks it.
+        importlib.import_module("xlrd")
     # Otherwise a font such as Arial, for which it has a stand-in, gets a warning for each label.
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
     _module("joblib").parallel_config(backend="sequential")  # Whatever `n_jobs` says
+    fonts.install_fallbacks()
     _map_blas_buffers()
+    added.preload(added_modules)
+    for path in Path(FOLDER).iterdir():  # In a VM, every run would find what is left here.
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def reseed() -> None:

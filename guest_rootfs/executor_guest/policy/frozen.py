@@ -6,6 +6,7 @@ library's classes from the code's own.
 """
 
 import ctypes
+from collections.abc import Collection
 
 _IMMUTABLE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _FLAGS_OFFSET = 21 * ctypes.sizeof(ctypes.c_void_p)  # offsetof(PyTypeObject, tp_flags)
@@ -15,8 +16,8 @@ def is_library_class(cls: type) -> bool:
     return bool(cls.__flags__ & _IMMUTABLE)
 
 
-def freeze_all_classes() -> None:
-    seen: set[type] = set()
+def freeze_all_classes(*, but: Collection[type] = ()) -> None:
+    seen = set(but)
     pending: list[type] = [object]
     while pending:
         cls = pending.pop()

@@ -1,4 +1,4 @@
-"""What `import` gives. Code never gets a real module, only a view of one.
+"""What `import` gives below the full level. Code never gets a real module, only a view of one.
 
 A view of a strict module holds the names in the catalogue. A view of any other module passes on
 all that the module has, except the way to a module that may not be imported.
@@ -11,7 +11,7 @@ from types import BuiltinFunctionType, MappingProxyType, ModuleType
 from typing import Any, NoReturn
 
 from executor_guest.policy import guards, rules
-from executor_guest.policy.imports import RELATIVE_REFUSAL, STRICT, Imports, lineage
+from executor_guest.policy.imports import RELATIVE_REFUSAL, STRICT, Imports, Level, lineage
 from executor_guest.policy.modules import Catalogue
 from executor_guest.policy.violations import refuse
 
@@ -119,7 +119,7 @@ class Importer:
 
     def _beyond_the_catalogue(self, name: str, key: str, offered: Mapping[str, object]) -> object:
         live, child = vars(sys.modules[name]), f"{name}.{key}"
-        if key == "__version__" and key in live and not self._imports.strict:
+        if key == "__version__" and key in live and self._imports.level is not Level.STRICT:
             return str(live[key])
         if key not in live or rules.is_dunder(key):
             raise AttributeError(f"module '{name}' has no attribute '{key}'")

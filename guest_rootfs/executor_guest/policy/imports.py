@@ -1,7 +1,8 @@
-"""Which modules code may import, and how a refusal is worded."""
+"""The levels of the language, the modules of each, and how a refusal is worded."""
 
 import sys
 from collections.abc import Collection, Mapping
+from enum import Enum
 from types import MappingProxyType
 
 # No route round the policy is known through these.
@@ -16,9 +17,9 @@ STRICT = frozenset(
 # These two sets can get round the policy. Seccomp, the RLIMITs and the VM still hold.
 MORE_STDLIB = frozenset(
     """
-    array ast binascii colorsys graphlib gzip hmac html ipaddress logging numbers pathlib queue
-    secrets sqlite3 struct sys tomllib traceback types urllib.parse warnings xml.etree.ElementTree
-    zipfile zlib
+    array ast binascii codecs colorsys configparser fnmatch glob graphlib gzip hmac html ipaddress
+    logging numbers pathlib queue secrets shlex sqlite3 struct sys tarfile tempfile tomllib
+    traceback types urllib.parse warnings xml.etree.ElementTree zipfile zlib
     """.split()
 )
 PACKAGES = frozenset(
@@ -27,19 +28,48 @@ PACKAGES = frozenset(
     yaml
     """.split()
 )
-ALL = STRICT | MORE_STDLIB | PACKAGES
+ALL = STRICT | MORE_STDLIB | PACKAGES  # The default level
+FULL = ALL | sys.stdlib_module_names
 
 RELATIVE_REFUSAL = "Relative imports are not permitted: import a module by its full name"
 
-_NO_NETWORK = "there is no network, so call a tool or take data from `context`"
-_NO_PROCESSES = "there are no other processes or threads, so call the function itself"
-_INSTEAD: Mapping[str, str] = MappingProxyType(
+NO_NETWORK = "there is no network, so call a tool or take data from `context`"
+NO_PROCESSES = "there are no other processes or threads, so call the function itself"
+# What to use in place of a module that is refused, or that a package asks for in vain
+INSTEAD: Mapping[str, str] = MappingProxyType(
     {
-        **dict.fromkeys("os glob shutil tempfile".split(), "use pathlib and open for files"),
-        **dict.fromkeys("aiohttp http httpx requests socket urllib".split(), _NO_NETWORK),
-        **dict.fromkeys("concurrent multiprocessing subprocess threading".split(), _NO_PROCESSES),
+        name: advice
+        for names, advice in {
+            "os shutil": "use pathlib and open for files",
+            "aiohttp http httpx requests socket urllib": NO_NETWORK,
+            "concurrent multiprocessing subprocess threading": NO_PROCESSES,
+            "altair bokeh plotly": "draw with matplotlib or seaborn, which give a PNG",
+            "fastparquet pyarrow": "use CSV, JSON or Excel files, not Parquet or Feather",
+            "bs4 html5lib lxml": (
+                "read HTML with html.parser and XML with xml.etree.ElementTree, "
+                "or give pandas.read_xml parser='etree'"
+            ),
+            "xlsxwriter xlwt": "write .xlsx files with openpyxl, as in engine='openpyxl'",
+            "xlrd": "read .xls files with pandas.read_excel",
+            "IPython": "`display` needs no import",
+        }.items()
+        for name in names.split()
     }
 )
+
+
+class Level(Enum):
+    """How much of Python code gets. The modules of ALLOWED_IMPORTS decide it."""
+
+    STRICT = "strict"  # No files, submodules or packages, and no known way round the policy
+    DEFAULT = "default"
+    FULL = "full"  # The real standard library and builtins, with no guard on attributes
+
+    @classmethod
+    def of(cls, modules: Collection[str]) -> "Level":
+        if "os" in modules:  # Only the word `full` brings it in.
+            return cls.FULL
+        return cls.STRICT if STRICT.issuperset(modules) else cls.DEFAULT
 
 
 def lineage(name: str) -> list[str]:
@@ -53,13 +83,12 @@ class Imports:
     def __init__(self, modules: Collection[str], tools: Collection[str] = ()) -> None:
         self.modules = frozenset(modules)
         self.tools = frozenset(tools)
-        # The strict language has no files and no submodules.
-        self.strict = self.modules <= STRICT
+        self.level = Level.of(self.modules)
 
     def allows(self, name: str) -> bool:
         if name.partition(".")[0] in self.tools:  # A tool's namespace hides a module of its name.
             return name in self.tools
-        if name in self.modules or self.strict:
+        if name in self.modules or self.level is Level.STRICT:
             return name in self.modules
         return not self.modules.isdisjoint(lineage(name)) or self.is_only_a_parent(name)
 
@@ -70,19 +99,26 @@ class Imports:
         )
 
     def is_package(self, name: str) -> bool:
-        """For a name that is allowed: whether it is one of PACKAGES, or of the operator's."""
+        """For a name that is allowed: whether it is in PACKAGES or EXTRA_IMPORTS."""
         top = name.partition(".")[0]
         return top not in sys.stdlib_module_names and top not in self.tools
 
+    def listing(self) -> str:
+        """The modules, as they are shown to a model."""
+        names = sorted(self.modules | self.tools)
+        if self.level is Level.FULL:
+            others = (name for name in names if name in self.tools or self.is_package(name))
+            names = ["the whole standard library", *others]
+        return ", ".join(names) or "none"
+
     def refusal(self, name: str) -> str:
-        choices = ", ".join(sorted(self.modules | self.tools)) or "none"
         top = name.partition(".")[0]
         instead = ""
         if top in self.modules | self.tools:
             instead = f"take its names from '{top}' itself; "
-        elif top in _INSTEAD and not self.strict:
-            instead = f"{_INSTEAD[top]}; "
+        elif top in INSTEAD and self.level is not Level.STRICT:
+            instead = f"{INSTEAD[top]}; "
         return (
             f"Import of '{name}' is not permitted: {instead}"
-            f"the modules that can be imported are {choices}"
+            f"the modules that can be imported are {self.listing()}"
         )

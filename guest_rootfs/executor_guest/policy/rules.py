@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from types import MappingProxyType
 
+from executor_guest.policy.imports import Level
+
 FILENAME = "<code>"
 
 
@@ -30,6 +32,9 @@ REFUSED_BUILTINS: Mapping[str, str] = MappingProxyType(
         "__import__": "use an import statement",
     }
 )
+
+# The full level allows the others. It refuses `input` only when called, since tests patch it.
+_REFUSED_AT_FULL = _words("eval exec compile breakpoint")
 
 # The names that the policy writes into code, then RestrictedPython's other guards.
 GUARD_NAMES = _words("""
@@ -108,8 +113,16 @@ def access(attribute: str) -> Access:
     return Access.REFUSED if is_dunder(attribute) else Access.PRIVATE
 
 
-def is_refused(attribute: str, *, strict: bool) -> bool:
-    return access(attribute) is Access.REFUSED or (strict and attribute in WIDER_DUNDERS)
+def is_refused(attribute: str, level: Level) -> bool:
+    if level is Level.STRICT and attribute in WIDER_DUNDERS:
+        return True
+    return level is not Level.FULL and access(attribute) is Access.REFUSED
+
+
+def is_refused_builtin(name: str, level: Level) -> bool:
+    if level is Level.FULL:
+        return name in _REFUSED_AT_FULL
+    return name in REFUSED_BUILTINS and (name != "open" or level is Level.STRICT)
 
 
 def is_reserved_key(key: str) -> bool:
@@ -117,11 +130,11 @@ def is_reserved_key(key: str) -> bool:
     return is_dunder(key) or key in GUARD_NAMES or key == "tools"
 
 
-def name_refusal(name: str, *, strict: bool = False) -> str | None:
+def name_refusal(name: str, level: Level) -> str | None:
     """Why a variable, function or class may not have this name, if it may not."""
     if name in GUARD_NAMES:
         return f"Use of '{name}' is not allowed: the name is reserved, so choose another"
-    if not is_dunder(name) or name in _DEFINABLE_DUNDERS or not is_refused(name, strict=strict):
+    if not is_dunder(name) or name in _DEFINABLE_DUNDERS or not is_refused(name, level):
         return None
     if name in REFUSED_BUILTINS:
         return builtin_refusal(name)

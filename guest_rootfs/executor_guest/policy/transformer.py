@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from executor_guest.policy import rules, validator
-from executor_guest.policy.imports import Imports
+from executor_guest.policy.imports import Imports, Level
 from executor_guest.policy.rules import Access
 
 _Node = TypeVar("_Node", bound=ast.AST)
@@ -32,6 +32,7 @@ _AS_WRITTEN = frozenset(
     MatchOr TypeAlias TypeVar ParamSpec TypeVarTuple
     """.split()
 )
+_GUARDED = frozenset({"Attribute", "ClassDef", "Match"})  # Except at the full level
 _LEAVES = (ast.Constant, ast.expr_context)
 _GUARDS = ("_getattr_", "_private_", "_type_", "_own_", "_patterns_")
 
@@ -40,6 +41,7 @@ class Policy(RestrictingNodeTransformer):
     def __init__(self, imports: Imports) -> None:
         super().__init__()
         self._imports = imports
+        self._as_written = _AS_WRITTEN | (_GUARDED if imports.level is Level.FULL else set())
         self._class_name = ""
         self._patterns = 0
 
@@ -49,7 +51,7 @@ class Policy(RestrictingNodeTransformer):
     def visit(self, node: ast.AST) -> Any:
         if refusal := validator.node_refusal(node, self._imports):
             self.error(node, refusal)
-        if type(node).__name__ in _AS_WRITTEN and not getattr(node, "is_lazy", False):
+        if type(node).__name__ in self._as_written and not getattr(node, "is_lazy", False):
             return self.node_contents_visit(node)
         return super().visit(node)
 

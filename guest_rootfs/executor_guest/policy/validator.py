@@ -1,12 +1,13 @@
 """The static check: a quick, readable refusal before code costs a sandbox. It runs nothing."""
 
 import ast
+import re
 import warnings
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from executor_guest.policy import rules
-from executor_guest.policy.imports import RELATIVE_REFUSAL, Imports
+from executor_guest.policy.imports import RELATIVE_REFUSAL, Imports, Level
 from executor_guest.policy.rules import Access
 from executor_guest.policy.source import normalise
 
@@ -29,6 +30,7 @@ _NAMING_NODES = frozenset(
     or {"id", "attr", "name", "names", "arg"}.intersection(kind._fields)
 )
 _CHECKED_NODES = _NAMING_NODES | {ast.Call}
+_CHART_SETUP = re.compile(r"(\s*)%\s*(matplotlib|config InlineBackend)\b")
 _SIMPLIFY = "split it into smaller statements, and pass data in `context`"
 
 
@@ -63,8 +65,7 @@ def validate(
         raise CodeRejected("Code payload is empty: send Python source in `code`")
     _check_characters(source)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source, rules.FILENAME)
+        source, tree = _parse(source)
         nodes = [n for n in _bounded_nodes(tree, max_nodes) if type(n) in _CHECKED_NODES]
         _check_rules(nodes, allowed, context_keys)
     except SyntaxError as error:
@@ -75,6 +76,22 @@ def validate(
         raise CodeRejected(f"Code is too complex: it is nested too deeply; {_SIMPLIFY}") from None
     imported = (name for node in nodes for name in _imported(node, allowed))
     return Checked(source, [name for name in imported if allowed.is_package(name)])
+
+
+def _parse(source: str, lines_to_skip: int = 4) -> tuple[str, ast.Module]:
+    """Skip the notebook's commands that only set up charts. The parser finds them, so that the
+    same text in a string stays.
+    """
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return source, ast.parse(source, rules.FILENAME)
+    except SyntaxError as error:
+        lines, index = source.split("\n"), (error.lineno or 1) - 1
+        setup = index < len(lines) and _CHART_SETUP.match(lines[index])
+        if not setup or not lines_to_skip:
+            raise
+    lines[index] = f"{setup[1]}pass"
+    return _parse("\n".join(lines), lines_to_skip - 1)
 
 
 def check_size(size: int, max_bytes: int) -> None:
@@ -101,18 +118,19 @@ def node_refusal(node: ast.AST, imports: Imports) -> str | None:
         return None
     match node:
         case ast.Name(id=name):
-            return rules.name_refusal(name, strict=imports.strict)
+            return rules.name_refusal(name, imports.level)
         case ast.Attribute(attr=name):
-            refused = rules.is_refused(name, strict=imports.strict)
-            return rules.attribute_refusal(name) if refused else None
+            return rules.attribute_refusal(name) if rules.is_refused(name, imports.level) else None
         case ast.ImportFrom(module=module, level=level) if level or not module:
             return RELATIVE_REFUSAL
         case ast.Import() | ast.ImportFrom():
             others = (name for name in _imported(node, imports) if not imports.allows(name))
             return next(map(imports.refusal, others), None)
-        case ast.pattern() if refusal := _pattern_refusal(node):
+        case ast.pattern() if imports.level is not Level.FULL and (
+            refusal := _pattern_refusal(node)
+        ):
             return refusal
-    refusals = (rules.name_refusal(name, strict=imports.strict) for name in _names_in(node))
+    refusals = (rules.name_refusal(name, imports.level) for name in _names_in(node))
     return next(filter(None, refusals), None)
 
 
@@ -173,7 +191,11 @@ def syntax_refusal(error: SyntaxError, source: str) -> CodeRejected:
     number = error.lineno or 0
     line = lines[number - 1].strip() if 0 < number <= len(lines) else ""
     quoted = f" in `{line[:120]}`" if line else ""
-    hint = "; assign the result to `_` instead" if error.msg.startswith("'return' outside") else ""
+    hint = ""
+    if error.msg.startswith("'return' outside"):
+        hint = "; assign the result to `_` instead"
+    elif re.match(r"(%%?|!)[a-z]|pip3? install ", line):
+        hint = "; this is not a notebook or a shell, and nothing can be installed: remove the line"
     return CodeRejected(f"Code failed to parse: {error.msg}{quoted}{hint}", error.lineno)
 
 
@@ -214,18 +236,18 @@ def _check_rules(nodes: list[ast.AST], imports: Imports, context_keys: Collectio
             excused.add(node.value)
         if node not in excused and (refusal := node_refusal(node, imports)):
             raise CodeRejected(refusal, getattr(node, "lineno", None))
-    uses = [use for node in nodes if (use := _builtin_use(node))]
+    uses = [use for node in nodes if (use := _builtin_use(node, imports.level))]
     bound = _bound_names(nodes) if uses else set()
     for name, refusal, line in uses:
-        if name not in bound and name not in context_keys and (name != "open" or imports.strict):
+        if name not in bound and name not in context_keys:
             raise CodeRejected(refusal, line)
 
 
-def _builtin_use(node: ast.AST) -> tuple[str, str, int] | None:
+def _builtin_use(node: ast.AST, level: Level) -> tuple[str, str, int] | None:
     match node:
-        case ast.Name(id=name, ctx=ast.Load()) if name in rules.REFUSED_BUILTINS:
+        case ast.Name(id=name, ctx=ast.Load()) if rules.is_refused_builtin(name, level):
             return name, rules.builtin_refusal(name), node.lineno
-        case ast.Call(func=ast.Name(id="type"), args=[_, _, _]):
+        case ast.Call(func=ast.Name(id="type"), args=[_, _, _]) if level is not Level.FULL:
             return "type", rules.TYPE_REFUSAL, node.lineno
     return None
 

@@ -2,6 +2,7 @@
 
 import difflib
 import itertools
+import re
 import traceback
 from collections.abc import Iterator, Mapping
 
@@ -21,10 +22,23 @@ def headline(error: BaseException) -> str:
     except BaseException:
         text = "<its __str__ failed>"
     name = type(error).__name__
+    if isinstance(error, ImportError):
+        text = _without_pip(text)
     line = f"{name}: {text}" if text else name
     if isinstance(error, BaseExceptionGroup):
         line += f" The first is {headline(error.exceptions[0])}"
     return frames.well_formed(line[:MAX_ERROR_CHARS])
+
+
+def _without_pip(text: str) -> str:
+    """Packages tell their user to install what they lack. Say what works here instead."""
+    if not re.search(r"\b(pip|conda|install)\b|^No module named", text):
+        return text
+    for name in re.findall(r"\w+", text):
+        if name in imports.INSTEAD and name != "xlrd":
+            return f"'{name}' is not available and cannot be installed; {imports.INSTEAD[name]}"
+    cause = re.split(r"\s+Use pip", text)[0].rstrip(".")
+    return f"{cause}. It cannot be installed here."
 
 
 def describe(error: BaseException, source: str, variables: Mapping[str, object]) -> str:

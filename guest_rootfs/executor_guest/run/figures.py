@@ -1,9 +1,11 @@
 """There is no screen, so a figure that code shows or leaves open comes back as a PNG file."""
 
 import functools
+import gc
 import importlib
 import io
 import itertools
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,20 +21,19 @@ class Figures:
         self._image: Any = importlib.import_module("PIL.Image").Image
         self._pictures: dict[object, tuple[str, bytes]] = {}  # Name and content, by `_identity`
         self._saved: set[object] = set()
-        self._images: list[object] = []
+        self.saved_as: set[str] = set()  # The real paths that the code saved pictures to
         self._last_shown: Any = None
         self._savefig = self._pyplot.Figure.savefig
         self._take_over()
 
     def forget(self) -> None:
-        """After a warm-up."""
+        """Forget the figures of a warm-up."""
         self._saved.clear()
 
     def file_for(self, value: Any) -> str | None:
         """If a value is a figure, axes, a seaborn grid or an image, return its file's name."""
         if isinstance(value, self._image):
-            self._images.append(value)  # Held, so that its id stays its own
-            return self._keep(id(value), lambda file: value.save(file, "PNG"))
+            return self._keep(_identity(value), lambda file: value.save(file, "PNG"))
         drawn = isinstance(value, self._pyplot.Axes | self._pyplot.Figure)
         if not drawn and not type(value).__module__.startswith("seaborn.axisgrid"):
             return None
@@ -54,7 +55,7 @@ class Figures:
         yield from zip(free, failures, strict=False)
 
     def _take_over(self) -> None:
-        pyplot, save_current = self._pyplot, self._pyplot.savefig
+        pyplot, save_current, save_image = self._pyplot, self._pyplot.savefig, self._image.save
 
         def show(*_args: object, **_kwargs: object) -> None:
             """As with windows, what is drawn next goes on a new figure."""
@@ -64,13 +65,19 @@ class Figures:
                 pyplot.close(figure)
 
         @functools.wraps(self._savefig)
-        def save(figure: Any, *args: Any, **kwargs: Any) -> None:
-            self._savefig(figure, *args, **kwargs)
+        def save(figure: Any, fname: Any, **kwargs: Any) -> None:
+            self._draw(figure, fname, **kwargs)
             self._saved.add(_identity(figure))
+            self._note_path(fname)
+
+        @functools.wraps(save_image)
+        def save_and_note(image: Any, fp: Any, *args: Any, **kwargs: Any) -> None:
+            save_image(image, fp, *args, **kwargs)
+            self._note_path(fp)
 
         @functools.wraps(save_current)
         def save_current_or_shown(*args: Any, **kwargs: Any) -> None:
-            """pyplot's own draws the figure twice, and after `show` would save a blank page."""
+            """pyplot's `savefig` draws twice, and after `show` it would save a blank page."""
             shown = None if pyplot.get_fignums() else self._last_shown
             (shown or pyplot.gcf()).savefig(*args, **kwargs)
 
@@ -79,8 +86,20 @@ class Figures:
 
         pyplot.show, pyplot.savefig = show, save_current_or_shown
         pyplot.Figure.savefig, pyplot.Figure.show, self._image.show = save, show_one, show_one
+        self._image.save = save_and_note
         pyplot.switch_backend("Agg")
         pyplot.matplotlib.use = lambda *_args, **_kwargs: None  # No other backend could work.
+
+    def _draw(self, figure: Any, target: object, **options: object) -> None:
+        # A closed figure is a reference cycle that holds all its pixels. The garbage collector
+        # counts objects and not bytes, so left to itself it would come too late.
+        gc.collect()
+        self._savefig(figure, target, **options)
+
+    def _note_path(self, target: object) -> None:
+        path = getattr(target, "name", None) if isinstance(target, io.IOBase) else target
+        if isinstance(path, str | os.PathLike):
+            self.saved_as.add(os.path.realpath(path))
 
     def _open_figures(self) -> list[Any]:
         return [self._pyplot.figure(number) for number in self._pyplot.get_fignums()]
@@ -88,7 +107,7 @@ class Figures:
     def _keep_figure(self, figure: Any) -> str | None:
         if _identity(figure) in self._saved or _is_empty(figure):
             return None
-        draw = functools.partial(self._savefig, figure, format="png", bbox_inches="tight")
+        draw = functools.partial(self._draw, figure, format="png", bbox_inches="tight")
         return self._keep(_identity(figure), draw)
 
     def _keep(self, key: object, draw: Callable[[io.BytesIO], object]) -> str:
@@ -103,9 +122,13 @@ class Figures:
         return (name for name in names if name not in taken and not Path(FOLDER, name).exists())
 
 
-def _identity(figure: Any) -> object:
-    """A figure that was cleared and drawn again counts as another."""
-    return figure, *figure.axes[:1]
+def _identity(picture: Any) -> object:
+    """A token that stands for a figure or an image without keeping it alive.
+
+    It sits on the first axes, so that a figure that was cleared and drawn again counts as another.
+    """
+    holder = next(iter(getattr(picture, "axes", ())), picture)
+    return vars(holder).setdefault("_executor_identity", object())
 
 
 def _is_empty(figure: Any) -> bool:

@@ -5,11 +5,12 @@ import errno
 import io
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from executor_guest.channel import Channel
+from executor_guest.run import spelling
 from executor_guest.run.failures import headline
 from executor_protocol import filenames, frames
 from executor_protocol.limits import CHUNK_BYTES, Limits
@@ -42,31 +43,45 @@ class Folder:
     def __init__(self, channel: Channel, limits: Limits) -> None:
         self._channel = channel
         self._limits = limits
-        self._received: dict[str, tuple[int, int]] = {}  # Size and checksum, by name
+        # By the name on disk: the name that the caller gave, the size and the checksum
+        self._received: dict[str, tuple[str, int, int]] = {}
 
-    def receive(self, sizes: Mapping[str, int]) -> None:
-        for name, size in sizes.items():
+    def receive(self, sizes: Mapping[str, int], source: str) -> None:
+        for name, on_disk in spelling.names_on_disk(sizes, source).items():
             checksum = 0
             if "/" in name:  # An earlier run's file, through `files_from`
-                os.makedirs(os.path.dirname(name), exist_ok=True)
-            with open(name, "wb") as file:
-                while file.tell() < size:
+                os.makedirs(os.path.dirname(on_disk), exist_ok=True)
+            with open(on_disk, "wb") as file:
+                while file.tell() < sizes[name]:
                     chunk = frames.expect(self._channel.receive(), Data).chunk
                     file.write(chunk)
                     checksum = zlib.crc32(chunk, checksum)
-            self._received[name] = size, checksum
+            self._received[on_disk] = name, sizes[name], checksum
+        if sizes:
+            spelling.accept_either()
 
     def is_empty(self) -> bool:
         return not os.listdir(FOLDER)
 
-    def send_changes(self, pictures: Iterable[tuple[str, bytes | Exception]]) -> None:
-        """List every file first, so that the host knows how much is to come."""
+    def send_changes(
+        self, pictures: Iterable[tuple[str, bytes | Exception]], saved_pictures: Collection[str]
+    ) -> None:
+        """List every file before any content, so that the host knows how much is to come.
+
+        The limits cut from the end, so the order is: figures, the top folder's files, the rest.
+        """
         limits = self._limits
+        changed = sorted(self._changed(), key=lambda file: ("/" in file[0], file[0]))
+        saved = [file for file in changed if str(file[1]) in saved_pictures]
+        others = [file for file in changed if str(file[1]) not in saved_pictures]
         sent: list[Path | bytes] = []
         room = limits.max_files_bytes
-        for name, source in [*self._changed(), *pictures][: 2 * FOLDER_ENTRIES]:
+        for name, source in [*saved, *pictures, *others][: 2 * FOLDER_ENTRIES]:
             if isinstance(source, Exception):
                 self._omit(name, 0, f"it could not be made: {headline(source)}")
+                continue
+            if isinstance(source, Path) and source.is_symlink():
+                self._omit(name, 0, "it is a symbolic link; copy the file instead")
                 continue
             size = len(source) if isinstance(source, bytes) else source.stat().st_size
             if problem := filenames.path_problem(name):
@@ -88,10 +103,11 @@ class Folder:
         self._channel.send(File(filenames.printable(name), size, reason))
 
     def _changed(self) -> Iterator[tuple[str, Path]]:
-        for name, path in sorted(_walk(Path(FOLDER))):
-            size, checksum = self._received.get(name, (-1, 0))
-            if size != path.stat().st_size or checksum != _checksum(path):
-                yield name, path
+        found = dict(_walk(Path(FOLDER)))
+        for name, path in found.items():
+            as_sent, size, checksum = self._received.get(name, (name, -1, 0))
+            if path.is_symlink() or size != path.stat().st_size or checksum != _checksum(path):
+                yield (name if as_sent in found else as_sent), path
 
 
 def _walk(top: Path) -> Iterator[tuple[str, Path]]:
@@ -99,8 +115,9 @@ def _walk(top: Path) -> Iterator[tuple[str, Path]]:
     while pending:
         for path in pending.pop().iterdir():
             with contextlib.suppress(OSError):  # A path too long to name
-                path.chmod(0o700)  # The code may have closed it even to itself.
-                if path.is_dir():
+                if not (is_link := path.is_symlink()):
+                    path.chmod(0o700)  # The code may have taken its own permissions away.
+                if not is_link and path.is_dir():
                     pending.append(path)
                 else:
                     yield str(path.relative_to(top)), path

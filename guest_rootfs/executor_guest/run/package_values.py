@@ -12,8 +12,12 @@ class Members:
         self.pairs = pairs
 
 
+class ColumnName(tuple[object, ...]):
+    """A column's name in several levels, such as `agg` and `pivot_table` give."""
+
+
 def simpler(value: Any) -> object:
-    """A value that is one step nearer to JSON, or the very same if it is none of theirs."""
+    """Return a value one step nearer to JSON, or `value` itself if no package defines it."""
     numpy: Any = sys.modules.get("numpy")
     if numpy is None:
         return value
@@ -28,10 +32,13 @@ def simpler(value: Any) -> object:
     if isinstance(value, pandas.DataFrame):
         return _rows(value, pandas)
     if isinstance(value, pandas.Series):
-        is_plain = isinstance(value.index, pandas.RangeIndex)
-        return iter(value) if is_plain else Members(value.items())
+        if _only_counts(value.index, pandas):
+            return _items(value)
+        levels = _levels(value.index)
+        labels = zip(*levels, strict=True) if len(levels) > 1 else levels[0]
+        return Members(zip(labels, _items(value), strict=True))
     if isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
-        return iter(value)
+        return _items(value)
     if isinstance(value, pandas.Period | pandas.Interval | numpy.dtype):
         return str(value)
     if sys.modules["scipy.sparse"].issparse(value):
@@ -46,7 +53,8 @@ def _scalar(value: Any, numpy: Any, pandas: Any) -> object:
             is_time = isinstance(value, numpy.datetime64)
             return (pandas.Timestamp if is_time else pandas.Timedelta)(value)
     elif isinstance(value, numpy.floating):
-        return float(value)
+        # The shortest decimal that gives this float32 again, which is what numpy prints
+        return float(numpy.format_float_scientific(value) if value.itemsize < 8 else value)
     elif isinstance(value, numpy.complexfloating):
         return complex(value)
     elif isinstance(value, numpy.void) and value.dtype.names:
@@ -54,12 +62,28 @@ def _scalar(value: Any, numpy: Any, pandas: Any) -> object:
     return value.item()
 
 
+def _only_counts(index: Any, pandas: Any) -> bool:
+    """Whether an index says nothing that the order of the rows does not."""
+    counting = pandas.RangeIndex(len(index))
+    return bool(index.name is None and index.dtype.kind in "iu" and index.equals(counting))
+
+
+def _items(values: Any) -> Iterator[object]:
+    """Iterating over a series or an index would widen a float32 before `_scalar` sees it."""
+    yield from values.to_numpy() if str(values.dtype) in ("float16", "float32") else values
+
+
+def _levels(index: Any) -> list[Iterator[object]]:
+    return [_items(index.get_level_values(level)) for level in range(index.nlevels)]
+
+
 def _rows(frame: Any, pandas: Any) -> Iterator[Members]:
-    names = list(frame.columns)
-    columns = [frame.iloc[:, position] for position in range(len(names))]
-    if not isinstance(index := frame.index, pandas.RangeIndex):
+    names = list(_items(frame.columns))
+    columns = [_items(frame.iloc[:, position]) for position in range(len(names))]
+    if not _only_counts(index := frame.index, pandas):
         lone = index.nlevels == 1 and "index" not in names
         unnamed = ["index"] if lone else [f"level_{n}" for n in range(index.nlevels)]
         names[:0] = [unnamed[n] if name is None else name for n, name in enumerate(index.names)]
-        columns[:0] = map(index.get_level_values, range(index.nlevels))
+        columns[:0] = _levels(index)
+    names = [ColumnName(name) if isinstance(name, tuple) else name for name in names]
     return (Members(zip(names, row, strict=True)) for row in zip(*columns, strict=True))

@@ -26,7 +26,7 @@ from collections.abc import (
 from typing import Any
 
 from executor_guest.run import package_values
-from executor_guest.run.package_values import Members
+from executor_guest.run.package_values import ColumnName, Members
 from executor_protocol import frames
 from executor_protocol.limits import MAX_VALUE_DEPTH
 
@@ -183,6 +183,8 @@ def _key(key: object) -> str:
     if type(key) is not tuple and not isinstance(key, str):
         key = package_values.simpler(key)
     match key:
+        case ColumnName():
+            return "_".join(filter(None, map(_key, key)))
         case tuple() if type(key) is tuple:  # Such as a MultiIndex gives
             return str(tuple(map(_key_part, key)))
         case str():

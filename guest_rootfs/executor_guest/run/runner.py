@@ -1,6 +1,7 @@
 """Runs one piece of code to its end, and says what became of it."""
 
 import asyncio
+import functools
 import gc
 import inspect
 import sys
@@ -30,7 +31,7 @@ class Runner:
     def __init__(
         self, language: Language, figures: Figures | None, channel: Channel, limits: Limits
     ) -> None:
-        """Made while the worker is idle, so it does all that it can ahead."""
+        """This runs while the worker is idle, so it prepares all that it can."""
         self._language = language
         self._figures = figures
         self._channel = channel
@@ -39,8 +40,11 @@ class Runner:
         self._imports = frozenset(limits.imports)
         self.calls = Calls(channel, limits)
         sys.stdout = stdout = streams.Stream(channel, "stdout", limits.max_output_bytes)
-        sys.stderr = streams.Stream(channel, "stderr", limits.max_output_bytes)
-        self._variables = language.new_globals(streams.gathering_print(stdout))
+        sys.stderr = stderr = streams.Stream(channel, "stderr", limits.max_output_bytes)
+        self._streams = stdout, stderr
+        self._file_for = figures.file_for if figures else None
+        display = functools.partial(streams.display, self._file_for)
+        self._variables = language.new_globals(streams.gathering_print(stdout), display)
 
     def run(self, run: Run, after_code: Callable[[], None] | None = None) -> Done | Rejected:
         """`after_code` is called as soon as the code has ended, however it did."""
@@ -58,6 +62,7 @@ class Runner:
                     done = self._send_state() or done
         if self._limits.folder_mib:
             self._send_files()
+            streams.flush_all(self._streams)
         return done
 
     def _send_state(self) -> Done | None:
@@ -75,11 +80,11 @@ class Runner:
             # As CPython does at its exit, this closes the files that the code left open.
             self._variables.clear()
             gc.collect()
-            self._folder.send_changes(pictures)
+            self._folder.send_changes(pictures, self._figures.saved_as if self._figures else ())
 
     def _evaluate(self, run: Run, after_code: Callable[[], None] | None) -> object:
         try:
-            self._folder.receive(run.files)
+            self._folder.receive(run.files, run.code)
             program = self._language.prepare(run, self._variables, self._imports, self.calls)
             with self.calls.during(run):
                 self._execute(program.code)
@@ -98,12 +103,12 @@ class Runner:
             if stop.code not in (None, 0):
                 raise
         finally:
+            self._language.finish()
             gc.disable()
 
     def _result(self, value: object) -> Done:
-        file_for = self._figures.file_for if self._figures else None
         try:
-            return Done(value=results.to_json(value, self._limits.max_result_bytes, file_for))
+            return Done(value=results.to_json(value, self._limits.max_result_bytes, self._file_for))
         except MemoryError:
             raise
         except results.ResultError as error:

@@ -1,5 +1,8 @@
 """Standard output and error. Text leaves for the host as it is written, so a kill loses none."""
 
+import codecs
+import contextlib
+import io
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -11,6 +14,26 @@ from executor_protocol import frames
 from executor_protocol.messages import Output
 
 
+class _Buffer(io.BufferedIOBase):
+    """`sys.stdout.buffer`. A reply holds text, so bytes that are not UTF-8 become U+FFFD."""
+
+    def __init__(self, stream: "Stream") -> None:
+        self._stream = stream
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        view = memoryview(data)
+        self._stream.write(self._decoder.decode(view.tobytes()))
+        return view.nbytes
+
+    def close(self) -> None:
+        """Write out an unfinished character, and stay open: a discarded wrapper calls this."""
+        self._stream.write(self._decoder.decode(b"", final=True))
+
+
 class Stream:
     encoding, errors, closed = "utf-8", "replace", False
 
@@ -20,9 +43,19 @@ class Stream:
         self._left = max_bytes
         self._parts: list[str] = []
         self.gathering = False
+        self.buffer = _Buffer(self)
 
     def isatty(self) -> bool:
         return False
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
+
+    def detach(self) -> _Buffer:
+        return self.buffer
 
     def reconfigure(self, **_options: object) -> None:
         """Programs call this to get UTF-8, which they have already."""
@@ -50,8 +83,30 @@ class Stream:
             self._left -= len(data)
 
 
+def flush_all(ours: Iterable[Stream]) -> None:
+    """Flush a buffered wrapper that the code put round a stream, as CPython does at its exit."""
+    for stream in (sys.stdout, sys.stderr):
+        if type(stream) is io.TextIOWrapper:
+            with contextlib.suppress(Exception):  # The code may have closed it.
+                stream.flush()
+    for own in ours:
+        own.buffer.close()
+
+
+def display(file_for: Callable[[object], str | None] | None, *values: Any) -> None:
+    """The notebook's `display`: a picture comes back as a file, and anything else is printed."""
+    pandas: Any = sys.modules.get("pandas")
+    for value in values:
+        if pandas and isinstance(value, pandas.DataFrame):  # `print` would leave out columns.
+            print(value.to_string(max_rows=60, min_rows=10, show_dimensions="truncate"))
+        elif type(value).__module__ == "pandas.io.formats.style":
+            print(value.to_string(), end="")
+        elif not (file_for and file_for(value)):
+            print(value)
+
+
 def gathering_print(stdout: Stream) -> Callable[..., None]:
-    """`print`, which writes each argument and separator apart, made to send one frame."""
+    """Return a `print` that sends one frame, and not one for each argument and separator."""
 
     def gathered(*args: Any, **kwargs: Any) -> None:
         stdout.gathering = True

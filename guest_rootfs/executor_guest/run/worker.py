@@ -7,11 +7,13 @@ import signal
 import socket
 import sys
 import warnings
+import weakref
 
 from executor_guest.boot import confinement, filters, memory, packages, rlimits, warmup
 from executor_guest.channel import Channel
 from executor_guest.policy import frozen, imports, rules
-from executor_guest.run import eventloop, streams
+from executor_guest.policy.imports import Imports, Level
+from executor_guest.run import eventloop, full, streams
 from executor_guest.run.figures import Figures
 from executor_guest.run.language import Language
 from executor_guest.run.runner import Runner, out_of_memory
@@ -26,38 +28,43 @@ _WARM_UP_RUNS = 8  # Enough for the interpreter to specialise the agent's byteco
 
 
 class Worker:
-    def __init__(self, template: Template) -> None:
+    def __init__(self, template: Template, limits: Limits) -> None:
         """Load everything. This happens once, in the template."""
         self._template = template
         self._runner: Runner
         self._memory: memory.MemoryLimit
-        self._limits: Limits
-        self._filter = filters.for_worker(files=bool(template.folder_mib))
-        self._language = Language(template)
+        self._limits = limits
+        allowed = Imports(limits.imports)
+        self._filter = filters.for_worker(allowed.level)
+        self._language = Language(template, allowed.level)
         self._figures: Figures | None = None
         eventloop.install(self._wait, lambda: self._runner.calls.paused_seconds)
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-        frozen.freeze_all_classes()  # Before the packages load, since they change their own.
+        os.environ.update(HOME=FOLDER, TMPDIR=FOLDER)
+        # This comes before the packages load, since they change their own classes.
+        if allowed.level is not Level.FULL:
+            # `tempfile` uses `finalize`, which keeps its state in class attributes.
+            frozen.freeze_all_classes(but=[weakref.finalize] * (allowed.level is Level.DEFAULT))
         if template.packages:
-            packages.load()
+            packages.load(sorted(filter(allowed.is_package, allowed.modules - imports.PACKAGES)))
             self._figures = Figures()
         vars(warnings)["showwarning"] = streams.show_warning
         sys.unraisablehook = streams.show_unraisable
         sys.setrecursionlimit(_RECURSION_LIMIT)
         sys.argv = [rules.FILENAME]
-        os.environ["HOME"] = FOLDER
-        self._warm_up()
+        self._warm_up(imports.FULL if allowed.level is Level.FULL else imports.ALL)
 
-    def confine(self, limits: Limits) -> None:
-        """In a VM, this too comes before the snapshot."""
-        self._limits = limits
+    def confine(self) -> None:
+        """Drop privileges and take the limits. In a VM, this comes before the snapshot."""
         gc.freeze()  # The code's collections need not walk the agent's objects.
         _silence_standard_descriptors()
         confinement.drop_privileges()
+        if Level.of(self._limits.imports) is Level.FULL:
+            full.add_hints()
         self._memory = memory.MemoryLimit()
         confinement.filter_system_calls(self._filter)
-        self._memory.apply(limits.memory_mb)
-        rlimits.apply(limits)
+        self._memory.apply(self._limits.memory_mb)
+        rlimits.apply(self._limits)
 
     def serve(self, supervisor: socket.socket, connection: int) -> None:
         """Run one program for the host."""
@@ -71,7 +78,7 @@ class Worker:
         channel.wait_for_hang_up()  # Exiting would take CPU time from the reply.
 
     def _serve_one(self, supervisor: socket.socket, channel: Channel, limits: Limits) -> bool:
-        """Returns whether that was only a warm-up, which takes each step that a real run does."""
+        """Serve one run, and return whether it was a warm-up, which takes the same steps."""
         self._runner = Runner(self._language, self._figures, channel, limits)
         gc.collect()  # The next run then finds room on the pages that the warm-up has touched.
         self._memory.close_reserve()
@@ -96,9 +103,10 @@ class Worker:
     def _wait(self, timeout: float | None) -> None:
         self._runner.calls.wait(timeout)
 
-    def _warm_up(self) -> None:
+    def _warm_up(self, modules: frozenset[str]) -> None:
         """Do once what each sandbox would otherwise do on its first run."""
-        limits = Limits(0, 0, 4096, 4096, 0, 0, 0, 0, list(imports.ALL))
+        limits = Limits(0, 0, 4096, 4096, 0, 0, 0, 0, list(modules))
+        streams_before = sys.stdout, sys.stderr
         programs = [warmup.CODE + warmup.BEFORE_SNAPSHOT] * _WARM_UP_RUNS
         if self._template.packages:
             programs.append(warmup.PACKAGES_CODE + warmup.PACKAGES_BEFORE_SNAPSHOT)
@@ -107,13 +115,14 @@ class Worker:
                 frame = frames.encode(Run.warming_up(code, warmup.CONTEXT))[4:]
                 self._runner = Runner(self._language, None, Channel(sink.fileno()), limits)
                 self._runner.run(frames.expect(frames.parse_from_host(frame), Run))
-        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+        sys.stdout, sys.stderr = streams_before
+        vars(sys).update(__stdout__=sys.stdout, __stderr__=sys.stderr)
         if self._figures:
             self._figures.forget()
 
 
 def _silence_standard_descriptors() -> None:
-    """Were they closed, what a C library prints would land in the first file that code opens."""
+    """Point 0, 1 and 2 at /dev/null. If they were closed, the code's files would reuse them."""
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in range(3):
         os.dup2(null, descriptor)

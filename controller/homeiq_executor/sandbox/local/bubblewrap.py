@@ -13,6 +13,7 @@ from executor_protocol.templates import FOLDER, PACKAGES
 
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/share/zoneinfo", "/etc/ld.so.cache")
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/etc/alternatives")  # For a command alone
+_FONTS = ("/usr/share/fonts", "/usr/local/share/fonts")  # For the packages alone
 # Some hosts let bubblewrap make namespaces, but not what it starts.
 _MAKE_A_NAMESPACE = "import ctypes, sys; sys.exit(ctypes.CDLL(None).unshare(0x20000))"
 
@@ -34,10 +35,10 @@ def isolation_options() -> list[str]:
 
 
 def view_of_host(packages: list[Path], *, folder: bool, programs: bool = False) -> list[str]:
-    """Shared libraries, this Python, time zones and these packages, all read-only."""
+    """Shared libraries, this Python, time zones, these packages and fonts, all read-only."""
     python = [interpreter(), sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib"]
     python.append(f"{sys.base_prefix}/share/zoneinfo")  # conda's own
-    shown = [*_SYSTEM, *python, *(_PROGRAMS if programs else ())]
+    shown = [*_SYSTEM, *python, *(_FONTS if packages else ()), *(_PROGRAMS if programs else ())]
     binds = {path: path for path in shown if os.path.exists(path)}
     binds |= {f"{PACKAGES}/{path.name}": str(path) for path in packages}
     # bubblewrap would make these itself, but closed to others.

@@ -12,6 +12,7 @@ _DATA_EXTRA = """
     jinja2 matplotlib numpy openpyxl pandas pillow python-dateutil pytz pyyaml scikit-learn scipy
     seaborn tabulate
 """.split()
+_ADDED_LATER = ["xlrd"]  # An environment from an earlier release keeps its packages without these.
 
 
 def packages(extra_imports: Collection[str]) -> list[Path]:
@@ -25,10 +26,10 @@ def packages(extra_imports: Collection[str]) -> list[Path]:
         return []
     tops = {name.partition(".")[0] for name in extra_imports}
     owners = importlib.metadata.packages_distributions() if tops else {}
-    pending = [*_DATA_EXTRA, *(name for top in tops for name in owners.get(top, ()))]
+    pending = [*_DATA_EXTRA, *_ADDED_LATER, *(name for top in tops for name in owners.get(top, ()))]
     seen, found = set(), set(map(_place_of, tops))
     while pending:
-        # One that is not there is needed only on another system.
+        # A requirement that is not installed applies only to other systems.
         if (name := pending.pop()) not in seen and (distribution := _find(name)):
             seen.add(name)
             record = distribution.read_text("RECORD") or ""

@@ -1,0 +1,21 @@
+"""The files of `tests/cases`."""
+
+import json
+
+import pytest
+
+from tests.support.service import ROOT
+
+
+def cases(name):
+    lines = (ROOT / "tests/cases" / name).read_text().splitlines()
+    return [pytest.param(case, id=case["id"]) for case in map(json.loads, lines)]
+
+
+def check_reply(service, case):
+    response = service.http.post("/execute", content=json.dumps(case["request"]))
+    reply = response.json()
+    assert response.status_code == case["status"], reply
+    assert {field: reply[field] for field in case["equals"]} == case["equals"]
+    for field, text in case["contains"].items():
+        assert text in str(reply[field])
