@@ -14,7 +14,10 @@ from homeiq_executor.settings import load_settings
 from virtual_nuc import workbench
 
 PYTHON = f"python{rootdisk.PYTHON_VERSION}"
-DEBIAN_PACKAGES = (PYTHON, "bubblewrap", "tzdata", "tzdata-legacy", "libseccomp2", "libstdc++6")
+DEBIAN_PACKAGES = (
+    *(PYTHON, "bubblewrap", "tzdata", "tzdata-legacy", "libseccomp2", "libstdc++6"),
+    *("fonts-wqy-microhei", "fonts-symbola"),
+)
 DATA = f"{workbench.MOUNT}/data"
 
 
