@@ -25,6 +25,7 @@ FIT = {
     "address_error": "",
     "port_holders": [],
     "releases": [],
+    "had_store": False,
 }
 
 

@@ -1,4 +1,4 @@
-"""The files that the role would write, for today's bundle and for a released one."""
+"""The files that the role would write, for today's bundle and for the released ones."""
 
 import base64
 import json
@@ -6,24 +6,14 @@ import re
 
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
-from pydantic import ByteSize, TypeAdapter
 
 from homeiq_executor.settings import Settings
 from tests.ansible.playing import ROLE, load, play
-from tests.released.owner import FIRST
+from tests.released.owner import LATEST, RELEASES
 
-RELEASED = FIRST.json("bundle.json") | {"supported": True}
-TODAY = RELEASED | {
-    "launcher": "lib/homeiq_launcher",
-    "settings": [
-        *RELEASED["settings"],
-        "MAX_FILES_BYTES",
-        "PACKAGES_POOL_SIZE",
-        "ADMIN_TOKEN",
-        "MAX_WAITING_RUNS",
-    ],
+TODAY = LATEST.json("bundle.json") | {
+    "supported": True,
+    "settings": [name.upper() for name in Settings.model_fields],
 }
 UNITS = "/etc/systemd/system"
 FOUR_GB = {"memory_mb": 3800}
@@ -44,12 +34,14 @@ SIZES = {
     "no_pool": ({}, {"pool_size": 0}, (3520, 4, 32)),
     "on_demand": ({}, {"pool_size": 1, "settings": {"PACKAGES_POOL_SIZE": 0}}, (3552, 5, 32)),
     "many_packages": ({}, {"settings": {"PACKAGES_POOL_SIZE": "6"}}, (3840, 10, 32)),
-    "big_files": ({}, {"settings": {"MAX_FILES_BYTES": "100 MB"}}, (4608, 8, 96)),
+    "big_files": ({}, {"settings": {"MAX_FILES_BYTES": "96 mib"}}, (4608, 8, 96)),
+    "decimal_files": ({}, {"settings": {"MAX_FILES_BYTES": "100MB"}}, (4664, 8, 100)),
+    "bytes_of_files": ({}, {"settings": {"MAX_FILES_BYTES": "3_000_000"}}, (3306, 8, 3)),
+    "fraction_of_files": ({}, {"settings": {"MAX_FILES_BYTES": ".5 kB"}}, (3278, 8, 1)),
     "strict": ({}, {"settings": {"ALLOWED_IMPORTS": "strict"}}, (2176, 8, 0)),
     "blank": ({}, {"settings": {"MAX_FILES_BYTES": "", "PACKAGES_POOL_SIZE": ""}}, (3712, 8, 32)),
 }
 switch = load("library/homeiq_executor_switch.py")
-mebibytes = load("filter_plugins/sizes.py").mebibytes
 
 
 @pytest.fixture(scope="module")
@@ -57,12 +49,16 @@ def written(tmp_path_factory):
     """For each host, each file's text and mode."""
     folder = tmp_path_factory.mktemp("files")
     (folder / "templates").symlink_to(ROLE / "templates")
-    host = FIRST.yaml("host.yml")
-    variables = {key.removeprefix("homeiq_executor_"): v for key, v in host["variables"].items()}
-    token = host["files"]["/etc/homeiq-executor/token.env"]["text"].strip().partition("=")[2]
-    variables |= {"token": token, "allow_unsupported_firecracker": True}
     hosts = {name: (*case[:2], TODAY) for name, case in SIZES.items()}
-    hosts["released"] = ({}, variables, RELEASED)
+    for release in RELEASES:
+        given = release.yaml("host.yml")["variables"]
+        variables = {key.removeprefix("homeiq_executor_"): value for key, value in given.items()}
+        for name in ("token", "admin"):
+            if file := release.yaml("host.yml")["files"].get(f"/etc/homeiq-executor/{name}.env"):
+                key = "token" if name == "token" else "admin_token"
+                variables[key] = file["text"].strip().partition("=")[2]
+        variables["allow_unsupported_firecracker"] = True
+        hosts[release.folder.name] = ({}, variables, release.json("bundle.json"))
 
     task = yaml.safe_load((ROLE / "tasks/activate.yml").read_text())[0]
     arguments = task["homeiq_executor_switch"]
@@ -90,13 +86,23 @@ def files(arguments):
     }
 
 
-def test_a_released_bundle_gets_the_files_that_the_released_role_wrote(written):
-    assert written["released"] == FIRST.yaml("host.yml")["files"]
+@pytest.mark.parametrize("release", RELEASES, ids=str)
+def test_a_released_bundle_gets_the_files_that_the_released_role_wrote(written, release):
+    assert written[release.folder.name] == release.yaml("host.yml")["files"]
+
+
+def test_only_the_services_user_can_read_what_is_kept(written):
+    unit = written["roomy"][f"{UNITS}/homeiq-executor.service"]["text"]
+    assert "\nStateDirectory=homeiq-executor\nStateDirectoryMode=0700\n" in unit
+    settings = written["roomy"]["/etc/homeiq-executor/settings.env"]["text"]
+    assert "\nSTATE_DIR=/var/lib/homeiq-executor\n" in settings
 
 
 def test_todays_bundle_gets_todays_launcher_and_a_reload(written):
     launcher = written["roomy"][f"{UNITS}/homeiq-executor-launcher.service"]["text"]
-    assert re.search(r"^ExecStart=\S+/python -I -S /opt/\S+/lib/homeiq_launcher ", launcher, re.M)
+    assert re.search(
+        r"^ExecStart=\S+/python -I -S /opt/\S+/lib/\S+/homeiq_launcher ", launcher, re.M
+    )
     assert "\nExecReload=" in written["roomy"][f"{UNITS}/homeiq-executor.service"]["text"]
 
 
@@ -118,22 +124,4 @@ def test_the_ceiling_and_the_launcher_fit_the_host_and_its_settings(written, nam
     given = {key.lower(): value for key, value in variables.get("settings", {}).items()}
     from_role = {"admin_token": "made", "enable_mcp_network_tools": "tools_file" in variables}
     settings = Settings(**variables | given | from_role)
-    assert (slots, files_mb) == (settings.max_sandboxes, settings.files_mib)
-
-
-@given(
-    st.from_regex(r"[0-9]{0,4}\.?[0-9]{1,3} ?", fullmatch=True),
-    st.sampled_from(sorted(ByteSize.byte_sizes)),
-    st.sampled_from([str.lower, str.upper, str.title]),
-)
-def test_a_size_is_read_as_the_service_reads_it(number, unit, case):
-    size = TypeAdapter(ByteSize).validate_python(number + case(unit))
-    assert mebibytes(number + case(unit)) == -(-size // 2**20)
-
-
-@pytest.mark.parametrize(
-    ("size", "expected"),
-    [(2**20, 1), (2**20 + 1, 2), ("3_000_000", 3), ("10.000", 0), ("1,5MB", 0), ("-1", 0)],
-)
-def test_a_plain_number_is_bytes_and_the_rest_is_no_size(size, expected):
-    assert mebibytes(size) == expected
+    assert (slots, files_mb >= settings.files_mib) == (settings.max_sandboxes, True)

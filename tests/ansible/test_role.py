@@ -1,6 +1,10 @@
 """The role's checks, on described hosts."""
 
+import json
+import os
 import re
+import socket
+import sys
 
 import pytest
 import yaml
@@ -20,6 +24,9 @@ ABOUT = {
         "EXECUTOR_API_TOKEN",
         "MAX_FILES_BYTES",
         "EXTRA_IMPORTS",
+        "STATE_DIR",
+        "KEEP_RUNS_DAYS",
+        "RUN_HISTORY",
     ],
 }
 # What differs in the host's facts, the role's variables and the bundle; and the remedy, if any.
@@ -46,6 +53,13 @@ HOSTS = {
     "managed": ({}, {"settings": {"SERVICE_PORT": 1}}, {}, "cannot hold SERVICE_PORT"),
     "addition": ({}, {"settings": {"EXTRA_IMPORTS": "a"}}, {}, "cannot hold EXTRA_IMPORTS"),
     "no_size": ({}, {"settings": {"MAX_FILES_BYTES": "32 megs"}}, {}, "not a size such as 32MiB"),
+    "thousands": ({}, {"settings": {"MAX_FILES_BYTES": "10.000"}}, {}, "not a size such as 32MiB"),
+    "no_bytes": ({}, {"settings": {"MAX_FILES_BYTES": 0}}, {}, "not a size such as 32MiB"),
+    "own_folder": ({}, {"settings": {"STATE_DIR": "/srv"}}, {}, "cannot hold STATE_DIR"),
+    "kept_before": ({"had_store": True}, {}, {}, None),
+    "keeps_none": ({}, {"settings": {"KEEP_RUNS_DAYS": 0}}, {}, None),
+    "no_history": ({}, {"settings": {"RUN_HISTORY": "0"}}, {}, None),
+    "old_bundle": ({}, {}, {"settings": []}, None),
     "too_new": ({}, {"settings": {"MAX_FILES": 1}}, {}, "is newer than this bundle"),
     "full_disk": ({"free_mb": 1}, {}, {}, "Make room"),
 }
@@ -81,7 +95,8 @@ def test_the_roles_defaults_are_the_services_and_each_is_documented():
 @pytest.fixture(scope="module")
 def verdicts(tmp_path_factory):
     hosts = {name: (*host[:2], ABOUT | host[2]) for name, host in HOSTS.items()}
-    return play(tmp_path_factory.mktemp("preflight"), hosts)
+    news = {"import_role": {"name": str(ROLE), "tasks_from": "news"}}
+    return play(tmp_path_factory.mktemp("preflight"), hosts, news)
 
 
 @pytest.mark.parametrize("name", HOSTS)
@@ -92,3 +107,32 @@ def test_preflight_passes_a_host_or_gives_the_remedy(verdicts, name):
         assert remedy in failure[0]
     else:
         assert re.search(rf"^{name} +: .* unreachable=0 +failed=0 ", verdicts, re.M), verdicts
+
+
+def test_the_first_deployment_that_keeps_runs_says_so_and_how_to_stop_it(verdicts):
+    notice = r"^ok: \[(\w+)\] =>[^\[]*Runs are now kept for 14 days[^\[]*`KEEP_RUNS_DAYS: 0`"
+    told = set(re.findall(notice, verdicts, re.MULTILINE))
+    passed = {name for name, host in HOSTS.items() if not host[-1]}
+    assert passed - told == {"kept_before", "keeps_none", "no_history", "old_bundle"}
+
+
+@pytest.mark.parametrize(("settings", "had_store"), [("A=1\n", False), ("STATE_DIR=/x\n", True)])
+def test_the_facts_name_who_holds_the_port_and_what_is_kept(tmp_path, settings, had_store):
+    (tmp_path / "settings.env").write_text(settings)
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        arguments = {
+            "address": "127.0.0.1",
+            "port": holder.getsockname()[1],
+            "releases": f"{tmp_path}/releases",
+            "data": [str(tmp_path), f"{tmp_path}/missing"],
+            "settings": f"{tmp_path}/settings.env",
+            "packages": ["no-such-package"],
+            "unit": "ours.service",
+        }
+        (tmp_path / "given.json").write_text(json.dumps({"ANSIBLE_MODULE_ARGS": arguments}))
+        module = ROLE / "library/homeiq_executor_facts.py"
+        done = tool(sys.executable, "-W", "ignore", module, tmp_path / "given.json")
+    facts = json.loads(done.stdout)
+    assert [f"(pid {os.getpid()})" in name for name in facts["port_holders"]] == [True]
+    assert (facts["data"], facts["had_store"]) == ([str(tmp_path)], had_store)
+    assert facts["missing_packages"] == ["no-such-package"]

@@ -17,7 +17,8 @@ options:
   address: {description: The address to listen on., type: str, required: true}
   port: {description: The port to listen on., type: int, required: true}
   releases: {description: The folder of releases., type: path, required: true}
-  logs: {description: The folder of the audit log., type: path, required: true}
+  data: {description: The folders that an uninstall keeps., type: list, required: true}
+  settings: {description: The service's environment file., type: path, required: true}
   packages: {description: The packages needed., type: list, elements: str, required: true}
   unit: {description: The unit that may hold the port., type: str, required: true}
 """
@@ -89,15 +90,19 @@ def main() -> None:
             "address": {"type": "str", "required": True},
             "port": {"type": "int", "required": True},
             "releases": {"type": "path", "required": True},
-            "logs": {"type": "path", "required": True},
+            "data": {"type": "list", "elements": "path", "required": True},
+            "settings": {"type": "path", "required": True},
             "packages": {"type": "list", "elements": "str", "required": True},
             "unit": {"type": "str", "required": True},
         },
         supports_check_mode=True,
     )
+    settings = Path(module.params["settings"])
     module.exit_json(
         changed=False,
-        has_logs=Path(module.params["logs"]).is_dir(),
+        data=[folder for folder in module.params["data"] if Path(folder).is_dir()],
+        # Not whether the folder exists: an upgrade that failed and went back leaves the folder.
+        had_store=settings.is_file() and b"\nSTATE_DIR=" in b"\n" + settings.read_bytes(),
         **system(),
         **processor_and_packages(module),
         **disk(Path(module.params["releases"])),

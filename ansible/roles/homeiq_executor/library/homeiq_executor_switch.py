@@ -1,4 +1,4 @@
-"""Ansible module: changes the service's files as one, and puts them back if it then fails.
+"""Ansible module: replaces the service's files together, and restores them if the service fails.
 
 The units name their release, so the files are the whole state of a deployment: going back restores
 the old code, settings, token and tools together. The whole switch runs on the host, so a laptop
@@ -114,7 +114,7 @@ def as_text(variables: Mapping[str, object]) -> dict[str, str]:
 def wanted(entry: Mapping[str, Any], secrets: Mapping[str, Mapping[str, object]]) -> File | None:
     text = entry["content"]
     for variables in (entry["variables"], secrets.get(entry["secret_set"])):
-        if variables is not None:  # In the quoting that systemd and sh read alike
+        if variables is not None:  # systemd and sh both read this quoting.
             text = "".join(f"{k}={shlex.quote(v)}\n" for k, v in as_text(variables).items())
     if text is None:
         return None
@@ -175,11 +175,11 @@ class Service:
             run("systemctl", "disable", "--no-reload", self._units[0])
         write(files)
         run("systemctl", "daemon-reload")
-        with contextlib.suppress(SwitchError):  # Refused for units that had not failed
+        with contextlib.suppress(SwitchError):  # systemd refuses this if a unit has not failed.
             run("systemctl", "reset-failed", *self._units)
 
     def start_with(self, files: Files) -> None:
-        """Raises `SwitchError`, with the service's own words, unless it then runs a snippet."""
+        """Raises `SwitchError`, with the service's log, unless it starts and runs a snippet."""
         self.stop()
         write(files)
         run("systemctl", "enable", "--no-reload", self._units[0])
@@ -192,7 +192,7 @@ class Service:
             raise SwitchError(f"{error}\n{self._journal(began, lines='60')}") from None
 
     def reload(self) -> bool:
-        """False if the log does not say how it went. Raises `SwitchError` if it failed."""
+        """Returns whether the log confirms the reload. Raises `SwitchError` if it failed."""
         began, deadline = time.time(), time.monotonic() + _RELOAD_SECONDS
         run("systemctl", "reload", self._units[0])  # This only sends the signal.
         while not (verdict := _RELOAD_VERDICT.search(self._journal(began, lines="all"))):
@@ -239,7 +239,7 @@ def reload(service: Service, before: Files, after: Files) -> None:
             "The reload failed. The service goes on with the previous tools, and their file is "
             f"back. The cause:\n{error}"
         ) from None
-    if not confirmed:  # As with LOG_LEVEL=CRITICAL. A restart needs no log.
+    if not confirmed:  # LOG_LEVEL=CRITICAL hides the confirmation, so restart instead.
         switch(service, before, after)
 
 
@@ -257,7 +257,7 @@ def check(entry: Mapping[str, Any], file: File, environment: Mapping[str, str]) 
 
 
 def prune(release: Path, keep: int) -> None:
-    """Keep the releases that last ran. One that never did still has its bundle's old date."""
+    """Keep the releases that ran last, by mtime. A release that never ran has a date in 2001."""
     os.utime(release)
     others = sorted(set(release.parent.iterdir()) - {release}, key=os.path.getmtime, reverse=True)
     for old in others[max(keep - 1, 0) :]:
@@ -268,7 +268,7 @@ def prune(release: Path, keep: int) -> None:
 
 @contextlib.contextmanager
 def alone() -> Iterator[None]:
-    """A switch outlives its playbook, so the next playbook may find it still at work."""
+    """Lock out a second switch: the first goes on even if its playbook is interrupted."""
     with open(os.open(LOCK, os.O_CREAT | os.O_WRONLY, 0o600), "w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

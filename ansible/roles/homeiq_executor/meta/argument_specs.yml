@@ -4,7 +4,7 @@ argument_specs:
     short_description: Install, upgrade or remove homeiq-executor on Debian 13 or Ubuntu LTS
     options:
       homeiq_executor_state:
-        description: With absent, everything is removed but the audit log.
+        description: With absent, all is removed but the audit log, kept runs and programs.
         type: str
         choices: [present, absent]
       homeiq_executor_bundle:

@@ -52,7 +52,9 @@
 - name: Check the size for files
   ansible.builtin.assert:
     quiet: true
-    that: homeiq_executor_files_mb | int > 0
+    that:
+      - homeiq_executor_files_size is match('(?i)(\d[\d_]*|\d*\.?\d+ *(b|bit|[kmgtpe](i?b(it)?)?))$')
+      - homeiq_executor_files_mb | int > 0
     fail_msg: MAX_FILES_BYTES in homeiq_executor_settings is not a size such as 32MiB.
   when: homeiq_executor_takes_files and not homeiq_executor_strict
 

@@ -6,7 +6,7 @@
     update_cache: true
   when: homeiq_executor_host.missing_packages | length > 0
 
-# Debian keeps it in non-free-firmware, which an owner may have left out. `doctor` warns then.
+# Debian keeps microcode in non-free-firmware. Without that source we go on, and `doctor` warns.
 - name: Install the CPU's microcode
   ansible.builtin.apt:
     name: "{{ homeiq_executor_host.missing_microcode }}"
@@ -35,7 +35,7 @@
         mode: "0600"
         directory_mode: "0755"
 
-    # A release gets its name only when it is whole and on disk.
+    # The folder is renamed last, after a sync, so a half-unpacked release is never used.
     - name: Check and unpack the bundle
       ansible.builtin.shell:
         executable: /bin/bash

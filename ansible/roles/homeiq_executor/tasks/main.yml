@@ -4,7 +4,8 @@
     address: "{{ homeiq_executor_address }}"
     port: "{{ homeiq_executor_port }}"
     releases: "{{ homeiq_executor_home }}/releases"
-    logs: "{{ homeiq_executor_logs }}"
+    data: ["{{ homeiq_executor_logs }}", "{{ homeiq_executor_state_dir }}"]
+    settings: "{{ homeiq_executor_etc }}/settings.env"
     packages: "{{ homeiq_executor_packages }}"
     unit: "{{ homeiq_executor_units | first }}"
   register: homeiq_executor_host
@@ -23,6 +24,9 @@
 
     - name: Switch to it
       ansible.builtin.import_tasks: activate.yml
+
+    - name: Tell the owner what is new
+      ansible.builtin.import_tasks: news.yml
 
 - name: Uninstall
   ansible.builtin.import_tasks: uninstall.yml

@@ -18,15 +18,16 @@
     - "{{ homeiq_executor_home }}"
     - "{{ homeiq_executor_etc }}"
 
-# Otherwise it would fall to the next user who is given the same uid.
-- name: Hand the audit log to root
+# Otherwise the next user with the same uid could read them. If the service is installed again,
+# systemd gives them back to its user.
+- name: Hand the audit log, the kept runs and the programs to root
   ansible.builtin.file:
-    path: "{{ homeiq_executor_logs }}"
+    path: "{{ item }}"
     owner: root
     group: root
     recurse: true
     follow: false
-  when: homeiq_executor_host.has_logs
+  loop: "{{ homeiq_executor_host.data }}"
 
 - name: Remove the service's user
   ansible.builtin.user:

@@ -3,12 +3,13 @@ homeiq_executor_user: homeiq-executor
 homeiq_executor_home: /opt/homeiq-executor
 homeiq_executor_etc: /etc/homeiq-executor
 homeiq_executor_logs: /var/log/homeiq-executor
+homeiq_executor_state_dir: /var/lib/homeiq-executor
 homeiq_executor_command: /usr/local/bin/homeiq-executor
 homeiq_executor_socket: /run/homeiq-executor/launcher.sock
 homeiq_executor_slice: homeiq_executor.slice
 homeiq_executor_packages: [ca-certificates, logrotate, tzdata]
 
-# The first is enabled, and pulls in the others.
+# Only the first unit is enabled. It pulls in the others.
 homeiq_executor_units:
   - homeiq-executor.service
   - homeiq-executor-launcher.service
@@ -18,8 +19,8 @@ homeiq_executor_units:
 homeiq_executor_release: "{{ homeiq_executor_home }}/releases/{{ homeiq_executor_about.release }}"
 homeiq_executor_python: "{{ homeiq_executor_release }}/bin/python"
 
-# The role still deploys a bundle of release 0.1, which has its launcher as a module of the
-# controller, has no files, second template or admin, and would be ended by a reload's SIGHUP.
+# The role also deploys the bundles of earlier releases, so it asks each bundle what it supports.
+# In the first release the launcher is a module of the controller, and SIGHUP ends the service.
 homeiq_executor_launcher: >-
   {{ '-I -S ' ~ homeiq_executor_release ~ '/' ~ homeiq_executor_about.launcher
      if 'launcher' in homeiq_executor_about
@@ -27,6 +28,7 @@ homeiq_executor_launcher: >-
 homeiq_executor_reloads: "{{ 'launcher' in homeiq_executor_about }}"
 homeiq_executor_takes_files: "{{ 'MAX_FILES_BYTES' in homeiq_executor_about.settings }}"
 homeiq_executor_has_admin: "{{ 'ADMIN_TOKEN' in homeiq_executor_about.settings }}"
+homeiq_executor_has_store: "{{ 'STATE_DIR' in homeiq_executor_about.settings }}"
 homeiq_executor_strict: >-
   {{ [homeiq_executor_settings.ALLOWED_IMPORTS | default('')] | flatten | join(',') | trim | lower
      == 'strict' }}
@@ -34,33 +36,35 @@ homeiq_executor_has_packages: >-
   {{ 'PACKAGES_POOL_SIZE' in homeiq_executor_about.settings and not homeiq_executor_strict }}
 
 # The service takes an empty setting for its default.
+homeiq_executor_files_size: >-
+  {{ homeiq_executor_settings.MAX_FILES_BYTES | default('') | string | trim or '32MiB' }}
+# The launcher needs only an upper bound, so every prefix counts as binary: 100MB gives 100 MiB.
 homeiq_executor_files_mb: >-
-  {{ (homeiq_executor_settings.MAX_FILES_BYTES | default('') | string | trim or '32MiB')
-     | homeiq_executor_mebibytes
-     if homeiq_executor_takes_files and not homeiq_executor_strict else 0 }}
+  {{ (homeiq_executor_files_size | regex_replace('(?i)_|i?b(it)?$') | trim | human_to_bytes / 2**20)
+     | round(0, 'ceil') | int if homeiq_executor_takes_files and not homeiq_executor_strict else 0 }}
 homeiq_executor_packages_pool_size: >-
   {{ homeiq_executor_settings.PACKAGES_POOL_SIZE | default('')
      | int([2, homeiq_executor_pool_size | int] | min) if homeiq_executor_has_packages else 0 }}
 homeiq_executor_waiting_runs: >-
   {{ homeiq_executor_settings.MAX_WAITING_RUNS | default('') | int(4)
      if homeiq_executor_has_admin and homeiq_executor_tools_file else 0 }}
-# For each template
+# The most VMs of one template at once. The service refuses a launcher that allows fewer.
 homeiq_executor_slots: >-
   {{ [homeiq_executor_pool_size | int, homeiq_executor_packages_pool_size | int] | max
      + 2 * homeiq_executor_max_concurrent_executions | int + homeiq_executor_waiting_runs | int }}
 
-# Each run may fill two VMs (one for a `python` tool), and so may making a snapshot.
+# VMs that can be full at once: each run's own, one for each run's `python` tool, and two templates.
 homeiq_executor_full_vms: "{{ 2 * homeiq_executor_max_concurrent_executions | int + 2 }}"
-# What a host must have. A full VM is the code's memory and 128 MB. An idle clone shares its pages.
-# The controller and images get 512 MB.
+# The least memory that a host must have. A full VM takes the code's memory and 128 MB, an idle VM
+# 32 MB, and the controller with the images 512 MB.
 homeiq_executor_needed_mb: >-
   {{ homeiq_executor_full_vms | int * (homeiq_executor_max_memory_mb | int + 128)
      + 32 * homeiq_executor_pool_size | int + 512 }}
 homeiq_executor_least_ceiling_mb: >-
   {{ homeiq_executor_memory_ceiling_mb | int or homeiq_executor_needed_mb | int }}
-# What a host is given on top of that, if it has the room. A full VM also holds a working folder,
-# and 128 MB of packages. Then there are the lean template's snapshot, the second pool, and what
-# the runs that wait for approval have filled.
+# The ceiling is raised by these amounts, as far as the host has room: a working folder and 128 MB of
+# packages for each full VM, the lean template's snapshot, the second pool, and the runs that wait
+# for approval.
 homeiq_executor_folder_mb: "{{ 2 * homeiq_executor_files_mb | int }}"
 homeiq_executor_waiting_mb: >-
   {{ homeiq_executor_waiting_runs | int
@@ -72,7 +76,8 @@ homeiq_executor_extra_mb: >-
      if homeiq_executor_has_packages else 0 }}
 # The root disk is held in memory, and the operator's Debian packages are on it.
 homeiq_executor_added_mb: "{{ [homeiq_executor_about.root_disk_mb | default(0) - 64, 0] | max }}"
-# In steps, since the host's total moves a little with its kernel, and a change means a restart.
+# Rounded down to 64 MB: a new kernel changes the host's total a little, and any change to the
+# ceiling restarts the service.
 homeiq_executor_room_mb: >-
   {{ (homeiq_executor_host.memory_mb - homeiq_executor_memory_reserve_mb | int
       - homeiq_executor_needed_mb | int) // 64 * 64 }}
@@ -96,7 +101,7 @@ homeiq_executor_managed_settings:
   AUDIT_LOG: "{{ homeiq_executor_logs }}/audit.jsonl"
   ENABLE_MCP_NETWORK_TOOLS: "{{ homeiq_executor_tools_file | length > 0 }}"
   TOOLS_FILE: "{{ homeiq_executor_etc ~ '/tools.yaml' if homeiq_executor_tools_file else '' }}"
-# For the command that makes a bundle. The service needs only the last.
+# The command that makes a bundle reads these. The service itself needs only EXTRA_IMPORTS.
 homeiq_executor_addition_settings:
   EXTRA_REQUIREMENTS: >-
     {{ homeiq_executor_extra_requirements | expanduser | realpath
@@ -107,9 +112,10 @@ homeiq_executor_additions: >-
   {{ homeiq_executor_addition_settings | dict2items | rejectattr('value', 'eq', '') | items2dict }}
 homeiq_executor_environment: >-
   {{ homeiq_executor_settings | combine(homeiq_executor_managed_settings,
+       {'STATE_DIR': homeiq_executor_state_dir} if homeiq_executor_has_store else {},
        homeiq_executor_additions | dict2items | selectattr('key', 'eq', 'EXTRA_IMPORTS') | items2dict) }}
 homeiq_executor_free_settings: >-
   {{ homeiq_executor_about.settings | difference(homeiq_executor_managed_settings | list)
      | difference(['EXECUTOR_API_TOKEN', 'ADMIN_TOKEN', 'APPROVAL_HA_TOKEN', 'LAUNCHER_SOCKET'])
-     | difference(homeiq_executor_addition_settings | list + ['FIRECRACKER_DIR'])
+     | difference(homeiq_executor_addition_settings | list + ['FIRECRACKER_DIR', 'STATE_DIR'])
      | sort }}
