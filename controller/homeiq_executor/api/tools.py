@@ -4,6 +4,7 @@ from aiohttp import web
 
 from homeiq_executor import prompt
 from homeiq_executor.api.auth import authenticate
+from homeiq_executor.api.guide import guide
 from homeiq_executor.api.keys import EXECUTOR
 from homeiq_executor.api.mcp import route
 from homeiq_executor.api.middleware import reply
@@ -30,8 +31,11 @@ async def list_tools(request: web.Request) -> web.Response:
 
 
 async def paragraph(request: web.Request) -> web.Response:
-    authenticate(request)
-    return web.Response(text=prompt.paragraph(request.app[EXECUTOR].imports))
+    executor = request.app[EXECUTOR]
+    tools = executor.broker.granted(authenticate(request))
+    instructions = executor.broker.catalogue.instructions
+    about_tools = await guide(executor.settings, tools, instructions, finder="GET /tools")
+    return web.Response(text=f"{prompt.paragraph(executor.imports)}\n\n{about_tools}")
 
 
 ROUTES: tuple[Route, ...] = (

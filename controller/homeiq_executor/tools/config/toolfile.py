@@ -5,7 +5,7 @@ import keyword
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -28,6 +28,7 @@ from homeiq_executor.tools.callers import OPERATOR, Caller
 from homeiq_executor.tools.config.variables import Filled, Variables
 from homeiq_executor.tools.config.yamlfile import Document, YamlError
 from homeiq_executor.tools.kinds.command import CommandTool
+from homeiq_executor.tools.kinds.home_assistant.entry import HomeAssistantTool
 from homeiq_executor.tools.kinds.http import HttpTool
 from homeiq_executor.tools.kinds.mcp import McpTool
 from homeiq_executor.tools.kinds.python import PythonTool
@@ -36,6 +37,7 @@ from homeiq_executor.tools.tool import Ask, Entry, Tool
 
 VERSION = 1
 _NAME = re.compile(r"[A-Za-z]\w*(\.[A-Za-z]\w*)+", re.ASCII)
+_NAME_RULE = "a tool's name is Python names joined by dots, such as data.get_devices"
 _MAX_NAME_LENGTH = 100
 _MAX_INSTRUCTIONS = 8_000  # Characters. A model reads them with every request.
 _Problem = tuple[Sequence[str | int], str]
@@ -44,12 +46,18 @@ _Problem = tuple[Sequence[str | int], str]
 def tool_name(name: str) -> str:
     parts = name.split(".")
     if not _NAME.fullmatch(name) or len(name) > _MAX_NAME_LENGTH:
-        raise ValueError("a tool's name is Python names joined by dots, such as data.get_devices")
+        raise ValueError(_NAME_RULE)
     for part in parts:
         if keyword.iskeyword(part) or rules.access(part) is rules.Access.REFUSED:
             raise ValueError(f"code cannot write '{part}' as a name; choose another")
     if parts[0] in {*imports.STRICT, *rules.REFUSED_BUILTINS, "tools", "context"}:
         raise ValueError(f"the namespace would shadow '{parts[0]}'; choose another")
+    return name
+
+
+def _entry_name(name: str) -> str:
+    """A name without a dot is a namespace, which only `kind: home_assistant` can fill."""
+    tool_name(name if "." in name else f"{name}.overview")
     return name
 
 
@@ -95,9 +103,9 @@ class _Content(Entry):
     version: int = VERSION
     instructions: str = Field("", max_length=_MAX_INSTRUCTIONS)
     tools: dict[
-        Annotated[str, AfterValidator(tool_name)],
+        Annotated[str, AfterValidator(_entry_name)],
         Annotated[
-            HttpTool | McpTool | SqlTool | PythonTool | CommandTool,
+            HttpTool | McpTool | SqlTool | PythonTool | CommandTool | HomeAssistantTool,
             Field(discriminator="kind"),
             BeforeValidator(_kind_in_lower_case),
         ],
@@ -149,14 +157,25 @@ def read(path: Path, settings: Settings) -> ToolsFile:
         raise SetupError(f"{path} {error}") from None
     except ValidationError as error:
         raise _unusable(path, document, [_worded(problem) for problem in error.errors()]) from None
-    checks = (_token_problems, _approval_problems, _snippet_problems)
+    checks = (_name_problems, _token_problems, _approval_problems, _snippet_problems)
     if problems := [problem for check in checks for problem in check(content, settings)]:
         raise _unusable(path, document, problems)
     callers = {
         holder.token: Caller(name, tuple(holder.tools), tuple(holder.programs), holder.token)
         for name, holder in content.callers.items()
     }
-    return ToolsFile(dict(content.tools), callers, variables.used, content.instructions.strip())
+    tools = {
+        name: tool
+        for key, entry in content.tools.items()
+        for name, tool in _tools_of(key, entry, settings).items()
+    }
+    return ToolsFile(tools, callers, variables.used, content.instructions.strip())
+
+
+def _tools_of(name: str, entry: Tool, settings: Settings) -> Mapping[str, Tool]:
+    if isinstance(entry, HomeAssistantTool):
+        return entry.tools(name, owner_can_decide="ADMIN_TOKEN" in settings.secrets)
+    return {name: entry}
 
 
 def _refuse_if_others_may_write(path: Path) -> None:
@@ -170,6 +189,15 @@ def _refuse_if_others_may_write(path: Path) -> None:
         raise SetupError(f"Another user owns {path}, and may write to it. Run: chown root {path}")
     if folder.st_mode & stat.S_IWOTH and not folder.st_mode & stat.S_ISVTX:
         raise SetupError(f"Others may replace {path}. Run: chmod o-w {real.parent.absolute()}")
+
+
+def _name_problems(content: _Content, settings: Settings) -> Iterator[_Problem]:
+    for key, entry in content.tools.items():
+        for name in _tools_of(key, entry, settings):
+            if "." not in name:
+                yield ("tools", name), _NAME_RULE
+            elif name != key and name in content.tools:
+                yield ("tools", name), f"the entry `{key}` has a tool of this name; choose another"
 
 
 def _token_problems(content: _Content, settings: Settings) -> Iterator[_Problem]:
@@ -187,11 +215,12 @@ def _token_problems(content: _Content, settings: Settings) -> Iterator[_Problem]
 def _approval_problems(content: _Content, settings: Settings) -> Iterator[_Problem]:
     admin = settings.secrets.get("ADMIN_TOKEN")
     for name, tool in content.tools.items():
-        if tool.approval and not admin:
-            yield (
-                ("tools", name, "approval"),
-                f"nobody could decide: set ADMIN_TOKEN. {MAKE_A_TOKEN}",
-            )
+        for field in ("approval", "ask"):
+            if getattr(tool, field, None) and not admin:
+                yield (
+                    ("tools", name, field),
+                    f"nobody could decide: set ADMIN_TOKEN. {MAKE_A_TOKEN}",
+                )
         if admin and admin in tool.credentials():
             cause = "it holds ADMIN_TOKEN, with which code could approve its own calls"
             yield ("tools", name), f"{cause}; if you mean another secret, rename that"
@@ -208,12 +237,13 @@ def _worded(error: ErrorDetails) -> _Problem:
     if where[:1] == ["tools"]:
         del where[2:3]  # The kind, which pydantic adds
     if error["type"] == "extra_forbidden":
-        entries = (_Content, _Holder, Ask, HttpTool, McpTool, SqlTool, PythonTool, CommandTool)
+        kinds = (HttpTool, McpTool, SqlTool, PythonTool, CommandTool, HomeAssistantTool)
+        entries = (_Content, _Holder, Ask, *kinds)
         known = {name for entry in entries for name in entry.model_fields} - {where[-1]}
         near = difflib.get_close_matches(str(where[-1]).lower(), sorted(known), 1)
         return where, f"there is no such field here{f'; is it `{near[0]}`?' if near else ''}"
     if error["type"].startswith("union_tag"):
-        return where, "`kind` must be http, mcp, sql, python or command"
+        return where, "`kind` must be http, mcp, sql, python or command, or else home_assistant"
     if error["type"] in ("model_type", "model_attributes_type", "dict_type"):
         return where, "it must be a mapping of `name: value` lines"
     return where, error["msg"].removeprefix("Value error, ")

@@ -7,16 +7,12 @@ import asyncio
 import contextlib
 import itertools
 import json
-import socket
-import ssl
+import re
 from collections.abc import AsyncIterator, Callable
 from typing import Any, Literal
 
 import aiohttp
 import msgspec
-from aiohttp.abc import AbstractResolver, ResolveResult
-
-from homeiq_executor.tools import addresses
 
 _ANSWER_SECONDS = 20  # Home Assistant itself waits ten for the push service.
 _MAX_MESSAGE_BYTES = 4 * 2**20
@@ -37,6 +33,8 @@ class BadToken(Refused):
 
 class TooLarge(ConnectionError):
     """A message was over the limit, which ends the connection."""
+
+    size = 0  # Of the message, if it is known
 
 
 class _Message(msgspec.Struct):
@@ -60,7 +58,7 @@ class Connection:
         self._answer_seconds = answer_seconds
         self._ids = itertools.count(1)
         self._open: dict[int, asyncio.Future[_Message]] = {}
-        self._too_large = False
+        self._too_large: TooLarge | None = None
         self.reading = asyncio.create_task(self._read())  # The task ends with the connection.
 
     async def command(self, kind: str, /, **fields: object) -> Any:
@@ -80,7 +78,7 @@ class Connection:
         finally:
             self._open.pop(number, None)
         if not answer.done():
-            raise (TooLarge if self._too_large else ConnectionError)(f"no answer came to {kind}")
+            raise self._too_large or ConnectionError(f"no answer came to {kind}")
         if (error := answer.result().error) is not None:
             raise Refused(str(error.get("message")), str(error.get("code")))
         return bytes(answer.result().result)
@@ -93,30 +91,9 @@ class Connection:
                     self._on_event(message.event)
                 elif message.type == "result" and message.id in self._open:
                     self._open.pop(message.id).set_result(message)
-            code = getattr(frame.data, "code", None)
-            self._too_large = code == aiohttp.WSCloseCode.MESSAGE_TOO_BIG
-
-
-class _GuardedResolver(AbstractResolver):
-    """Gives only addresses that a tool may reach. aiohttp does not ask it about a bare address."""
-
-    async def resolve(
-        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
-    ) -> list[ResolveResult]:
-        return [
-            ResolveResult(
-                hostname=host,
-                host=address,
-                port=port,
-                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
-                proto=0,
-                flags=socket.AI_NUMERICHOST,
-            )
-            for address in await addresses.resolve(host, private=True)
-        ]
-
-    async def close(self) -> None:
-        """It holds nothing."""
+            if getattr(frame.data, "code", None) == aiohttp.WSCloseCode.MESSAGE_TOO_BIG:
+                self._too_large = TooLarge(cause := str(frame.data))
+                self._too_large.size = max(map(int, re.findall(r"\d+", cause)), default=0)
 
 
 async def _refuse_redirects(
@@ -130,16 +107,6 @@ async def _refuse_redirects(
     return response
 
 
-def session(*, guarded: bool = False, tls: ssl.SSLContext | bool = True) -> aiohttp.ClientSession:
-    """`guarded` applies the tools' address guard, which raises `ToolFailure`."""
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(resolver=_GuardedResolver() if guarded else None, ssl=tls),
-        middlewares=[_refuse_redirects],
-        auto_decompress=False,
-        headers={"Accept-Encoding": "identity"},
-    )
-
-
 @contextlib.asynccontextmanager
 async def connected(
     url: str,
@@ -150,12 +117,14 @@ async def connected(
     max_bytes: int = _MAX_MESSAGE_BYTES,
     answer_seconds: float | None = _ANSWER_SECONDS,
 ) -> AsyncIterator[Connection]:
-    """Log in at `url`, which ends in /api/websocket.
+    """Log in at `url`, which ends in /api/websocket. The tools pass a guarded session.
 
     Raises `BadToken`, or else OSError or `aiohttp.ClientError`, after which a retry is harmless.
     """
     async with contextlib.AsyncExitStack() as stack:
-        http = through or await stack.enter_async_context(session())
+        http = through or await stack.enter_async_context(
+            aiohttp.ClientSession(middlewares=[_refuse_redirects])
+        )
         async with asyncio.timeout(answer_seconds):
             websocket = await stack.enter_async_context(
                 http.ws_connect(

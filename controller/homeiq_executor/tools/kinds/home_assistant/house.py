@@ -1,0 +1,201 @@
+"""The house as one call finds it: its entities and places, without what the owner hides."""
+
+import difflib
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from homeiq_executor.tools.callers import covers
+from homeiq_executor.tools.failures import CallRefused
+
+Json = dict[str, Any]
+# The results that `House` is made from, in the order in which it takes them
+COMMANDS = (
+    "get_states",
+    *(f"config/{name}_registry/list" for name in ("entity", "device", "area", "floor", "label")),
+)
+ENTITY_ID = re.compile(r"[a-z][a-z0-9_]*\.[a-z0-9_]+")
+# Each of these opens a picture or a stream without a login.
+_TOKEN_KEYS = ("access_token", "entity_picture", "entity_picture_local")
+_TOKEN_IN_URL = re.compile(r"(?<=[?&])(token|authSig)=[^&\s\"']+")
+_USED_ATTRIBUTES = ("device_class", "state_class", "supported_features", "user_id")
+
+
+def listed(given: str | Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(dict.fromkeys(given or ()))
+
+
+def number(state: str) -> float | None:
+    try:
+        value = float(state)
+    except ValueError:
+        return None
+    return value if math.isfinite(value) and "_" not in state else None
+
+
+def folded(name: str) -> str:
+    """For comparing names: without case, accents or punctuation."""
+    letters = (c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    return re.sub(r"[\W_]+", " ", "".join(letters).casefold()).strip()
+
+
+def nearest(wanted: str, names: Mapping[str, str]) -> str:
+    """A hint for an error. `names` maps each spelling to the name that should be suggested."""
+    near = difflib.get_close_matches(wanted[:100], names, 6, cutoff=0.5)
+    found = list(dict.fromkeys(names[spelling] for spelling in near))[:4]
+    return f"; the nearest are {', '.join(found)}" if found else ""
+
+
+@dataclass
+class Entity:
+    id: str
+    name: str
+    state: str
+    unit: str | None
+    last_changed: str
+    last_updated: str
+    attributes: Json  # Only those that this package reads, unless all were asked for
+    members: list[str]  # Of a group or a scene
+    area: str | None  # An id, as are the floor and the labels
+    floor: str | None
+    labels: set[str]
+    device: str | None  # A name
+    registered: Json  # Parts of its entry in the registry, if it has one
+
+    @property
+    def domain(self) -> str:
+        return self.id.partition(".")[0]
+
+    @property
+    def is_group(self) -> bool:
+        alike = all(member.startswith(f"{self.domain}.") for member in self.members)
+        return self.domain == "group" or (bool(self.members) and alike)
+
+
+class House:
+    def __init__(
+        self, results: Sequence[bytes], hide: Sequence[str], whole: Collection[str]
+    ) -> None:
+        """The entities in `whole`, which may hold globs, keep all their attributes."""
+        states, entries, devices, areas, floors, labels = map(json.loads, results)
+        self._hide = hide
+        self.places: dict[str, dict[str, Json]] = {
+            kind: {place[f"{kind}_id"]: place for place in places}
+            for kind, places in (("area", areas), ("floor", floors), ("label", labels))
+        }
+        # A switch that is shown as a lock, a cover or a light is the same thing as that entity.
+        self.twins: dict[str, list[str]] = {}
+        for entry in entries:
+            if switch := (entry.get("options") or {}).get("switch_as_x", {}).get("entity_id"):
+                self.twins.setdefault(switch, []).append(entry["entity_id"])
+                self.twins[entry["entity_id"]] = [switch]
+        # Many fields of actions take an entity's id in the registry in place of its entity_id.
+        self.by_registry_id = {entry.get("id"): entry["entity_id"] for entry in entries}
+        registry = {entry["entity_id"]: entry for entry in entries}
+        devices = {device["id"]: device for device in devices}
+        self.entities = {
+            name: self._entity(state, registry.get(name, {}), devices, covers(whole, name))
+            for state in sorted(states, key=lambda state: state["entity_id"])
+            if not self.hides(name := state["entity_id"])
+        }
+
+    def _entity(self, state: Json, entry: Json, devices: Json, whole: bool) -> Entity:
+        attributes = state["attributes"]
+        device = devices.get(entry.get("device_id", ""), {})
+        parent = devices.get(device.get("parent_device_id"), {})
+        area_id = entry.get("area_id") or device.get("area_id") or parent.get("area_id")
+        area = self.places["area"].get(area_id, {})
+        members = attributes.get("group_entities") or attributes.get("entity_id")
+        kept = attributes if whole else attributes.keys() & _USED_ATTRIBUTES
+        registered = ("platform", "unique_id", "hidden_by", "entity_category")
+        return Entity(
+            id=state["entity_id"],
+            name=str(attributes.get("friendly_name") or state["entity_id"]),
+            state=self.scrubbed(state["state"]),
+            unit=attributes.get("unit_of_measurement"),
+            last_changed=state["last_changed"],
+            last_updated=state["last_updated"],
+            attributes=self.scrubbed({key: attributes[key] for key in kept}),
+            members=[str(one).lower() for one in members] if isinstance(members, list) else [],
+            area=area.get("area_id"),
+            floor=area.get("floor_id"),
+            labels={
+                one for part in (entry, device, parent, area) for one in part.get("labels", ())
+            },
+            device=device.get("name_by_user") or device.get("name"),
+            registered={key: entry.get(key) for key in registered},
+        )
+
+    def hides(self, entity_id: str) -> bool:
+        return any(covers(self._hide, one) for one in (entity_id, *self.twins.get(entity_id, ())))
+
+    def scrubbed(self, value: Any) -> Any:
+        """The value without picture tokens, and without the ids of hidden entities."""
+        if isinstance(value, str):
+            value = _TOKEN_IN_URL.sub(r"\1=[redacted]", value)
+            return ENTITY_ID.sub(lambda one: "[hidden]" if self.hides(one[0]) else one[0], value)
+        if isinstance(value, list):
+            return [kept for item in value if (kept := self.scrubbed(item)) != "[hidden]"]
+        if isinstance(value, dict):
+            keys = (key for key in value if key not in _TOKEN_KEYS and self.scrubbed(key) == key)
+            return {key: self.scrubbed(value[key]) for key in keys}
+        return value
+
+    def entity(self, entity_id: str, *domains: str) -> Entity:
+        """Raises `CallRefused`, alike for an entity that is hidden and one that does not exist."""
+        known = self.entities.get(entity_id.strip().lower())
+        if known and (not domains or known.domain in domains):
+            return known
+        pool = self.of(*domains) if domains else self.entities.values()
+        names = {spelling: one.id for one in pool for spelling in (one.id, one.name.lower())}
+        hint = nearest(entity_id.lower(), names) or "; entities() lists them"
+        raise CallRefused(f"there is no {' or '.join(domains) or 'entity'} '{entity_id}'{hint}")
+
+    def of(self, *domains: str) -> list[Entity]:
+        return [entity for entity in self.entities.values() if entity.domain in domains]
+
+    def name_of(self, kind: str, place_id: str | None) -> str | None:
+        return self.places[kind].get(place_id or "", {}).get("name")
+
+    def _place(self, kind: str, wanted: str) -> str:
+        """The id of an area, a floor or a label, from its name, its id or an alias."""
+        places = self.places[kind]
+        for spelt in (str, folded):
+            for key in ("name", f"{kind}_id", "aliases"):
+                for place_id, place in places.items():
+                    if spelt(wanted) and spelt(wanted) in map(spelt, listed(place.get(key))):
+                        return place_id
+        names = {folded(place["name"]): place["name"] for place in places.values()}
+        all_of_them = f"; there are: {', '.join(names.values())}" if names else ""
+        hint = nearest(folded(wanted), names) if len(all_of_them) > 300 else all_of_them
+        raise CallRefused(f"there is no {kind} '{wanted}'{hint}")
+
+    def within(self, arguments: Json) -> list[Entity]:
+        """The entities that match each of `area`, `floor` and `label` that the arguments have."""
+        areas, floors, labels = (
+            {self._place(kind, name) for name in listed(arguments.get(kind))}
+            for kind in self.places
+        )
+        return [
+            entity
+            for entity in self.entities.values()
+            if (not areas or entity.area in areas)
+            and (not floors or entity.floor in floors)
+            and (not labels or entity.labels & labels)
+        ]
+
+    def expanded(self, entities: Iterable[Entity]) -> Iterator[Entity]:
+        """The entities once each, with groups replaced by their members that are not hidden."""
+        seen: set[str] = set()
+        waiting = list(entities)
+        for entity in waiting:
+            if entity.id not in seen:
+                seen.add(entity.id)
+                if entity.is_group:
+                    waiting += filter(None, map(self.entities.get, entity.members))
+                elif entity.registered["platform"] != "group":  # Its members are not known now.
+                    yield entity

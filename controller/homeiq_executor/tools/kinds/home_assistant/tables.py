@@ -1,0 +1,46 @@
+"""Answers with many rows. They travel as columns, and the guest makes a list of dicts of them."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from homeiq_executor.tools.failures import ToolFailure
+
+_BYTES_PER_CELL = 8  # So that the default limit allows no more rows than a default guest can hold
+
+
+@dataclass
+class Table:
+    # Each block has the cells that its rows share, and a list for each other column.
+    blocks: list[tuple[dict[str, Any], dict[str, list[Any]]]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # What the rows lack; the guest prints these.
+
+    def add(self, rows: Iterable[dict[str, Any]], **shared: object) -> "Table":
+        rows = list(rows)
+        names = dict.fromkeys(name for row in rows for name in row)
+        self.blocks.append((shared, {name: [row.get(name) for row in rows] for name in names}))
+        return self
+
+    def packed(self, max_bytes: int) -> dict[str, Any]:
+        packed = {"blocks": self.blocks, "notes": self.notes}
+        cells = sum(
+            (len(shared) + len(columns)) * len(next(iter(columns.values()), ()))
+            for shared, columns in self.blocks
+        )
+        size = max(len(msgspec.json.encode(packed)), cells * _BYTES_PER_CELL)
+        if size > max_bytes:
+            raise too_much(size / max_bytes)
+        # The redactor walks lists, and not tuples.
+        return packed | {"blocks": [list(block) for block in self.blocks]}
+
+
+def too_much(times_the_limit: float) -> ToolFailure:
+    percent = max(1, math.floor(90 / max(times_the_limit, 1)))
+    return ToolFailure(
+        f"the answer is {times_the_limit:.1f} times too large (MAX_TOOL_RESULT_BYTES). Ask for at "
+        f"most {percent}% of this in one call: a shorter range, fewer entities, or statistics "
+        "with a longer period"
+    )

@@ -1,0 +1,72 @@
+"""Times in the house's zone. Inside this package a time is seconds since 1970."""
+
+import time
+from datetime import datetime, timedelta
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from homeiq_executor.tools.failures import CallRefused
+
+HOUR, DAY = 3600, 86_400
+EARLIEST = 1000 * DAY  # Before any record, and late enough for a year to start after 1970
+# From the start of a period, this many seconds always lead into the next period.
+_INTO_NEXT = {"5minute": 300, "hour": HOUR, "day": 26 * HOUR, "week": 8 * DAY}
+_INTO_NEXT |= {"month": 32 * DAY, "year": 367 * DAY}
+PERIODS = list(_INTO_NEXT)
+
+
+class Range(NamedTuple):
+    start: float
+    end: float  # Left out
+
+
+class Clock:
+    def __init__(self, zone: str) -> None:
+        self.zone = ZoneInfo(zone)
+        self.now = time.time()
+
+    def read(self, text: str, name: str = "time") -> float:
+        try:
+            given = datetime.fromisoformat(text.strip())
+            return max(given.replace(tzinfo=given.tzinfo or self.zone).timestamp(), EARLIEST)
+        except (ValueError, OverflowError):
+            raise CallRefused(
+                f"bad argument {name}: give a datetime, a date, or text such as 2026-01-05T18:00"
+            ) from None
+
+    def text(self, when: float, timespec: str = "seconds") -> str:
+        return datetime.fromtimestamp(when, self.zone).isoformat(timespec=timespec)
+
+    def range(self, start: str, end: str) -> Range:
+        asked = Range(self.read(start, "start"), self.read(end, "end"))
+        if asked.end <= asked.start:
+            raise CallRefused(
+                "end must be after start. It is left out of the range, so for one whole day "
+                "give the next day as the end"
+            )
+        return asked
+
+    def past(self, start: str, end: str | None) -> Range:
+        """The part of a range that has happened."""
+        if self.read(start, "start") >= self.now:
+            raise CallRefused(f"start is in the future: in the house it is {self.text(self.now)}")
+        asked = self.range(start, end) if end else Range(self.read(start), self.now)
+        return Range(asked.start, min(asked.end, self.now))
+
+    def floor(self, when: float, period: str) -> float:
+        """The start of the period that holds this time. A week starts on Monday."""
+        local = datetime.fromtimestamp(when, self.zone).replace(second=0, microsecond=0)
+        if period in ("5minute", "hour"):
+            return local.replace(
+                minute=0 if period == "hour" else local.minute // 5 * 5
+            ).timestamp()
+        day = local.replace(hour=0, minute=0, fold=0)
+        if period == "week":
+            day -= timedelta(days=day.weekday())
+        elif period != "day":
+            day = day.replace(day=1, month=1 if period == "year" else day.month)
+        return day.timestamp()
+
+    def next(self, when: float, period: str) -> float:
+        """The start of the period after the one that holds this time."""
+        return self.floor(self.floor(when, period) + _INTO_NEXT[period], period)
