@@ -1,26 +1,47 @@
-"""Home Assistant as it comes, with its demo house, set up through its own API."""
+"""The real Home Assistant, with its demo devices and the house of `household.py`."""
 
 import asyncio
 import contextlib
 import json
+import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 
 from homeiq_executor.tools.kinds.home_assistant.connection import connected
-from tests.home_assistant import namespace
-from tests.support.service import PATIENCE, eventually
+from tests.home_assistant import household, namespace
+from tests.support.service import PATIENCE, ROOT, eventually
 
 URL = "http://127.0.0.1:8123"  # The namespace is ours, so the usual port is free.
 _CONFIGURATION = """
+homeassistant: {time_zone: Europe/Berlin, currency: EUR, unit_system: metric, country: DE}
 api:
+automation: !include automations.yaml
 config:
 demo:
+energy:
+frontend:
 history:
 logbook:
 mobile_app:
 onboarding:
-recorder: {commit_interval: 1}
+recorder: {commit_interval: 1, auto_purge: false, exclude: {entities: [sensor.router_signal]}}
+group:
+  outside: {entities: [light.garden_lamp, cover.carport, lock.front_door]}
+light:
+  - platform: group
+    name: Landing lights
+    unique_id: landing
+    entities: [light.hall_spots, light.attic_spots, light.box_room_spots]
+scene:
+  - {name: Film night, entities: {light.living_room_lamp: "on", light.living_room_ceiling: "off"}}
+  - {name: Holiday, entities: {light.hall_lamp: "on", switch.boiler: "off"}}
+script:
+  good_night:
+    sequence: [{action: light.turn_off, target: {entity_id: light.hall_ceiling}}]
+shell_command: {nothing: "true"}
 """
 # It keeps these in its own store, and undoes them after a while if they come from YAML.
 _HTTP = {
@@ -38,69 +59,126 @@ _HTTP = {
 }
 
 
+def _command(token, kind, /, **fields):
+    async def send():
+        async with connected(f"{URL}/api/websocket", token, answer_seconds=PATIENCE) as connection:
+            return await connection.command(kind, **fields)
+
+    with ThreadPoolExecutor(1) as thread:  # The calling test may have an event loop already.
+        return thread.submit(asyncio.run, send()).result()
+
+
+def _install_seeding(folder):
+    folder.mkdir(parents=True)
+    shutil.copy(Path(__file__).with_name("seeding.py"), folder / "__init__.py")
+    shutil.copy(household.__file__, folder)
+    manifest = {"domain": folder.name, "name": "Seeded house", "version": "1", "config_flow": True}
+    manifest["dependencies"] = ["recorder"]
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    (folder / "config_flow.py").touch()
+    for name in household.PLATFORMS:
+        module = "from . import platform\nasync_setup_entry = platform(__name__)\n"
+        (folder / f"{name}.py").write_text(module)
+
+
 class HomeAssistant:
     def __init__(self, python, folder):
         self._command = [python, "-m", "homeassistant", "--skip-pip", "--config", folder]
-        self._folder = folder
+        self.folder = folder
 
     def __enter__(self):
         assert namespace.interfaces_up() == ["lo"]
         self._configure()
         with contextlib.ExitStack() as stack:
-            with (self._folder / "output").open("w") as output:
-                self._process = subprocess.Popen(
-                    self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-                )
-            stack.callback(self._process.wait)
-            stack.callback(self._process.kill)
+            self._spawn()
+            stack.callback(self._kill)
             self.http = httpx.Client(base_url=URL, timeout=PATIENCE, trust_env=False)
             stack.enter_context(self.http)
             self.http.headers["Accept"] = "application/json"
             eventually(lambda: self._answer("/api/onboarding"), "Home Assistant's first page")
             self.token = self._onboard()
             self.http.headers["Authorization"] = f"Bearer {self.token}"
-            eventually(lambda: self._answer("/api/config").get("state") == "RUNNING", "its start")
+            self._wait_until_running()
+            self._furnish()
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *error):
         self._stack.close()
 
+    def _spawn(self):
+        with (self.folder / "output").open("a") as output:
+            self._process = subprocess.Popen(
+                self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
+
+    def _kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def _wait_until_running(self):
+        eventually(lambda: self._answer("/api/config").get("state") == "RUNNING", "its start")
+
+    @contextlib.contextmanager
+    def stopped(self):
+        self._process.terminate()
+        self._process.wait(PATIENCE)
+        try:
+            yield
+        finally:
+            self._spawn()
+            self._wait_until_running()
+
+    def restart(self):
+        with self.stopped():
+            pass
+
+    def _furnish(self):
+        self.add_integration("seeded_house")
+        self.seeded = float(self.state("sensor.seeded_at"))
+        self.http.delete("/api/states/sensor.seeded_at")
+        self.command("energy/save_prefs", **household.ENERGY)
+        self.add_integration("switch_as_x", entity_id="switch.gate_relay", target_domain="lock")
+        self.add_integration("shopping_list")
+        for item, bought in household.SHOPPING.items():
+            named = {"entity_id": "todo.shopping_list", "item": item}
+            self.post("/api/services/todo/add_item", **named)
+            if bought:
+                self.post("/api/services/todo/update_item", **named, status="completed")
+        for light in ("light.hall_strip", "light.bathroom_strip"):
+            self.command("config/entity_registry/update", entity_id=light, labels=["night_light"])
+        eventually(lambda: self.command("energy/info")["cost_sensors"], "the cost sensor")
+
     def _configure(self):
-        (self._folder / "configuration.yaml").write_text(_CONFIGURATION)
-        (self._folder / ".storage").mkdir()
+        (self.folder / "configuration.yaml").write_text(_CONFIGURATION)
+        (self.folder / "automations.yaml").write_text("[]\n")
+        if (ROOT / "custom_components").exists():
+            shutil.copytree(ROOT / "custom_components", self.folder / "custom_components")
+        _install_seeding(self.folder / "custom_components/seeded_house")
+        (self.folder / ".storage").mkdir()
         data = {"stable": _HTTP, "pending": None, "yaml_migration_done": True}
         store = {"key": "http", "version": 3, "minor_version": 2, "data": data}
-        (self._folder / ".storage/http").write_text(json.dumps(store))
+        (self.folder / ".storage/http").write_text(json.dumps(store))
 
     def _answer(self, path):
-        assert self._process.poll() is None, (self._folder / "output").read_text()
+        assert self._process.poll() is None, (self.folder / "output").read_text()
         with contextlib.suppress(httpx.HTTPError):
             return self.http.get(path).raise_for_status().json()
         return {}
 
     def _onboard(self):
-        """Make the owner, as the first page does. The token lasts for half an hour."""
+        """Make the owner, as the first page does."""
         owner = {"name": "Owner", "username": "owner", "password": "tests-only", "language": "en"}
         return self._token_for(
             self.post("/api/onboarding/users", client_id=URL, **owner)["auth_code"]
         )
 
-    def add_user(self, name):
-        """An administrator. Gives the id and a token."""
-
-        async def make():
-            async with connected(f"{URL}/api/websocket", self.token) as connection:
-                made = await connection.command(
-                    "config/auth/create", name=name, group_ids=["system-admin"]
-                )
-                await connection.command(
-                    "config/auth_provider/homeassistant/create", user_id=made["user"]["id"], **login
-                )
-            return made["user"]["id"]
-
+    def add_user(self, name, admin=True):
+        """Gives the id and a token."""
+        group = "system-admin" if admin else "system-users"
+        user = self.command("config/auth/create", name=name, group_ids=[group])["user"]["id"]
         login = {"username": name, "password": "tests-only"}
-        user = asyncio.run(make())
+        self.command("config/auth_provider/homeassistant/create", user_id=user, **login)
         flow = self.post(
             "/auth/login_flow", client_id=URL, redirect_uri=URL, handler=["homeassistant", None]
         )
@@ -108,8 +186,14 @@ class HomeAssistant:
         return user, self._token_for(done["result"])
 
     def _token_for(self, code):
+        """A long-lived token, such as a householder makes."""
         form = {"grant_type": "authorization_code", "code": code, "client_id": URL}
-        return self.http.post("/auth/token", data=form).json()["access_token"]
+        brief = self.http.post("/auth/token", data=form).json()["access_token"]
+        return _command(brief, "auth/long_lived_access_token", client_name="tests", lifespan=7)
+
+    def command(self, kind, /, **fields):
+        """One WebSocket command, as the owner."""
+        return _command(self.token, kind, **fields)
 
     def post(self, path, **fields):
         response = self.http.post(path, json=fields)

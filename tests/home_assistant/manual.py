@@ -5,7 +5,8 @@ import functools
 from tests.support.service import ROOT
 from tests.tools import files
 
-EXAMPLE = ROOT / "examples" / "home-assistant.yaml"
+ENTRY = ROOT / "examples" / "home.yaml"
+EXAMPLE = ROOT / "examples" / "home-assistant.yaml"  # The REST API as `http` tools
 ASSIST_TOKEN = "assist-Rk4Vn8Qz2Xc6Lp9Tw3"
 
 documented = functools.partial(files.documented, page="home-assistant.md")

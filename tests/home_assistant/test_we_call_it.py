@@ -1,20 +1,16 @@
-"""The example's tools, against the real thing."""
-
-import base64
-import subprocess
+"""The REST API as `http` tools, in examples/home-assistant.yaml, against the real thing."""
 
 import pytest
 
 from tests.home_assistant.manual import EXAMPLE, documented
-from tests.support.service import COMMAND, environment, eventually
+from tests.support.service import Service, eventually
 from tests.tools import catalogue
 from tests.tools.files import check_connect, write
 from tests.tools.helpers import audit_line
 
 pytestmark = pytest.mark.home_assistant
 
-CHART = "The living room's temperature for the last day"
-SENSOR = "sensor.living_room_temperature"
+SENSOR = "sensor.shed_temperature"
 READINGS = ["19.5", "unavailable", "22.25", "21"]
 WRITE = ["home.*", "home.call_service"]
 LAST_HOUR = """
@@ -29,7 +25,7 @@ start = end - timedelta(hours=1)
 def readings(home):
     attributes = {
         "device_class": "temperature",
-        "friendly_name": "Living Room Temperature",
+        "friendly_name": "Shed Temperature",
         "unit_of_measurement": "°C",
     }
     for state in READINGS:
@@ -42,22 +38,12 @@ def readings(home):
     eventually(recorded, "the recorder's commit")
 
 
-def test_history_goes_into_pandas_and_comes_back_as_a_chart(service, readings):
-    service.load_packages()
-    reply = service.run(documented(CHART, "python"))
-    assert reply["return_value"] == {"lowest": 19.5, "highest": 22.25}, reply["traceback"]
-    [chart] = reply["files"]
-    assert chart["name"] == "figure-1.png"
-    assert base64.b64decode(chart["content"]).startswith(b"\x89PNG\r\n")
-
-
-def test_the_manuals_command_saves_the_chart(home, readings, tmp_path):
-    write(tmp_path / "chart.py", documented(CHART, "python"))
-    tools = {"TOOLS_FILE": write(tmp_path / "tools.yaml", EXAMPLE.read_text())}
-    settings = environment("local", ENABLE_MCP_NETWORK_TOOLS=True, HA_TOKEN=home.token, **tools)
-    command = [*COMMAND, "run", "chart.py", "--out", "charts"]
-    subprocess.run(command, cwd=tmp_path, env=settings, check=True)
-    assert (tmp_path / "charts/figure-1.png").read_bytes().startswith(b"\x89PNG\r\n")
+@pytest.fixture(scope="module")
+def service(home, tmp_path_factory):
+    tools = write(tmp_path_factory.mktemp("tools") / "tools.yaml", EXAMPLE.read_text())
+    settings = {"TOOLS_FILE": tools, "ENABLE_MCP_NETWORK_TOOLS": True, "HA_TOKEN": home.token}
+    with Service("local", **settings) as running:
+        yield running
 
 
 def test_history_has_every_entity_of_a_list(service, readings):
@@ -68,7 +54,11 @@ def test_history_has_every_entity_of_a_list(service, readings):
 
 def test_a_light_switches_and_both_logs_say_which(service, home):
     home.post("/api/services/light/turn_off", entity_id="light.bed_light")
-    reply = service.run(documented("Switching a light", "python"), tools=WRITE)
+    code = """import home
+await home.call_service("light", "turn_on", "light.bed_light", brightness_pct=40)
+(await home.state("light.bed_light"))["state"]
+"""
+    reply = service.run(code, tools=WRITE)
     assert (reply["return_value"], home.state("light.bed_light")) == ("on", "on")
     assert audit_line(service, reply["request_id"])["tool_calls"][0]["arguments"] == {
         "domain": "light",
@@ -76,14 +66,19 @@ def test_a_light_switches_and_both_logs_say_which(service, home):
         "entity_id": "light.bed_light",
     }
     code = LAST_HOUR + "await home.logbook(start, end, entity=['light.bed_light', 'fan.absent'])"
-    [entry] = eventually(lambda: service.value(code), "the logbook's entry")
-    assert (entry["entity_id"], entry["state"]) == ("light.bed_light", "on")
+
+    def last_if_on():
+        return [entry for entry in service.value(code)[-1:] if entry["state"] == "on"]
+
+    [entry] = eventually(last_if_on, "the logbook's entry")
+    assert entry["entity_id"] == "light.bed_light"
     assert {"when", "name"} <= entry.keys()
 
 
 def test_a_forgotten_await_fails_and_a_lock_is_out_of_reach(service, home):
     home.post("/api/services/lock/lock", entity_id="lock.front_door")  # A phone may have opened it.
     eventually(lambda: home.state("lock.front_door") == "locked")
+    home.post("/api/services/light/turn_on", entity_id="light.kitchen_lights")
     code = "import home\nhome.call_service('light', 'turn_off', 'light.kitchen_lights')"
     assert "line 2 was never awaited" in service.run(code, tools=WRITE)["error"]
     code = "tools['home.call_service'].run('lock', 'unlock', 'lock.front_door')"
