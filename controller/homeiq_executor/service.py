@@ -15,14 +15,13 @@ from homeiq_executor.api.auth import Tokens
 from homeiq_executor.api.server import listening
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.executor import Executor
-from homeiq_executor.execution.keeper import KeepsNothing
 from homeiq_executor.execution.memory import return_large_buffers
-from homeiq_executor.execution.record import Record
 from homeiq_executor.phone.notifier import Notifier
 from homeiq_executor.phone.settings import PhoneSettings
 from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.settings import ENV_FILE, Settings
-from homeiq_executor.telemetry.history import History
+from homeiq_executor.store import folder
+from homeiq_executor.store.runs import RunStore
 from homeiq_executor.telemetry.log import write_in_background
 from homeiq_executor.telemetry.observer import Telemetry
 from homeiq_executor.tools.callers import ADMIN, OPERATOR
@@ -50,20 +49,12 @@ def serve(settings: Settings) -> None:
     with (
         keptfiles.keeping(_reopened_files(settings)),
         contextlib.closing(Telemetry(settings)) as telemetry,
-        backend_for(settings) as backend,
+        folder.claimed(settings.state_dir) as state,
+        backend_for(settings, state) as backend,
     ):
         write_in_background()
         executor = Executor(settings, backend, broker)
-        asyncio.run(_run(executor, tokens, telemetry, phone))
-
-
-class _InMemory(KeepsNothing):
-    def __init__(self, history: History) -> None:
-        self._history = history
-
-    def finished(self, record: Record) -> None:
-        if record.details and self._history.most_runs:
-            self._history.add(record, record.details)
+        asyncio.run(_run(executor, tokens, telemetry, phone, state))
 
 
 def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
@@ -76,23 +67,28 @@ def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
 
 
 async def _run(
-    executor: Executor, tokens: Tokens, telemetry: Telemetry, phone: PhoneSettings | None
+    executor: Executor,
+    tokens: Tokens,
+    telemetry: Telemetry,
+    phone: PhoneSettings | None,
+    state: Path | None,
 ) -> None:
     settings = executor.settings
-    executor.keeper = _InMemory(telemetry.history)
+    executor.keeper = runs = RunStore(settings, state)
     executor.on_record = lambda record: telemetry.observe(record, executor.broker.tools)
     executor.approvals.listeners.append(telemetry.observe_question)
     async with contextlib.AsyncExitStack() as stack:
         reloading = asyncio.create_task(_reload_on_sighup(executor, tokens))
         stack.callback(reloading.cancel)
         with _until_signalled():
+            await stack.enter_async_context(runs.running())  # First, so that it closes last.
             await stack.enter_async_context(executor.running())
             await executor.wait_until_working()
             if phone:
                 connected = telemetry.metrics.phone_connected.set
                 notifier = Notifier(phone, executor.approvals, executor.broker, connected)
                 await stack.enter_async_context(notifier.running())
-            app = make_app(executor, tokens, telemetry)
+            app = make_app(executor, tokens, telemetry, runs)
             url = await stack.enter_async_context(
                 listening(app, settings.service_host, settings.service_port)
             )

@@ -5,13 +5,24 @@ import time
 from aiohttp import web
 
 from homeiq_executor import schemas
-from homeiq_executor.api import admin, execute, health, keys, monitoring, openapi, tools
+from homeiq_executor.api import (
+    admin,
+    execute,
+    health,
+    keys,
+    links,
+    monitoring,
+    openapi,
+    runs,
+    tools,
+)
 from homeiq_executor.api.auth import TOKENS, Tokens
 from homeiq_executor.api.mcp import route as mcp_route
 from homeiq_executor.api.middleware import around_request
 from homeiq_executor.api.openapi import Route
 from homeiq_executor.api.server import UNAUTHENTICATED, UnauthenticatedConnections
 from homeiq_executor.execution.executor import Executor
+from homeiq_executor.store.runs import RunStore
 from homeiq_executor.telemetry.observer import Telemetry
 
 
@@ -52,16 +63,21 @@ ROUTES: tuple[Route, ...] = (
     Route("GET", "/pool", health.pool, "The warm pool", schemas.PoolReport, refusals=(401,)),
     *monitoring.ROUTES,
     *tools.ROUTES,
-    *admin.ROUTES,
+    *(route for route in admin.ROUTES if route.path != "/runs"),
+    *runs.ROUTES,
+    *links.ROUTES,
     Route("GET", "/openapi.json", _openapi, "This document", "application/json"),
 )
 
 
-def make_app(executor: Executor, tokens: Tokens, telemetry: Telemetry) -> web.Application:
+def make_app(
+    executor: Executor, tokens: Tokens, telemetry: Telemetry, store: RunStore
+) -> web.Application:
     app = web.Application(middlewares=[around_request])
     app[keys.EXECUTOR] = executor
     app[keys.STARTED] = time.monotonic()
     app[keys.TELEMETRY] = telemetry
+    app[keys.RUNS] = store
     app[TOKENS] = tokens
     app[UNAUTHENTICATED] = UnauthenticatedConnections()
     app.add_routes(web.route(route.method, route.path, route.handler) for route in ROUTES)

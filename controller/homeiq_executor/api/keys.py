@@ -4,9 +4,11 @@ from aiohttp import web
 
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.execution.record import Record
+from homeiq_executor.store.runs import RunStore
 from homeiq_executor.telemetry.observer import Telemetry
 
 EXECUTOR = web.AppKey("executor", Executor)
 TELEMETRY = web.AppKey("telemetry", Telemetry)
+RUNS = web.AppKey("runs", RunStore)
 STARTED = web.AppKey("started", float)
 RECORD = web.RequestKey("record", Record)

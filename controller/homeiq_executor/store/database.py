@@ -86,8 +86,7 @@ class Database:
 
     async def empty_log(self) -> bool:
         """Empty the write-ahead log, which still holds deleted rows. False if a reader needs it."""
-        checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)"
-        return not await self._call(lambda db: db.execute(checkpoint).fetchone()[0], "")
+        return await self._call(_empty_log, "")
 
     async def close(self) -> None:
         if self._retrying:
@@ -132,6 +131,8 @@ class Database:
         try:
             return self._transact(work, begin)
         except sqlite3.DatabaseError as error:
+            if _code(error) == sqlite3.SQLITE_FULL and self._connection:
+                _empty_log(self._connection)  # Give back the room that the failed write took.
             if _code(error) not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise
             self._set_aside()
@@ -193,6 +194,14 @@ class Database:
         if self._connection:
             self._connection.close()
         self._connection = None
+
+
+def _empty_log(connection: sqlite3.Connection) -> bool:
+    connection.execute("PRAGMA busy_timeout = 0")  # A backup may read for minutes.
+    try:
+        return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {int(1000 * _LOCK_SECONDS)}")
 
 
 def _code(error: Exception) -> int:

@@ -1,0 +1,69 @@
+"""GET of a file's link. The link is the only credential, and the file may be hostile."""
+
+import re
+from urllib.parse import quote
+
+from aiohttp import web
+
+from homeiq_executor.api import bodies
+from homeiq_executor.api.errors import HttpError
+from homeiq_executor.api.keys import RUNS
+from homeiq_executor.api.openapi import Route
+from homeiq_executor.store import links
+from homeiq_executor.store.database import StoreError
+from homeiq_executor.store.kept import PastFile
+
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_ACTIVE = re.compile(r"html$|[/+]xml$|script|css")  # Types that a browser could run or apply
+# A balancer takes 404 to mean that another host should be asked.
+_UNKNOWN = "This link is not valid, or its file is no longer kept"
+
+
+async def download(request: web.Request) -> web.StreamResponse:
+    store, parts = request.app[RUNS], request.match_info
+    try:
+        found = await store.find(parts["run_id"])
+        place = links.place_of(found.link_key, parts["token"], parts["name"]) if found else None
+    except links.LinkExpired:
+        raise HttpError(410, "This link has expired. The console's Runs has a new one") from None
+    except StoreError as error:
+        raise HttpError(503, str(error), retry_after=5) from None
+    if found is None or place is None or place not in found.kept_files:
+        raise HttpError(404, _UNKNOWN)
+    file = found.run.files[place]
+    response = web.StreamResponse(headers=_headers(file, parts["name"]))
+    response.content_length = file.size
+    async with bodies.streaming(request, response):
+        try:
+            if request.method == "GET":
+                async for piece in store.read(found, place):
+                    await bodies.write(response, [piece])
+        except (FileNotFoundError, StoreError):
+            raise ConnectionAbortedError from None  # A cut connection tells that it is not whole.
+    return response
+
+
+def _headers(file: PastFile, plain_name: str) -> dict[str, str]:
+    manner = "inline" if file.media_type in _PICTURES else "attachment"
+    name = quote(file.name.rpartition("/")[2], safe="")
+    active = _ACTIVE.search(file.media_type)
+    return {
+        "Content-Type": "application/octet-stream" if active else file.media_type,
+        "Content-Disposition": f"{manner}; filename=\"{plain_name}\"; filename*=UTF-8''{name}",
+        "Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'",
+        "X-Content-Type-Options": "nosniff",
+        "Referrer-Policy": "no-referrer",
+        "Cache-Control": "no-store",
+    }
+
+
+ROUTES: tuple[Route, ...] = (
+    Route(
+        "GET",
+        "/files/{run_id}/{token}/{name}",
+        download,
+        "A run's file, at the `url` that its reply gave",
+        "application/octet-stream",
+        refusals=(404, 410, 503),
+    ),
+)
