@@ -123,6 +123,19 @@ def test_what_is_not_text_arrives_as_its_bytes(tooled):
         assert received(tooled, kind, body) == repr(text or body), kind
 
 
+def test_bytes_that_are_not_text_are_refused_by_name(tooled, house):
+    before = len(house.seen)
+    reply = tooled.run("tools['house.do'].run('echo', 'x', picture=[b'\\x89PNG'])")
+    assert "`picture` holds bytes that are not UTF-8" in reply["error"]
+    assert len(house.seen) == before
+
+
+def test_python_spellings_and_none_apply_before_the_call(tooled):
+    sent = {"name": "a", "from_": {"unit": "W"}, "count": None, "set": None}
+    [answer], _ = call_each(tooled, [("house.strict", sent)])
+    assert answer["json"] == {"name": "a", "from": {"unit": "W"}, "count": 3}
+
+
 def test_a_declared_output_settles_what_text_is(tooled):
     texts = [received(tooled, "text/plain", body, "house.text") for body in (b"[6]", b"6", b"")]
     assert texts == ["'[6]'", "'6'", "''"]

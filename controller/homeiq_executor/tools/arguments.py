@@ -26,8 +26,9 @@ from homeiq_executor.tools.failures import CallRefused
 Schema = dict[str, Any]
 _Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError]]
 
-_budget: ContextVar[Budget] = ContextVar("budget")  # Of the check that is under way
-_NO_OTHER_SCHEMAS: Registry[Any] = Registry()
+# Of the check that is under way
+_budget: ContextVar[Budget] = ContextVar("budget")
+_root: ContextVar[Schema] = ContextVar("root")
 _CHARACTERS_PER_STEP = 200
 # jsonschema's messages for these keywords leave out the number.
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
@@ -125,16 +126,14 @@ def referred(reference: str, root: Schema) -> Any:
 def _errors(
     value: Any, part: Schema | bool, root: Schema, budget: Budget, most: int
 ) -> list[ValidationError]:
-    validator = _Validator(root, registry=_NO_OTHER_SCHEMAS)
-    if part is not root:
-        validator = validator.evolve(schema=part)
-    earlier = _budget.set(budget)
+    earlier = _budget.set(budget), _root.set(root)
     try:
-        return list(islice(validator.iter_errors(value), most))
+        return list(islice(_VALIDATOR.evolve(schema=part).iter_errors(value), most))
     except (RecursionError, OverflowError):
         raise CallRefused("the arguments are too deep or too large to check") from None
     finally:
-        _budget.reset(earlier)
+        _budget.reset(earlier[0])
+        _root.reset(earlier[1])
 
 
 def _explained(error: ValidationError) -> tuple[str, str]:
@@ -202,8 +201,13 @@ def _unique(_validator: Any, wanted: bool, value: Any, _schema: Any) -> Iterator
         yield ValidationError("the items must be unique")
 
 
-# Built once: making a validator's class costs more than a whole tool call.
-_KEYWORDS = {**Draft202012Validator.VALIDATORS, "pattern": _pattern, "uniqueItems": _unique}
-_Validator = validators.create(
+def _ref(validator: Any, reference: str, value: Any, _schema: Any) -> Iterator[ValidationError]:
+    yield from validator.descend(value, referred(reference, _root.get()))
+
+
+_OWN_KEYWORDS = {"pattern": _pattern, "uniqueItems": _unique, "$ref": _ref}
+_KEYWORDS = {**Draft202012Validator.VALIDATORS, **_OWN_KEYWORDS}
+# Built once: making a validator and its class costs more than the rest of a tool call.
+_VALIDATOR = validators.create(
     meta_schema={}, validators={name: _metered(keyword) for name, keyword in _KEYWORDS.items()}
-)
+)({}, registry=Registry())

@@ -1,9 +1,11 @@
 """Arguments as Python spells them: `from_` for `from`, and None for one that is left out."""
 
+import functools
 import keyword
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from homeiq_executor.tools.arguments import Schema, fits
@@ -11,9 +13,13 @@ from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.failures import CallRefused
 
 
-def python_names(schema: Schema) -> dict[str, str]:
+def python_names(schema: Schema) -> Mapping[str, str]:
     """Each parameter's keyword in Python. Where two would share a keyword, neither is renamed."""
-    declared = dict.fromkeys([*schema.get("required", ()), *schema.get("properties", ())])
+    return _python_names(*schema.get("required", ()), *schema.get("properties", ()))
+
+
+@functools.lru_cache(1024)
+def _python_names(*declared: str) -> Mapping[str, str]:
     wanted = {name: _python_name(name) for name in declared}
     uses = Counter(wanted.values())
     return {
@@ -54,4 +60,7 @@ def as_declared(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
 
 
 def _no_null(rule: Schema | bool, root: Schema) -> bool:
-    return not fits(None, rule, root, Budget())  # The cost depends on the operator's schema alone.
+    try:
+        return not fits(None, rule, root, Budget())  # Only the operator's schema sets the cost.
+    except CallRefused:  # The schema loops, which the check of the arguments will report.
+        return False
