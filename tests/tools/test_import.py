@@ -91,7 +91,7 @@ def test_signatures_follow_the_document(drafted):
     assert [listed[name] for name in listed if name.startswith("heating.")] == [
         "heating.get_zone(zone_id: str, *, fields: list[str] = ...)"
         f" -> {{'id': str, 'mode': {mode}, 'target': float}}",
-        f"heating.import_(zone_id: str, mode: {mode}, *, target: float = ...)",
+        f"heating.import_(zone_id: str, *, mode: {mode} = ..., target: float = ...)",
         "heating.get_plan_png() -> bytes",
     ]
 
@@ -111,7 +111,7 @@ def test_what_cannot_be_a_tool_is_named():
     result = imported(FASTAPI)
     note = "POST /plans: its body is multipart/form-data, and a tool sends only JSON"
     assert note in result.stdout
-    assert result.stderr == f"warning: left out {note}\n"
+    assert result.stderr.startswith(f"warning: left out {note}\n")
 
 
 def test_a_documents_text_stays_text(tmp_path):

@@ -79,32 +79,50 @@ def check(
 
 @app.command("import")
 def import_(
-    document: Annotated[str, typer.Argument(help="An OpenAPI 3 file, in JSON or YAML.")],
+    document: Annotated[
+        str | None, typer.Argument(help="An OpenAPI 3 file, in JSON or YAML.")
+    ] = None,
     namespace: Annotated[str, typer.Option(help="The module that code imports.")] = "api",
     url: Annotated[
         str | None, typer.Option(help="Where the API is. The default is the document's server.")
     ] = None,
+    mcp: Annotated[
+        str | None, typer.Option(metavar="URL", help="An MCP server, in place of a document.")
+    ] = None,
+    header: Annotated[
+        list[str] | None,
+        typer.Option(help="For --mcp, such as 'Authorization: Bearer ${TOKEN}'. May be repeated."),
+    ] = None,
 ) -> None:
-    """Print a draft tools file for an API. Anything but GET is a write, and secrets are variables.
+    """Print a draft tools file for an OpenAPI document or an MCP server. Secrets are variables.
 
-    It connects to nothing. Exit status: 0 drafted, 3 unusable.
+    Only --mcp connects, to read the server's list. Exit status: 0 drafted, 3 unusable.
     """
+    from homeiq_executor.tools import mcp_draft
     from homeiq_executor.tools.config import toolfile
     from homeiq_executor.tools.openapi.document import Unusable
     from homeiq_executor.tools.openapi.draft import draft
 
-    if document.startswith(("http://", "https://")):
+    if bool(document) == bool(mcp):
+        raise SetupError("Name an OpenAPI file, or give --mcp URL, but not both.")
+    if (mcp and url) or (document and header):
+        raise SetupError("--url goes with an OpenAPI file, and --header with --mcp.")
+    if document and document.startswith(("http://", "https://")):
         raise SetupError(
-            "Save the document first, as with curl -o openapi.json, and name the file."
+            "Save the document first, as with curl -o openapi.json, and name the file. "
+            "For an MCP server, use --mcp."
         )
     try:
         toolfile.tool_name(f"{namespace}.{'x' * 66}")  # As long as a drafted name can be
     except ValueError as error:
         raise SetupError(f"--namespace {namespace}: {error}") from None
     try:
-        made = draft(textfiles.read_text(Path(document)), namespace, url)
+        if mcp:
+            made = asyncio.run(mcp_draft.draft(mcp, header or [], namespace))
+        else:
+            made = draft(textfiles.read_text(Path(str(document))), namespace, url)
     except Unusable as error:
-        raise SetupError(f"{document}: {error}") from None
+        raise SetupError(f"{document or '--mcp'}: {error}") from None
     sys.stdout.buffer.write(made.text().encode())  # A tools file is UTF-8, whatever the locale.
-    for note in made.left_out:
-        print(f"warning: left out {note}", file=sys.stderr)
+    for warning in made.warnings():
+        print(f"warning: {warning}", file=sys.stderr)

@@ -1,16 +1,26 @@
 """From what an upstream sent to what a sandbox is given."""
 
+import base64
 import json
+from collections.abc import Callable
 from typing import Any
 
 import pydantic_core
 
 from executor_protocol import frames, nesting
 from executor_protocol.limits import MAX_VALUE_DEPTH
+from executor_protocol.messages import BYTES_KEY
 from homeiq_executor.tools.failures import ToolFailure, too_large
 from homeiq_executor.tools.redaction import Redactor
 
 _MAX_CONTAINERS = 500_000  # Two bytes of JSON make a list of over fifty.
+
+
+class NestedBytes:
+    """Bytes inside an answer's list or dict. The code gets `bytes` in their place."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
 
 
 def parse(text: str) -> Any:
@@ -48,18 +58,22 @@ def parse_if_json(text: str) -> Any:
 
 def encode(value: Any, redactor: Redactor, max_bytes: int) -> bytes:
     """Bytes, or else strict JSON. Either is without secrets, whatever the upstream sent."""
+
+    def marked(nested: NestedBytes) -> dict[str, str]:
+        return {BYTES_KEY: base64.b64encode(redactor.binary(nested.content)).decode()}
+
     if isinstance(value, bytes):
         encoded = redactor.binary(value)
-    elif redactor.may_be_in(encoded := _dump(value)):
-        encoded = _dump(redactor.value(value))
+    elif redactor.may_be_in(encoded := _dump(value, marked)):
+        encoded = _dump(redactor.value(value), marked)
     if len(encoded) > max_bytes:
         raise too_large(max_bytes)
     return encoded
 
 
-def _dump(value: Any) -> bytes:
+def _dump(value: Any, fallback: Callable[[Any], object]) -> bytes:
     try:
-        return pydantic_core.to_json(value, inf_nan_mode="null")
+        return pydantic_core.to_json(value, inf_nan_mode="null", fallback=fallback)
     except (pydantic_core.PydanticSerializationError, UnicodeError):  # A lone surrogate
-        mended = json.loads(frames.well_formed(json.dumps(value, ensure_ascii=False)))
-        return pydantic_core.to_json(mended, inf_nan_mode="null")
+        text = json.dumps(value, ensure_ascii=False, default=fallback)
+        return pydantic_core.to_json(json.loads(frames.well_formed(text)), inf_nan_mode="null")

@@ -1,6 +1,5 @@
 """`kind: command`: one program in a sandbox of its own. Arguments stay text, and meet no shell."""
 
-import base64
 import itertools
 import json
 import re
@@ -10,6 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from executor_protocol.messages import Command
+from homeiq_executor.tools.answers import NestedBytes
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.call_context import Arguments, Binary, CallContext, Unparsed
 from homeiq_executor.tools.failures import CallRefused
@@ -108,8 +108,7 @@ def _argument(name: str, arguments: Arguments) -> str:
 
 
 def _value(output: bytes) -> object:
-    """The guest turns the second form into bytes."""
     try:
         return output.decode()
     except UnicodeDecodeError:
-        return {"base64": base64.b64encode(output).decode()}
+        return NestedBytes(output)

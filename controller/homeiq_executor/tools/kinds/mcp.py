@@ -5,7 +5,7 @@ nothing that a model is told or may send changes without review.
 """
 
 import difflib
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -28,11 +28,15 @@ class McpTool(Endpoint):
     async def load(self) -> None:
         await extras.import_with_mcp("homeiq_executor.tools.kinds.mcp_client")
 
-    async def probe(self, context: CallContext) -> str:
+    async def listed(self, max_bytes: int) -> list[dict[str, Any]]:
+        """Every tool of the server. Raises `ToolFailure`, which may name the address."""
         from homeiq_executor.tools.kinds.mcp_client import upstream_tools
 
         await self.knock()
-        names = await upstream_tools(self, context)
+        return await upstream_tools(self, max_bytes)
+
+    async def probe(self, context: CallContext) -> str:
+        names = [listed["name"] for listed in await self.listed(context.max_bytes)]
         if self.tool not in names:
             prefixed = [name for name in names if name.endswith(self.tool)]
             near = prefixed or difflib.get_close_matches(self.tool, names, 1)

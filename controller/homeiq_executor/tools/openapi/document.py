@@ -42,8 +42,9 @@ class Parameter(_Part):
     description: str = ""
     required: bool = False
     rule: Any = Field({}, alias="schema")
-    style: str = "form"
-    explode: bool = True
+    content: dict[str, Any] = {}  # In place of a schema, for a value that is sent as JSON
+    style: str = ""
+    explode: bool | None = None
 
 
 class Media(_Part):
@@ -58,9 +59,11 @@ class Message(_Part):
     content: dict[str, Media] = {}
 
     @property
-    def as_json(self) -> Media | None:
-        types = (name for name in self.content if name.partition(";")[0].strip().endswith("json"))
-        return self.content.get(next(types, "*/*"))
+    def json_type(self) -> str | None:
+        """The media type under which it is JSON. Plain JSON is preferred."""
+        types = {name.partition(";")[0].strip().lower(): name for name in self.content}
+        candidates = ["application/json", *(name for name in types if name.endswith("json")), "*/*"]
+        return next((types[name] for name in candidates if name in types), None)
 
 
 class Scheme(_Part):
@@ -99,10 +102,41 @@ class Root(_Part):
 _Model = TypeVar("_Model", bound=_Part)
 
 
-class Document:
+class References:
+    """Follows the `$ref`s inside one JSON value."""
+
+    def __init__(self, content: Any) -> None:
+        self._content = content
+
+    def follow(self, value: Any) -> Any:
+        """What a `$ref` leads to, with the fields beside it. Nothing is fetched."""
+        for _ in range(_MAX_HOPS):
+            if not isinstance(value, dict) or not isinstance(value.get("$ref"), str):
+                return value
+            target = self._at(value["$ref"])
+            beside = {key: value[key] for key in value if key != "$ref"}
+            value = target | beside if isinstance(target, dict) else target
+        raise Unusable("its references lead in a circle")
+
+    def _at(self, reference: str) -> Any:
+        if not reference.startswith("#"):
+            raise Unusable(f"{reference} is in another file; bundle the document into one first")
+        if reference[1:2] not in ("", "/"):
+            raise Unusable(f"{reference} names an anchor, which is not supported")
+        target = self._content
+        try:
+            for step in unquote(reference).split("/")[1:]:
+                key = step.replace("~1", "/").replace("~0", "~")
+                target = target[int(key) if isinstance(target, list) else key]
+        except (LookupError, TypeError, ValueError):
+            raise Unusable(f"{reference} leads nowhere") from None
+        return target
+
+
+class Document(References):
     def __init__(self, text: str) -> None:
         """Raises `Unusable`."""
-        self._content = _parse(text)
+        super().__init__(_parse(text))
         fields = self._content if isinstance(self._content, dict) else {}
         if "swagger" in fields:
             raise Unusable("it is Swagger 2.0; convert it to OpenAPI 3 first")
@@ -118,28 +152,6 @@ class Document:
             where = "/".join(map(str, problem["loc"])) or model.__name__.lower()
             cause = "it must be a mapping" if problem["type"] == "model_type" else problem["msg"]
             raise Unusable(f"{where}: {cause}") from None
-
-    def follow(self, value: Any) -> Any:
-        """What a `$ref` leads to, with the fields beside it. Nothing is fetched."""
-        for _ in range(_MAX_HOPS):
-            if not isinstance(value, dict) or not isinstance(value.get("$ref"), str):
-                return value
-            target = self._at(value["$ref"])
-            beside = {key: value[key] for key in value if key != "$ref"}
-            value = target | beside if isinstance(target, dict) else target
-        raise Unusable("its references lead in a circle")
-
-    def _at(self, reference: str) -> Any:
-        if not reference.startswith("#/"):
-            raise Unusable(f"{reference} is in another file; bundle the document into one first")
-        target = self._content
-        try:
-            for step in unquote(reference).split("/")[1:]:
-                key = step.replace("~1", "/").replace("~0", "~")
-                target = target[int(key) if isinstance(target, list) else key]
-        except (LookupError, TypeError, ValueError):
-            raise Unusable(f"{reference} leads nowhere") from None
-        return target
 
 
 def _parse(text: str) -> Any:

@@ -1,12 +1,13 @@
 """One operation as an entry of the tools file."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from homeiq_executor.tools.arguments import Schema
+from homeiq_executor.tools.arguments import Schema, types
 from homeiq_executor.tools.openapi import rules
 from homeiq_executor.tools.openapi.document import (
     Document,
@@ -19,7 +20,8 @@ from homeiq_executor.tools.openapi.document import (
 
 _SECRET_HEADER = re.compile(r"authorization|.*(api.?key|token|secret|password)", re.I)
 _SECRET_PARAMETER = re.compile(r"(api|access|auth).?(key|token)|token|(client.?)?secret", re.I)
-_MAX_DESCRIPTION_CHARS = 500
+_RESERVED_VARIABLES = ("token", "basic", "url")  # For signing in, and for the origin
+MAX_DESCRIPTION_CHARS = 500
 
 
 def variable(*words: str) -> str:
@@ -44,10 +46,13 @@ class Entry:
         self._placing: dict[str, Any] = {}
         self._lists: str | None = None
         self._others: Any = False
+        self._together: dict[str, list[str]] = {}
+        self.notes: list[str] = []  # What the entry cannot carry
 
     def of(self, operation: Operation, origin: dict[str, Any], path: str) -> dict[str, Any]:
         """`origin` has `url`, and `private` if it is. Raises `Unusable`."""
-        self._add_security(operation)
+        root = self._document.root
+        self._add_security(root.security if operation.security is None else operation.security)
         path = self._add_parameters(operation, path)
         if operation.body is not None:
             self._add_body(self._document.read(Message, operation.body))
@@ -67,10 +72,12 @@ class Entry:
         }
         return {field: value for field, value in entry.items() if value}
 
-    def _add_security(self, operation: Operation) -> None:
-        root = self._document.root
-        ways = root.security if operation.security is None else operation.security
-        for name in next(filter(None, ways), {}):
+    def _add_security(self, ways: list[dict[str, Any]]) -> None:
+        root, names = self._document.root, next(filter(None, ways), {})
+        if names and {} in ways:
+            self.notes.append(f"signing in is optional, and left out: {', '.join(names)}")
+            return
+        for name in names:
             if name not in root.components.schemes:
                 raise Unusable(f"the security scheme {name} is not declared")
             scheme = self._document.read(Scheme, root.components.schemes[name])
@@ -83,8 +90,29 @@ class Entry:
             else:
                 raise Unusable(f"a tool cannot sign in by {scheme.scheme or scheme.type}")
 
+    def _variable_for(self, place: str, name: str) -> str:
+        name = re.sub(r"^[Xx]-", "", name)
+        own = variable(self._namespace, name)
+        reserved = (variable(self._namespace, word) for word in _RESERVED_VARIABLES)
+        return variable(self._namespace, place, name) if own in reserved else own
+
+    def _add_credential(self, parameter: Parameter) -> None:
+        """An optional one is sent only if the whole API needs the same variable anyway."""
+        place, name = parameter.place, parameter.name
+        everywhere = Entry(self._document, self._namespace, self._method)
+        with contextlib.suppress(Unusable):
+            everywhere._add_security(self._document.root.security)
+        needed = [*everywhere._headers.values(), *everywhere._fixed_query.values()]
+        if (value := self._variable_for(place, name)) in needed or parameter.required:
+            self._add_variable(place, name)
+        else:
+            where = (
+                f"{name}={value} to `url`" if place == "query" else f"it to `headers` as {value}"
+            )
+            self.notes.append(f"the optional {name} is not sent; if the API needs it, add {where}")
+
     def _add_variable(self, place: str, name: str) -> None:
-        value = variable(self._namespace, re.sub(r"^[Xx]-", "", name))
+        value = self._variable_for(place, name)
         if place == "query":
             self._fixed_query[name] = value
         elif place == "cookie":
@@ -99,76 +127,144 @@ class Entry:
         for name in dict.fromkeys(re.findall(r"\{([^{}]*)\}", path)):
             undeclared = Parameter.model_validate({"name": name, "in": "path"})
             argument = re.sub(r"\W", "_", name, flags=re.ASCII)  # Only the value is sent.
-            self._add_argument(argument, parameters.get(("path", name), undeclared), required=True)
+            self._add_path_parameter(argument, parameters.get(("path", name), undeclared))
             path = path.replace(f"{{{name}}}", f"{{{argument}}}")
         for (place, name), parameter in parameters.items():
-            if place in ("header", "cookie"):  # Code sets neither.
-                ours = name.lower() in ("accept", "content-type")
-                if not ours and (parameter.required or _SECRET_HEADER.fullmatch(name)):
-                    self._add_variable(place, name)
-            elif place == "query":
+            if place == "query":
                 self._add_query_parameter(parameter)
+            elif place != "path" and not self._sends_already(
+                name
+            ):  # Code sets no header or cookie.
+                if parameter.required or _SECRET_HEADER.fullmatch(name):
+                    self._add_credential(parameter)
+                else:
+                    self.notes.append(f"the optional {place} {name} is not sent")
         return path
+
+    def _sends_already(self, name: str) -> bool:
+        in_cookie = f"{quote(name)}=" in self._headers.get("Cookie", "")
+        return in_cookie or name.lower() in (
+            "accept",
+            "content-type",
+            *map(str.lower, self._headers),
+        )
+
+    def _add_path_parameter(self, argument: str, parameter: Parameter) -> None:
+        self._add_argument(argument, parameter, required=True)
+        if parameter.style not in ("", "simple") or not _fits_a_url(self._properties[argument]):
+            raise Unusable(
+                f"a tool cannot put {parameter.name} in a path in the style that it needs"
+            )
 
     def _add_query_parameter(self, parameter: Parameter) -> None:
         name = parameter.name
-        if name in self._fixed_query or _SECRET_PARAMETER.fullmatch(name):
-            self._add_variable("query", name)
+        if name in self._fixed_query:
+            return
+        # An optional `token` usually says which page is wanted.
+        if _SECRET_PARAMETER.fullmatch(name) and (parameter.required or name.lower() != "token"):
+            self._add_credential(parameter)
             return
         if name in self._properties:
             raise Unusable(f"{name} is both in its path and in its query")
         self._add_argument(name, parameter, required=parameter.required)
-        self._in_query.append(name)
-        kind = self._properties[name].get("type", "")
-        if "object" in kind or ("array" in kind and parameter.style != "form"):
-            if parameter.required:
-                raise Unusable(f"a tool cannot put {name} in a query in the style that it needs")
-            del self._properties[self._in_query.pop()]
-        elif "array" in kind:
-            lists = "repeat" if parameter.explode else "comma"
-            if self._lists not in (None, lists):
-                raise Unusable("its query has lists in two styles")
-            self._lists = lists
+        is_list = "array" in types(rule := self._properties[name])
+        lists = _list_style(parameter)
+        is_plain = _fits_a_url(rule) and parameter.style != "deepObject"
+        if is_plain and (not is_list or (lists and self._lists in (None, lists))):
+            self._in_query.append(name)
+            self._lists = lists if is_list else self._lists
+            return
+        cause = f"a tool cannot put {name} in a query in the style that it needs"
+        if parameter.required:
+            raise Unusable(cause)
+        if self._method != "GET":
+            raise Unusable(f"{cause}, and without {name} it might change more than is meant")
+        del self._properties[name]
+        self.notes.append(f"{cause}, so that argument is missing")
 
     def _add_argument(self, name: str, parameter: Parameter, *, required: bool) -> None:
-        rule = rules.for_input(self._document, parameter.rule)
-        described = {"description": parameter.description} if parameter.description else {}
-        self._properties[name] = rule | described
+        rule = rules.for_input(self._document, parameter.rule, self.notes)
+        rule = {"type": "string"} if parameter.content else rule
+        rule |= {"description": parameter.description} if parameter.description else {}
+        for media_type in parameter.content:
+            rule = _noted(rule, f"as {media_type} text")
+        self._properties[name] = rule
         self._required += [name] if required else []
 
     def _add_body(self, body: Message) -> None:
         if not body.content:
             return
-        if not (media := body.as_json):
+        if not (media_type := body.json_type):
             raise Unusable(f"its body is {', '.join(body.content)}, and a tool sends only JSON")
-        rule = rules.for_input(self._document, media.rule)
-        fields = rule.get("properties", {})
+        if "*" not in media_type and media_type != "application/json":
+            self._headers["Content-Type"] = media_type.replace("$", "")  # It names no variable.
+        rule = rules.for_input(self._document, body.content[media_type].rule, self.notes)
+        fields, required = fields_of(rule), rule.get("required", [])
         taken = fields.keys() & {*self._properties, *self._fixed_query}
         if not fields or taken or "anyOf" in rule:
             name = "request_body" if "body" in self._properties else "body"
-            self._properties[name] = _without_default(rule)
+            self._properties[name] = without_default(rule)
             self._required += [name] if body.required else []
             self._placing["body"] = name
             return
-        self._properties |= {name: _without_default(field) for name, field in fields.items()}
-        self._required += [name for name in rule.get("required", ()) if name in fields]
+        self._properties |= {name: without_default(field) for name, field in fields.items()}
+        if body.required:
+            self._required += required
+        elif required:  # Either no body, or one with these fields
+            self._placing["optional_body"] = True
+            self._together = {name: [n for n in required if n != name] for name in fields}
+            for name in required:
+                self._properties[name] = _noted(self._properties[name], "needed if a body is sent")
         self._others = rule.get("additionalProperties", False)
         self._placing |= {"send": "json", "in_query": self._in_query}
 
     def _input(self) -> Schema | None:
         if not self._properties:
             return None
-        required = {"required": self._required} if self._required else {}
-        return {"additionalProperties": self._others, **required, "properties": self._properties}
+        schema = {
+            "required": self._required,
+            "dependentRequired": {
+                name: others for name, others in self._together.items() if others
+            },
+            "properties": self._properties,
+        }
+        return {"additionalProperties": self._others} | {k: v for k, v in schema.items() if v}
 
     def _output(self, operation: Operation) -> Schema | None:
         successes = sorted(status for status in operation.responses if status.startswith("2"))
         if not successes:
             return None
-        answer = self._document.read(Message, operation.responses[successes[0]])
-        if media := answer.as_json:
-            return rules.for_output(self._document, media.rule)
+        try:
+            answer = self._document.read(Message, operation.responses[successes[0]])
+            if media_type := answer.json_type:
+                return rules.for_output(self._document, answer.content[media_type].rule)
+        except Unusable as cause:  # Answers are never checked, so the tool works without it.
+            self.notes.append(f"`output` is missing, since {cause}")
+            return None
         return next(_plain_outputs(answer), None)
+
+
+def fields_of(rule: Schema) -> dict[str, Schema]:
+    """An object's fields as a tool's arguments."""
+    fields = rule.get("properties", {})
+    unlisted: dict[str, Schema] = {
+        name: {} for name in rule.get("required", ()) if name not in fields
+    }
+    return {name: field for name, field in fields.items() if not field.get("readOnly")} | unlisted
+
+
+def _fits_a_url(rule: Schema) -> bool:
+    """Whether it is a plain value or a list of them, or has such a choice."""
+    if choices := [one for one in rule.get("anyOf", ()) if one != {"type": "null"}]:
+        return any(map(_fits_a_url, choices))
+    return "object" not in types(rule) and not types(rule.get("items")) & {"object", "array"}
+
+
+def _list_style(parameter: Parameter) -> str | None:
+    """The tool's `lists` that sends a list as the parameter needs, if there is one."""
+    if parameter.style in ("", "form"):
+        return "comma" if parameter.explode is False else "repeat"
+    return "repeat" if parameter.explode else None
 
 
 def _plain_outputs(answer: Message) -> Iterator[Schema]:
@@ -179,16 +275,20 @@ def _plain_outputs(answer: Message) -> Iterator[Schema]:
             yield {"type": "string"}
 
 
-def _without_default(rule: Schema) -> Schema:
+def without_default(rule: Schema) -> Schema:
     """We would send the default, and so a PATCH would overwrite what the code left alone."""
     if "default" not in rule:
         return rule
-    note = f"{rule.get('description', '')} (default {json.dumps(rule['default'])})".strip()
-    return {key: rule[key] for key in rule if key != "default"} | {"description": note}
+    without = {key: rule[key] for key in rule if key != "default"}
+    return _noted(without, f"default {json.dumps(rule['default'])}")
+
+
+def _noted(rule: Schema, note: str) -> Schema:
+    return rule | {"description": f"{rule.get('description', '')} ({note})".strip()}
 
 
 def _description(operation: Operation) -> str:
     first_paragraph = re.split(r"\n\s*\n", operation.description.strip())[0]
     sentences = ["Deprecated" * operation.deprecated, operation.summary, first_paragraph]
     words = dict.fromkeys(" ".join(text.split()).rstrip(".") for text in sentences)
-    return ". ".join(filter(None, words))[:_MAX_DESCRIPTION_CHARS]
+    return ". ".join(filter(None, words))[:MAX_DESCRIPTION_CHARS]

@@ -1,36 +1,48 @@
 """From a document's schemas to those of a tools file, which have no references.
 
-Whatever is left out only makes a schema accept more, and the upstream still checks its own input.
+Leaving a rule out must only make a schema accept more. The upstream still checks its own input.
 """
 
 from typing import Any
 
+from jsonschema import Draft202012Validator
+
 from homeiq_executor.tools.arguments import Schema, vet_any_schema
-from homeiq_executor.tools.openapi.document import Document
+from homeiq_executor.tools.openapi.document import References
 
 _SHAPE = ("type", "format", "enum", "const")
 _LIMITS = """
     description default required pattern minLength maxLength minItems maxItems uniqueItems
     minimum maximum exclusiveMinimum exclusiveMaximum multipleOf
 """.split()
+_STRUCTURE = "items prefixItems properties additionalProperties allOf anyOf oneOf".split()
+# Each can allow fields that `properties` lacks, so an object that loses one must stay open.
+_ADD_FIELDS = frozenset(["patternProperties", "dependentSchemas", "then", "else"])
 _MAX_PARTS = 500  # References to references multiply.
+_HIDDEN = "readOnly"  # Marks a field that never travels in this direction, until the last step
 
 
-def for_input(document: Document, rule: Any) -> Schema:
-    return _Converter(document, (*_SHAPE, *_LIMITS), "readOnly").convert(rule, levels=6)
+def for_input(document: References, rule: Any, notes: list[str]) -> Schema:
+    """Adds a note if some rules were left out."""
+    converter = _Converter(document, (*_SHAPE, *_LIMITS), "readOnly")
+    schema = _without_hidden(converter.convert(rule, levels=6))
+    notes += [f"only the upstream checks {what}" for what in sorted(converter.left_out)]
+    return schema
 
 
-def for_output(document: Document, rule: Any) -> Schema:
+def for_output(document: References, rule: Any) -> Schema:
     """The shape alone, and not deep: it is there for a model to read."""
-    return _Converter(document, ("type", "enum", "const"), "writeOnly").convert(rule, levels=3)
+    converter = _Converter(document, ("type", "enum", "const"), "writeOnly")
+    return _without_hidden(converter.convert(rule, levels=3))
 
 
 class _Converter:
-    def __init__(self, document: Document, keywords: tuple[str, ...], hidden: str) -> None:
+    def __init__(self, document: References, keywords: tuple[str, ...], hiding: str) -> None:
         self._document = document
         self._keywords = keywords
-        self._hidden = hidden  # The flag of a property that never travels in this direction
+        self._hiding = hiding  # The document's flag for a field that does not travel this way
         self._parts_left = _MAX_PARTS
+        self.left_out: set[str] = set()
 
     def convert(self, rule: Any, levels: int, enclosing: tuple[str, ...] = ()) -> Schema:
         self._parts_left -= 1
@@ -38,29 +50,34 @@ class _Converter:
             levels = 0 if reference in enclosing else levels
             enclosing = (*enclosing, reference)
         rule = self._document.follow(rule)
-        if not isinstance(rule, dict) or self._parts_left < 0:
-            return {}
+        if not isinstance(rule, dict):
+            return {"not": {}} if rule is False else {}
+        if rule.get(self._hiding) is True:
+            return {_HIDDEN: True}
         schema = self._own_keywords(rule)
-        if not levels:
-            return {key: schema[key] for key in schema if key != "required"}
+        if not levels or self._parts_left < 0:
+            if rule.keys() & _STRUCTURE:
+                self.left_out.add("the innermost parts of a large or recursive argument")
+            schema.pop("required", None)  # It may name a hidden field.
+            return _or_null(schema) if rule.get("nullable") is True else schema
 
         def inner(part: Any) -> Schema:
             return self.convert(part, levels - 1, enclosing)
 
+        if first := _listed(rule.get("prefixItems")):
+            schema["prefixItems"] = list(map(inner, first))
         if "items" in rule:
             schema["items"] = inner(rule["items"])
         if isinstance(properties := rule.get("properties"), dict):
-            hidden = [name for name in properties if self._is_hidden(properties[name])]
-            shown = {name: inner(properties[name]) for name in properties if name not in hidden}
-            schema = {"type": "object", **schema, "properties": shown}
-            if "required" in schema:
-                schema["required"] = [name for name in schema["required"] if name not in hidden]
-        if (others := rule.get("additionalProperties")) is not None:
-            schema["additionalProperties"] = others if isinstance(others, bool) else inner(others)
+            fields = {name: inner(field) for name, field in properties.items()}
+            schema = {"type": "object", **schema, "properties": fields}
+        if (others := rule.keys() & _ADD_FIELDS or rule.get("additionalProperties")) is not None:
+            schema["additionalProperties"] = inner(others) if type(others) is dict else bool(others)
         for part in _listed(rule.get("allOf")):
             schema = _merged(schema, self.convert(part, levels, enclosing))
         if choices := _listed(rule.get("anyOf") or rule.get("oneOf")):
-            schema = _either([self.convert(one, levels, enclosing) for one in choices]) | schema
+            either = _either([self.convert(one, levels, enclosing) for one in choices])
+            schema = _merged(either, schema)
         return _or_null(schema) if rule.get("nullable") is True else schema
 
     def _own_keywords(self, rule: Schema) -> Schema:
@@ -68,12 +85,33 @@ class _Converter:
         for bound in ("minimum", "maximum"):  # OpenAPI 3.0 makes these flags.
             if rule.get(flag := f"exclusive{bound.title()}") is True:
                 rule[flag] = rule.pop(bound, None)
-        kept = (key for key in self._keywords if rule.get(key) is not None)
-        return {key: rule[key] for key in kept if _can_be_enforced(key, rule[key])}
+        given = (key for key in self._keywords if rule.get(key) is not None)
+        kept = {key: rule[key] for key in given if _can_be_enforced(key, rule[key])}
+        for key in rule.keys() & Draft202012Validator.VALIDATORS.keys() - {*kept, *_STRUCTURE}:
+            if rule[key] or key.startswith("unevaluated"):
+                self.left_out.add(f"a `{key}` rule")
+        return kept
 
-    def _is_hidden(self, rule: Any) -> bool:
-        rule = self._document.follow(rule)
-        return isinstance(rule, dict) and rule.get(self._hidden) is True
+
+def _without_hidden(schema: Schema, inherited: frozenset[str] = frozenset()) -> Schema:
+    """A hidden field is never required. It stays listed only where it would else be refused."""
+    schema, fields = dict(schema), schema.get("properties", {})
+    hidden = inherited | {name for name, field in fields.items() if field.get(_HIDDEN)}
+    if "required" in schema:
+        schema["required"] = [name for name in schema["required"] if name not in hidden]
+    if fields:
+        is_open = schema.get("additionalProperties", True) is True
+        schema["properties"] = {
+            name: {_HIDDEN: True} if name in hidden else _without_hidden(field)
+            for name, field in fields.items()
+            if not (is_open and name in hidden)
+        }
+    for key in schema.keys() & {"items", "additionalProperties"}:
+        schema[key] = _without_hidden(schema[key]) if type(schema[key]) is dict else schema[key]
+    for key, shared in (("anyOf", hidden), ("prefixItems", frozenset[str]())):
+        if key in schema:
+            schema[key] = [_without_hidden(part, shared) for part in schema[key]]
+    return schema
 
 
 def _can_be_enforced(keyword: str, value: Any) -> bool:
@@ -91,8 +129,12 @@ def _listed(value: Any) -> list[Any]:
 def _merged(first: Schema, second: Schema) -> Schema:
     merged = first | second
     if "properties" in first and "properties" in second:
-        merged["properties"] = first["properties"] | second["properties"]
+        fields = merged["properties"] = first["properties"] | second["properties"]
+        for name in first["properties"].keys() & second["properties"].keys():
+            fields[name] = _merged(first["properties"][name], fields[name])
         merged.pop("additionalProperties", None)
+    if True in (first.get("additionalProperties"), second.get("additionalProperties")):
+        merged["additionalProperties"] = True
     if "required" in merged:
         names = [*first.get("required", ()), *second.get("required", ())]
         merged["required"] = list(dict.fromkeys(names))
