@@ -5,7 +5,17 @@ import sys
 import typer
 
 from homeiq_executor import __version__
-from homeiq_executor.commands import approvals, build, bundle, doctor, run, status, tools, verify
+from homeiq_executor.commands import (
+    approvals,
+    build,
+    bundle,
+    doctor,
+    programs,
+    run,
+    status,
+    tools,
+    verify,
+)
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import load_settings
 
@@ -46,6 +56,7 @@ def main() -> None:
     app.command()(doctor.doctor)
     app.command()(verify.verify)
     app.add_typer(approvals.app, name="approvals")
+    app.add_typer(programs.app, name="programs")
     app.add_typer(tools.app, name="tools")
     try:
         app(prog_name="homeiq-executor")

@@ -5,6 +5,7 @@ import inspect
 import json
 
 import pytest
+from aiohttp import web
 
 from homeiq_executor import client as library
 from homeiq_executor.client import AsyncClient, Client, NotRun, OutcomeUnknown
@@ -135,3 +136,49 @@ async def test_a_token_that_no_header_can_carry_is_refused_and_not_quoted(servic
     with pytest.raises(ValueError, match="printable ASCII") as error:
         await call(service.url, "pool", token=token)
     assert "hidden" not in str(error.value)
+
+
+async def test_files_may_be_paths_by_name(service, call, tmp_path):
+    (path := tmp_path / "saved.csv").write_bytes(b"\xe4;1")
+    code = "[open(name, 'rb').read().hex() for name in 'abc']"
+    reply = await call(service.url, "execute", code, files={"a": path, "b": "é", "c": b"\0"})
+    assert reply.return_value == ["e43b31", "c3a9", "00"]
+    with pytest.raises(TypeError, match="The file 'a' must be text, bytes or a Path, not int"):
+        await call(service.url, "execute", code, files={"a": 1})
+    with pytest.raises(TypeError, match="takes a list of paths"):
+        await call(service.url, "execute", code, files=path)
+
+
+async def test_the_tools_and_the_prompt_are_the_services_own(service, call):
+    assert await call(service.url, "prompt") == service.http.get("/prompt").text
+    with pytest.raises(NotRun, match="Invalid or missing"):
+        await call(service.url, "prompt", token="wrong")
+    tool = dict.fromkeys(["name", "description", "signature"], "a") | {
+        "effect": "read",
+        "input": {},
+    }
+    listed = {"tools": [{**tool, "output": None, "approval": None}]}
+    with answering((200, {}, json.dumps(listed).encode())) as (url, _):
+        assert [tool.name for tool in await call(url, "tools")] == ["a"]
+
+
+async def test_a_dry_run_never_reaches_the_route_that_an_older_service_would_run(
+    aiohttp_server,
+):
+    reached, app = [], web.Application()
+
+    async def execute(request):
+        reached.append(request)
+
+    app.router.add_post("/execute", execute)
+    async with AsyncClient(str((await aiohttp_server(app)).make_url("/"))) as client:
+        with pytest.raises(NotRun) as refusal:
+            await client.execute("1", dry_run=True)
+        with pytest.raises(NotRun):
+            await anext(client.stream("1", dry_run=True))
+    assert (refusal.value.status, reached) == (404, [])
+
+
+def test_both_clients_have_every_request():
+    requests = {name for name in vars(library.Requests) if name[0] != "_"}
+    assert requests <= vars(Client).keys() & vars(AsyncClient).keys()

@@ -1,10 +1,13 @@
 """homeiq-executor run, and a `serve` that must not start."""
 
 import json
+import os
+import subprocess
 
 import pytest
 
 from tests.api.stub import HANG_UP, answering
+from tests.support.service import COMMAND, PATIENCE, TOKEN, environment
 
 
 def test_files_as_windows_saves_them_run_in_a_sandbox_of_their_own(command, tmp_path):
@@ -134,3 +137,21 @@ def test_a_service_cannot_write_outside_the_folder(command, service, tmp_path):
 def test_code_that_only_a_compiler_refuses_exits_2(command):
     status, _, errors = command("run", "-c", "return 1", "--out", "out")
     assert (status, "assign the result to `_`" in errors) == (2, True)
+
+
+@pytest.mark.parametrize("options", ["", "--url {}", "--json --url {}"])
+def test_a_reader_that_has_gone_loses_no_file(service, tmp_path, options):
+    reading, writing = os.pipe()
+    os.close(reading)  # As after `2>&1 | head -1`
+    code = "print('x', flush=True)\nopen('a.txt', 'w').write('kept')"
+    done = subprocess.run(
+        [*COMMAND, "run", "-c", code, "--out", "out", *options.format(service.url).split()],
+        cwd=tmp_path,
+        env=environment("local", EXECUTOR_API_TOKEN=TOKEN),
+        stdout=writing,
+        stderr=writing,
+        timeout=PATIENCE,
+        check=False,
+    )
+    os.close(writing)
+    assert (done.returncode, (tmp_path / "out/a.txt").read_text()) == (0, "kept")

@@ -2,26 +2,24 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from homeiq_executor.commands.run import connect
-from homeiq_executor.errors import SetupError
+from homeiq_executor.commands import remote, showing
+from homeiq_executor.schemas import Approval, EndedApproval
 from homeiq_executor.settings import load_settings
 from homeiq_executor.telemetry.display import visible
 
-if TYPE_CHECKING:
-    from homeiq_executor.client import Client
-
 app = typer.Typer(no_args_is_help=True)
-_REPLY_SECONDS = 30
-_Url = Annotated[
-    str | None, typer.Option(help="The service; by default, SERVICE_HOST and SERVICE_PORT.")
-]
 _Id = Annotated[str, typer.Argument(metavar="ID", help="As `approvals list` shows it.")]
+_CALLS = {
+    "sending": "the call is being sent",
+    "sent": "the call was sent",
+    "failed": "the call failed, and may still have taken effect",
+    "not_sent": "the call was not sent",
+}
 
 
 @app.callback()
@@ -32,51 +30,59 @@ def _group() -> None:
     """
 
 
-@contextlib.contextmanager
-def _as_admin(url: str | None) -> Iterator["Client"]:
-    from homeiq_executor.client import ExecutorError
-
-    settings = load_settings()
-    with connect(url or settings.own_url, settings, _REPLY_SECONDS, "ADMIN_TOKEN") as client:
-        try:
-            yield client
-        except ExecutorError as error:
-            if error.status != 404:
-                raise SetupError(str(error)) from None
-            typer.echo(str(error), err=True)
-            raise typer.Exit(1) from None
-
-
 @app.command("list")
 def list_(
-    url: _Url = None,
+    url: remote.Url = None,
+    ended: Annotated[bool, typer.Option("--ended", help="What became of past questions.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print /approvals.")] = False,
 ) -> None:
     """Show each call that waits, with exactly what it will send."""
-    with _as_admin(url) as client:
-        waiting = client.approvals()
+    with remote.asking(url, load_settings(), remote.ADMIN) as client:
+        approvals = client.ended_approvals() if ended else client.approvals()
     if as_json:
-        print(json.dumps([approval.model_dump() for approval in waiting], indent=2))
-        return
-    for approval in waiting:
-        left = (datetime.fromisoformat(approval.expires) - datetime.now(UTC)).total_seconds()
-        print(f"{approval.id}  {approval.tool}, for {approval.caller}, {max(left, 0):.0f} s left")
-        print("   ", visible(json.dumps(approval.arguments, ensure_ascii=False)))
-    if not waiting:
-        print("Nothing waits.")
+        print(json.dumps([approval.model_dump() for approval in approvals], indent=2))
+    else:
+        nothing = "No question has ended lately." if ended else "Nothing waits."
+        print("\n".join(map(_described, approvals)) or nothing)
 
 
 @app.command()
-def approve(approval_id: _Id, url: _Url = None) -> None:
+def approve(approval_id: _Id, url: remote.Url = None) -> None:
     """Let one call be made."""
-    with _as_admin(url) as client:
-        client.decide(approval_id, approve=True)
+    _decide(approval_id, url, approve=True)
     print("Approved.")
 
 
 @app.command()
-def deny(approval_id: _Id, url: _Url = None) -> None:
+def deny(approval_id: _Id, url: remote.Url = None) -> None:
     """Refuse one call. The code gets a ToolError."""
-    with _as_admin(url) as client:
-        client.decide(approval_id, approve=False)
+    _decide(approval_id, url, approve=False)
     print("Denied.")
+
+
+def _decide(approval_id: str, url: str | None, *, approve: bool) -> None:
+    from homeiq_executor.client import NotRun
+
+    with remote.asking(url, load_settings(), remote.ADMIN) as client:
+        try:
+            client.decide(approval_id, approve=approve)
+        except NotRun:
+            with contextlib.suppress(NotRun):  # An older service keeps no ended questions.
+                for one in client.ended_approvals():
+                    if one.id == approval_id:
+                        late = f"No such call waits any more:\n{_described(one)}"
+                        showing.stop(late, showing.EXIT_FAILED)
+            raise
+
+
+def _described(approval: Approval) -> str:
+    if isinstance(approval, EndedApproval):
+        by = f" by {approval.by}" if approval.by else ""
+        why = f" ({approval.error})" if approval.error else ""
+        state = f"{approval.state}{by}; {_CALLS[approval.call]}{why}"
+    else:
+        left = (datetime.fromisoformat(approval.expires) - datetime.now(UTC)).total_seconds()
+        state = f"{max(left, 0):.0f} s left"
+    program = f" in the program {approval.program}" if approval.program else ""
+    head = f"{approval.id}  {approval.tool}, for {approval.caller}{program}, {state}"
+    return f"{visible(head)}\n    {showing.as_json_line(approval.arguments)}"

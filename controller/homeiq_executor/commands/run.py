@@ -1,31 +1,34 @@
-"""homeiq-executor run"""
+"""homeiq-executor run, and the parts of it that `programs run` shares"""
 
 import base64
-import io
-import json
+import contextlib
+import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from executor_protocol import frames
-from executor_protocol.filenames import printable
 from homeiq_executor import textfiles
-from homeiq_executor.commands import outfolder
+from homeiq_executor.commands import remote, showing
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.errors import RequestRefused
-from homeiq_executor.schemas import Approval, ExecuteReply, Output
-from homeiq_executor.settings import Settings, load_settings
+from homeiq_executor.schemas import ExecuteReply
+from homeiq_executor.settings import load_settings
 
 if TYPE_CHECKING:
     from homeiq_executor.client import Client
 
-EXIT_FAILED, EXIT_REFUSED, EXIT_UNKNOWN = 1, 2, 4
-_REFUSED_INPUT = (400, 413, 422)
-_OnEvent = Callable[[object], None]
+Attached = Annotated[
+    list[Path] | None, typer.Option("--file", help="A file for the code to read; repeatable.")
+]
+Out = Annotated[Path | None, typer.Option(help="The folder for the files that it makes.")]
+Purpose = Annotated[str | None, typer.Option(help="One line for the service's list of runs.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="List the writes, and send none.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the whole reply as JSON.")]
 
 
 def run(
@@ -38,16 +41,17 @@ def run(
     tool: Annotated[
         list[str] | None, typer.Option(help="A tool or glob to allow; repeatable.")
     ] = None,
-    attached: Annotated[
-        list[Path] | None, typer.Option("--file", help="A file for the code to read; repeatable.")
+    attached: Attached = None,
+    files_from: Annotated[
+        str | None, typer.Option(metavar="RUN_ID", help="Start with that run's files; needs --url.")
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="The folder for the files that it makes.")
-    ] = None,
+    out: Out = None,
+    purpose: Purpose = None,
+    dry_run: DryRun = False,
     url: Annotated[
         str | None, typer.Option(help="Use this service, with EXECUTOR_API_TOKEN.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the whole reply as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Run code once, in a sandbox of its own unless --url names a service.
 
@@ -56,34 +60,35 @@ def run(
     """
     if file and code is not None:
         raise typer.BadParameter("give a file or -c, not both")
-    try:
-        fields = {
+    if files_from and not url:
+        raise typer.BadParameter("--files-from needs --url, since only a service keeps runs")
+    with reading_input(as_json=as_json):
+        fields: dict[str, Any] = {
             "code": _read_code(file) if code is None else code,
-            "context": _read_context(context) if context else None,
+            "context": read_object(context) if context else None,
             "timeout": timeout,
             "tools": tool or None,
-            "files": [_read_file(path) for path in attached] if attached else None,
+            "files": read_files(attached),
+            "files_from": files_from,
+            "purpose": purpose,
+            "dry_run": dry_run,
         }
-        if out:
-            _make_folder(out)
-    except SetupError as error:
-        _stop(str(error), EXIT_REFUSED, as_json=as_json)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # No locale may lose the code's output.
-    on_event = _say_what_waits if as_json else _show_event
-    try:
-        if url:
-            reply = _run_remotely(url, fields, on_event, as_json=as_json)
-        else:
-            reply = _run_here(fields, on_event, out)
-    except RequestRefused as refusal:
-        _stop(refusal.detail, EXIT_REFUSED, as_json=as_json)
-    if as_json:
-        print(reply.model_dump_json(indent=2))
+        make_folder(out)
+    showing.use_utf8()
+    if url:
+        reply = run_remotely(url, lambda client: client.stream(**fields), as_json=as_json)
     else:
-        _show(reply)
-    saved = _save_files(reply, out, quietly=as_json)
-    raise typer.Exit(0 if reply.success and saved else EXIT_FAILED)
+        reply = _run_here(fields, out, as_json=as_json)
+    showing.finish(reply, out, as_json=as_json)
+
+
+@contextlib.contextmanager
+def reading_input(*, as_json: bool = False) -> Iterator[None]:
+    """A file that cannot be read or made here is refused input, not a fault of the set-up."""
+    try:
+        yield
+    except SetupError as error:
+        showing.stop(str(error), showing.EXIT_REFUSED, as_json=as_json)
 
 
 def _read_code(file: Path | None) -> str:
@@ -94,7 +99,7 @@ def _read_code(file: Path | None) -> str:
     return textfiles.decode(sys.stdin.buffer.read(), "Standard input")
 
 
-def _read_context(file: Path) -> dict[str, Any]:
+def read_object(file: Path) -> dict[str, Any]:
     from homeiq_executor.execution.intake import parse_json
 
     try:
@@ -109,46 +114,35 @@ def _read_context(file: Path) -> dict[str, Any]:
     return context
 
 
-def _read_file(path: Path) -> dict[str, str]:
-    return {"name": path.name, "content": base64.b64encode(textfiles.read_bytes(path)).decode()}
+def read_files(paths: list[Path] | None) -> list[dict[str, str]] | None:
+    return [
+        {"name": path.name, "content": base64.b64encode(textfiles.read_bytes(path)).decode()}
+        for path in paths or ()
+    ] or None
 
 
-def _make_folder(folder: Path) -> None:
+def make_folder(folder: Path | None) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SetupError(f"Cannot make the folder {folder}: {error.strerror}") from None
 
 
-def _save_files(reply: ExecuteReply, folder: Path | None, *, quietly: bool) -> bool:
-    """Say what became of each file. False if one could not be written."""
-    notes = [f"{printable(file.name)} was left out: {file.reason}" for file in reply.files_omitted]
-    failures = []
-    for file in reply.files:
-        name = printable(file.name)
-        if folder is None:
-            notes.append(f"{name} was not saved: pass --out FOLDER")
-            continue
-        try:
-            outfolder.save(file, folder)
-            notes.append(f"Saved {folder / name}")
-        except (OSError, ValueError) as error:
-            failures.append(f"{name} was not saved: {error}")
-    for note in failures if quietly else notes + failures:
-        print(f"[{note}]", file=sys.stderr)
-    return not failures
-
-
-def _run_here(fields: dict[str, Any], on_event: _OnEvent, out: Path | None) -> ExecuteReply:
+def _run_here(fields: dict[str, Any], out: Path | None, *, as_json: bool) -> ExecuteReply:
     from homeiq_executor.commands import oneshot
 
     # Running code makes a process give up root, which it may need for writing to --out.
     run_once = oneshot.run_in_a_child if out and os.geteuid() == 0 else oneshot.run_once
-    return run_once(load_settings(), frames.dump(fields), on_event)
+    on_event = functools.partial(showing.show_event, as_json=as_json)
+    try:
+        return run_once(load_settings(), frames.dump(fields), on_event)
+    except RequestRefused as refusal:
+        showing.stop(refusal.detail, showing.EXIT_REFUSED, as_json=as_json)
 
 
-def _run_remotely(
-    url: str, fields: dict[str, Any], on_event: _OnEvent, *, as_json: bool
+def run_remotely(
+    url: str | None, start: Callable[["Client"], Iterable[object]], *, as_json: bool
 ) -> ExecuteReply:
     from homeiq_executor.client import NotRun, OutcomeUnknown
 
@@ -157,63 +151,14 @@ def _run_remotely(
     patience = 2 * settings.queue_timeout + settings.execution_timeout + 30
     patience += settings.approval_timeout
     try:
-        with connect(url, settings, patience) as client:
-            for event in client.stream(**fields):
-                on_event(event)
+        with remote.connect(url, settings, timeout=patience) as client:
+            for event in start(client):
+                showing.show_event(event, as_json=as_json)
         assert isinstance(event, ExecuteReply)
         return event
     except NotRun as error:
-        if error.status in _REFUSED_INPUT:
-            _stop(error.detail, EXIT_REFUSED, as_json=as_json)
+        if error.status in remote.REFUSED_INPUT:
+            showing.stop(error.detail, showing.EXIT_REFUSED, as_json=as_json)
         raise SetupError(str(error)) from None
     except OutcomeUnknown as error:
-        _stop(error.detail, EXIT_UNKNOWN, as_json=as_json)
-
-
-def connect(
-    url: str, settings: Settings, timeout: float, token_name: str = "EXECUTOR_API_TOKEN"
-) -> "Client":
-    from homeiq_executor.client import Client
-
-    if token_name not in settings.secrets:
-        raise SetupError(f"Set {token_name} to the service's token.")
-    try:
-        return Client(url, settings.secrets[token_name], timeout=timeout)
-    except ValueError as error:
-        raise SetupError(str(error)) from None
-
-
-def _say_what_waits(event: object) -> None:
-    if isinstance(event, Approval):
-        print(f"[{event.tool} waits for approval: {event.id}]", file=sys.stderr, flush=True)
-
-
-def _show_event(event: object) -> None:
-    _say_what_waits(event)
-    if isinstance(event, Output):
-        print(event.text, end="", file=getattr(sys, event.stream), flush=True)
-
-
-def _show(reply: ExecuteReply) -> None:
-    """All but its output, which has been shown."""
-    if reply.return_value is not None:
-        if reply.stdout and not reply.stdout.endswith("\n"):
-            print()
-        print(json.dumps(reply.return_value, indent=2, ensure_ascii=False))
-    sys.stdout.flush()
-    for stream in reply.truncated:
-        print(f"[{stream} was cut at MAX_OUTPUT_BYTES]", file=sys.stderr)
-    sys.stderr.write(reply.traceback or "")
-    if reply.error and reply.error not in (reply.traceback or ""):
-        print(reply.error, file=sys.stderr)
-
-
-def _stop(detail: object, status: int, *, as_json: bool) -> NoReturn:
-    if as_json:
-        print(json.dumps({"detail": detail}, indent=2))
-    elif isinstance(detail, list):
-        for problem in detail:
-            print(f"{problem['loc'][-1]}: {problem['msg']}", file=sys.stderr)
-    else:
-        print(detail, file=sys.stderr)
-    raise typer.Exit(status)
+        showing.stop(error.detail, showing.EXIT_UNKNOWN, as_json=as_json)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from homeiq_executor.commands.run import connect
+from homeiq_executor.commands import remote
 from homeiq_executor.errors import SetupError
 from homeiq_executor.schemas import Health, Percentiles, PoolFigures, PoolReport
 from homeiq_executor.settings import load_settings
@@ -19,13 +19,10 @@ if TYPE_CHECKING:  # Every command imports this module, and most need neither.
     from homeiq_executor.client import Client
 
 _WATCH_SECONDS = 1
-_REPLY_SECONDS = 30
 
 
 def status(
-    url: Annotated[
-        str | None, typer.Option(help="The service; by default, SERVICE_HOST and SERVICE_PORT.")
-    ] = None,
+    url: remote.Url = None,
     watch: Annotated[bool, typer.Option("--watch", help="Refresh until Ctrl-C.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print /health and /pool.")] = False,
 ) -> None:
@@ -39,8 +36,7 @@ def status(
 
     if watch and as_json:
         raise typer.BadParameter("give --watch or --json, not both")
-    settings = load_settings()
-    with connect(url or settings.own_url, settings, _REPLY_SECONDS) as client:
+    with remote.connect(url, load_settings()) as client:
         try:
             if watch:
                 with contextlib.suppress(KeyboardInterrupt):
