@@ -22,7 +22,9 @@ RUNNABLE = [
     for page in (API, MONITORING, "docs/migrating.md")
     for example in docs.examples(page, "sh", "python")
 ]
-VARYING = "execution_time memory_used_mb isolation request_id version uptime_seconds timestamp"
+VARYING = (
+    "execution_time memory_used_mb isolation request_id run_id version uptime_seconds timestamp"
+)
 
 
 def steady(text):
