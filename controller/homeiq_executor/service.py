@@ -18,6 +18,7 @@ from homeiq_executor.execution.executor import Executor
 from homeiq_executor.execution.memory import return_large_buffers
 from homeiq_executor.phone.notifier import Notifier
 from homeiq_executor.phone.settings import PhoneSettings
+from homeiq_executor.programs.registry import Programs
 from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.settings import ENV_FILE, Settings
 from homeiq_executor.store import folder
@@ -75,20 +76,26 @@ async def _run(
 ) -> None:
     settings = executor.settings
     executor.keeper = runs = RunStore(settings, state)
+    programs = None
+    if state and settings.admin_token:
+        programs = Programs(executor, state, telemetry.audit.add_program)
     executor.on_record = lambda record: telemetry.observe(record, executor.broker.tools)
     executor.approvals.listeners.append(telemetry.observe_question)
     async with contextlib.AsyncExitStack() as stack:
-        reloading = asyncio.create_task(_reload_on_sighup(executor, tokens))
+        reloading = asyncio.create_task(_reload_on_sighup(executor, tokens, programs))
         stack.callback(reloading.cancel)
         with _until_signalled():
             await stack.enter_async_context(runs.running())  # First, so that it closes last.
+            if programs:
+                stack.push_async_callback(programs.database.close)
+                await programs.stop_outdated()
             await stack.enter_async_context(executor.running())
             await executor.wait_until_working()
             if phone:
                 connected = telemetry.metrics.phone_connected.set
                 notifier = Notifier(phone, executor.approvals, executor.broker, connected)
                 await stack.enter_async_context(notifier.running())
-            app = make_app(executor, tokens, telemetry, runs)
+            app = make_app(executor, tokens, telemetry, runs, programs)
             url = await stack.enter_async_context(
                 listening(app, settings.service_host, settings.service_port)
             )
@@ -127,7 +134,7 @@ def _until_signalled() -> Iterator[None]:
         task.uncancel()
 
 
-async def _reload_on_sighup(executor: Executor, tokens: Tokens) -> None:
+async def _reload_on_sighup(executor: Executor, tokens: Tokens, programs: Programs | None) -> None:
     wanted = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, wanted.set)
     while await wanted.wait():
@@ -144,6 +151,8 @@ async def _reload_on_sighup(executor: Executor, tokens: Tokens) -> None:
         else:
             executor.reload(catalogue)
             tokens.replace(catalogue.callers)
+            if programs:
+                await programs.stop_outdated()
             # A warning, so that whoever sent the signal finds it under that LOG_LEVEL too.
             counts = len(catalogue.tools), len(catalogue.callers)
             log.warning("Reloaded the tools file. Tools: %d. Callers: %d.", *counts)

@@ -5,13 +5,13 @@ from pathlib import Path
 from homeiq_executor import cli
 from homeiq_executor.api import bodies
 from homeiq_executor.sandbox.base import StartError
-from homeiq_executor.sandbox.local.backend import ForkSource
+from homeiq_executor.sandbox.local.backend import ForkTemplate
 
 CAUSE = "a cause that names /srv/private"
 
 
 def main():
-    real_start, real_read, usual_wait = ForkSource.start, bodies.read_body, bodies._BODY_SECONDS
+    real_start, real_read, usual_wait = ForkTemplate.start, bodies.read_body, bodies._BODY_SECONDS
 
     async def start(source):
         if Path("no-sandboxes").exists():
@@ -24,7 +24,7 @@ def main():
         bodies._BODY_SECONDS = 0.05 if Path("impatient").exists() else usual_wait
         return await real_read(request, hold)
 
-    ForkSource.start, bodies.read_body = start, read_body
+    ForkTemplate.start, bodies.read_body = start, read_body
     cli.main()
 
 

@@ -1,6 +1,7 @@
 """A service whose tools need approval, and the owner who decides."""
 
 import contextlib
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.service import ADMIN_TOKEN, PATIENCE, Service, eventually
@@ -23,16 +24,21 @@ def door_tools(house):
     return {
         "door.unlock": tool("unlock", input=door, audit=["door"], approval=True),
         "door.switch": tool("switch", approval={"unless": lights}),
+        "door.slow": catalogue.doing(house, effect="write", method="POST", approval=True),
         "door.look": catalogue.doing(house, approval=True),
         "house.do": catalogue.doing(house),
     }
 
 
-def serving(house, folder, more_tools=(), **settings):
-    content = {
+def tools_file(house, more_tools=()):
+    return {
         "tools": door_tools(house) | dict(more_tools),
         "callers": {"guest": {"token": GUEST, "tools": ["door.*", *UNLOCK]}},
     }
+
+
+def serving(house, folder, more_tools=(), isolation="local", **settings):
+    content = tools_file(house, more_tools)
     usual = {
         "TOOLS_FILE": write(folder / "tools.yaml", content),
         "ENABLE_MCP_NETWORK_TOOLS": True,
@@ -40,7 +46,18 @@ def serving(house, folder, more_tools=(), **settings):
         "APPROVAL_TIMEOUT": PATIENCE,
         "POOL_SIZE": 1,
     }
-    return Service("local", **usual | catalogue.SECRETS | settings)
+    return Service(isolation, **usual | catalogue.SECRETS | settings)
+
+
+def reload(service, content):
+    write(service.settings["TOOLS_FILE"], content)
+    before = service.log.count("Reloaded the tools file")
+    service.process.send_signal(signal.SIGHUP)
+    eventually(lambda: service.log.count("Reloaded the tools file") > before, "the reload")
+
+
+def ends(reply):
+    return [(call["outcome"], call["approval"]) for call in reply["tool_calls"]]
 
 
 def unlocking(door):
@@ -66,6 +83,10 @@ class Owner:
     def wait_for(self, count=1):
         eventually(lambda: len(self.waiting()) == count, f"{count} questions")
         return self.waiting()
+
+    def ended(self, question):
+        found = self.ask("GET", "/approvals/ended").raise_for_status().json()
+        return next(one for one in found if one["id"] == question["id"])
 
     def decide(self, question, approve=True):
         return self.ask("POST", f"/approvals/{question['id']}", json={"approve": approve})

@@ -18,6 +18,7 @@ from tests.support.service import eventually
 from tests.tools.helpers import audit_line
 
 
+@pytest.mark.both
 def test_a_hang_up_withdraws_the_question(asking, owner, house):
     with sandboxes.send_request(asking, unlocking("hung-up"), tools=UNLOCK):
         [question] = owner.wait_for(1)
@@ -29,6 +30,7 @@ def test_a_hang_up_withdraws_the_question(asking, owner, house):
     assert not sent(house, "hung-up")
 
 
+@pytest.mark.both
 def test_a_crash_withdraws_the_question(asking, owner, house):
     with owner.asked_by(unlocking("crashed")) as (reply, question):
         sandboxes.send(signal.SIGKILL, eventually(lambda: sandboxes.paused(asking)))
@@ -125,7 +127,7 @@ def test_lent_slots_never_raise_the_concurrency_and_all_come_back(steps):
                 del inside[:counted]
 
         async def run(caller):
-            with admission.queue_slot(caller), await admission.run_slot(caller):
+            with admission.queue_place(caller), await admission.run_slot(caller):
                 await gate(1)
                 async with admission.stepping_aside(caller):
                     await gate(0)

@@ -92,7 +92,7 @@ class World:
         return self.sandboxes[-1]
 
     async def serve(self, number, caller):
-        with self.admission.queue_slot(caller):
+        with self.admission.queue_place(caller):
             self.arrived.append(number)
             with await self.admission.run_slot(caller):
                 self.admitted.append(number)

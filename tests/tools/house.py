@@ -86,6 +86,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send({"count": len(events), "events": events})
             case ["do", "rows", entity]:
                 self.send(_records(entity, ROWS))
+            case ["do", "large", size]:
+                self.send("x" * int(size))
             case ["do", "bytes", _]:
                 self.send(bytes.fromhex(query.get("hex", [""])[0]), kind=query["type"][0])
             case ["do", "later", _]:  # Busy until the wait that it asks for is over

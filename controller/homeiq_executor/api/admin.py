@@ -5,23 +5,17 @@ from aiohttp import web
 
 from homeiq_executor.api.auth import authenticate
 from homeiq_executor.api.errors import HttpError
-from homeiq_executor.api.keys import EXECUTOR, TELEMETRY
+from homeiq_executor.api.keys import EXECUTOR
 from homeiq_executor.api.middleware import reply
 from homeiq_executor.api.openapi import Route
 from homeiq_executor.schemas import ApprovalList, Decision, EndedApprovalList
-from homeiq_executor.telemetry.history import PastRuns
 from homeiq_executor.tools.callers import ADMIN
-
-
-def _unstored(response: web.Response) -> web.Response:
-    response.headers["Cache-Control"] = "no-store"
-    return response
 
 
 async def approvals(request: web.Request) -> web.Response:
     authenticate(request, only=ADMIN)
     waiting = request.app[EXECUTOR].approvals.waiting.values()
-    return _unstored(reply(ApprovalList([call.shown for call in waiting])))
+    return reply(ApprovalList([call.shown for call in waiting]), private=True)
 
 
 async def decide(request: web.Request) -> web.Response:
@@ -41,15 +35,7 @@ async def decide(request: web.Request) -> web.Response:
 
 async def ended_approvals(request: web.Request) -> web.Response:
     authenticate(request, only=ADMIN)
-    return _unstored(reply(EndedApprovalList(request.app[EXECUTOR].approvals.ended())))
-
-
-async def runs(request: web.Request) -> web.Response:
-    authenticate(request, only=ADMIN)
-    history = request.app[TELEMETRY].history
-    if not history.most_runs:
-        raise HttpError(404, "Runs are not kept, since RUN_HISTORY is 0")
-    return _unstored(web.Response(body=history.as_json(), content_type="application/json"))
+    return reply(EndedApprovalList(request.app[EXECUTOR].approvals.ended()), private=True)
 
 
 ROUTES: tuple[Route, ...] = (
@@ -78,5 +64,4 @@ ROUTES: tuple[Route, ...] = (
         request=Decision,
         refusals=(401, 404, 422),
     ),
-    Route("GET", "/runs", runs, "The latest runs, for the admin", PastRuns, refusals=(401, 404)),
 )

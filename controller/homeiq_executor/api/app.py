@@ -13,6 +13,7 @@ from homeiq_executor.api import (
     links,
     monitoring,
     openapi,
+    programs,
     runs,
     tools,
 )
@@ -22,6 +23,7 @@ from homeiq_executor.api.middleware import around_request
 from homeiq_executor.api.openapi import Route
 from homeiq_executor.api.server import UNAUTHENTICATED, UnauthenticatedConnections
 from homeiq_executor.execution.executor import Executor
+from homeiq_executor.programs.registry import Programs
 from homeiq_executor.store.runs import RunStore
 from homeiq_executor.telemetry.observer import Telemetry
 
@@ -63,21 +65,27 @@ ROUTES: tuple[Route, ...] = (
     Route("GET", "/pool", health.pool, "The warm pool", schemas.PoolReport, refusals=(401,)),
     *monitoring.ROUTES,
     *tools.ROUTES,
-    *(route for route in admin.ROUTES if route.path != "/runs"),
+    *admin.ROUTES,
     *runs.ROUTES,
     *links.ROUTES,
+    *programs.ROUTES,
     Route("GET", "/openapi.json", _openapi, "This document", "application/json"),
 )
 
 
 def make_app(
-    executor: Executor, tokens: Tokens, telemetry: Telemetry, store: RunStore
+    executor: Executor,
+    tokens: Tokens,
+    telemetry: Telemetry,
+    store: RunStore,
+    saved: Programs | None,
 ) -> web.Application:
     app = web.Application(middlewares=[around_request])
     app[keys.EXECUTOR] = executor
     app[keys.STARTED] = time.monotonic()
     app[keys.TELEMETRY] = telemetry
     app[keys.RUNS] = store
+    app[keys.PROGRAMS] = saved
     app[TOKENS] = tokens
     app[UNAUTHENTICATED] = UnauthenticatedConnections()
     app.add_routes(web.route(route.method, route.path, route.handler) for route in ROUTES)

@@ -38,9 +38,9 @@ TOKENS = web.AppKey("tokens", Tokens)
 
 
 def authenticate(
-    request: web.Request, *, only: Caller | None = None, basic: bool = False
+    request: web.Request, *, only: Caller | None = None, or_admin: bool = False, basic: bool = False
 ) -> Caller:
-    """Admits `only` this holder, or else any caller, which the admin is not.
+    """Admits `only` this holder, or else any caller. The admin is none, unless `or_admin`.
 
     Set `basic` only where no other site's page can cause harm: browsers send it unasked.
     """
@@ -49,7 +49,8 @@ def authenticate(
         _from_authorization(request.headers.get("Authorization", ""), basic=basic),
     ]
     holders = filter(None, map(request.app[TOKENS].holder, offered))
-    caller = next((one for one in holders if (one is only if only else one is not ADMIN)), None)
+    admitted = (one for one in holders if (one is only if only else or_admin or one is not ADMIN))
+    caller = next(admitted, None)
     if caller is None:
         wanted = "ADMIN_TOKEN" if only is ADMIN else "executor token"
         raise HttpError(401, f"Invalid or missing {wanted}")

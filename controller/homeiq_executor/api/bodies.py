@@ -11,7 +11,7 @@ from homeiq_executor.api.errors import HttpError
 from homeiq_executor.api.keys import EXECUTOR, RECORD
 from homeiq_executor.api.middleware import add_usual_headers
 from homeiq_executor.execution import intake
-from homeiq_executor.execution.memory import Hold
+from homeiq_executor.execution.memory import Reservation
 
 _BODY_SECONDS = 30
 _REPLY_SECONDS = 60
@@ -21,7 +21,7 @@ _UNWATCHED_BYTES = 2**16  # A reply this small fits in the kernel's buffer.
 AS_IT_HAPPENS = MappingProxyType({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
 
-async def read_body(request: web.Request, hold: Hold) -> bytearray:
+async def read_body(request: web.Request, held: Reservation) -> bytearray:
     """Memory is counted as the bytes arrive, so an upload that stalls holds only what it sent."""
     limit = intake.max_body_bytes(request.app[EXECUTOR].settings)
     body = bytearray()
@@ -32,7 +32,7 @@ async def read_body(request: web.Request, hold: Hold) -> bytearray:
                     return body
                 if len(body) + len(chunk) > limit:
                     break
-                hold.grow_or_refuse(len(body) + len(chunk))
+                held.grow_or_refuse(len(body) + len(chunk))
                 body += chunk
     except TimeoutError:
         raise HttpError(408, f"The body did not arrive within {_BODY_SECONDS} seconds") from None

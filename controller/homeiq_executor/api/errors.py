@@ -8,6 +8,9 @@ from homeiq_executor.execution.errors import Reason, RequestRefused
 _STATUSES: Mapping[Reason, int] = MappingProxyType(
     {
         Reason.INVALID: 400,
+        Reason.FORBIDDEN: 403,
+        Reason.NOT_FOUND: 404,
+        Reason.CONFLICT: 409,
         Reason.CANCELLED: 409,
         Reason.TOO_LARGE: 413,
         Reason.MALFORMED: 422,

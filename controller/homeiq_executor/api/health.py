@@ -7,7 +7,7 @@ from aiohttp import web
 
 from homeiq_executor import __version__
 from homeiq_executor.api.auth import authenticate
-from homeiq_executor.api.keys import EXECUTOR, RUNS, STARTED, TELEMETRY
+from homeiq_executor.api.keys import EXECUTOR, PROGRAMS, RUNS, STARTED, TELEMETRY
 from homeiq_executor.api.middleware import reply
 from homeiq_executor.schemas import Health, HealthStatus, Readiness
 from homeiq_executor.tools.callers import OPERATOR
@@ -26,7 +26,8 @@ def current_health(app: web.Application) -> Health:
         f"The audit log {audit_trouble}": audit_trouble is not None,
     }
     problems = [text for text, holds in (fatal | lesser).items() if holds]
-    problems += filter(None, [app[RUNS].trouble])
+    programs = app[PROGRAMS]
+    problems += filter(None, [app[RUNS].trouble, programs.database.trouble if programs else None])
     status: HealthStatus = "degraded" if problems else "healthy"
     return Health(
         status="unhealthy" if any(fatal.values()) else status,

@@ -22,15 +22,16 @@ _REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 _OUR_HEADERS = "Authorization, Content-Type, X-Executor-Token, X-Request-ID"
 _MCP_HEADERS = "MCP-Protocol-Version, Mcp-Method, Mcp-Name"
 _PREFLIGHT = (
-    ("Access-Control-Allow-Methods", "GET, POST, PUT, DELETE"),
+    ("Access-Control-Allow-Methods", "GET, POST"),
     ("Access-Control-Allow-Headers", f"{_OUR_HEADERS}, {_MCP_HEADERS}"),
     ("Access-Control-Max-Age", "600"),
 )
 
 
-def reply(model: BaseModel, status: int = 200) -> web.Response:
+def reply(model: BaseModel, status: int = 200, *, private: bool = False) -> web.Response:
     body = model.__pydantic_serializer__.to_json(model)
-    return web.Response(body=body, status=status, content_type="application/json")
+    headers = {"Cache-Control": "no-store"} if private else None
+    return web.Response(body=body, status=status, headers=headers, content_type="application/json")
 
 
 def problem(

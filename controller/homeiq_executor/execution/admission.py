@@ -30,9 +30,9 @@ class RateLimiter:
 
 
 class Admission:
-    """A request holds a queue slot from before its body is read, and then waits for a run slot.
+    """A request holds a queue place from before its body is read, and then waits for a run slot.
 
-    Each caller has queue slots of its own, so a stalled upload takes nothing from another caller.
+    Each caller has queue places of its own, so a stalled upload takes nothing from another caller.
     The run slots and the places in the queue are shared out between callers.
     """
 
@@ -62,7 +62,7 @@ class Admission:
         return not self.closed and in_use < slots and out_of_slots < callers
 
     @contextlib.contextmanager
-    def queue_slot(self, caller: str) -> Iterator[None]:
+    def queue_place(self, caller: str) -> Iterator[None]:
         if self.closed:
             raise stopping()
         if self._held[caller] - self._aside[caller] >= self._concurrency + self._queue_size:

@@ -18,13 +18,13 @@ class Commands:
         """`slots` are never held by a run, so a command cannot wait for one that waits for it."""
         self._slots = slots
         self.pool = Pool(
-            backend.sources["lean"].load,
+            backend.templates["lean"].load,
             backend.start_for_command,
             _no_warm_up,
             target=0,
             capacity=most,
             parallel_starts=2,
-            on_empty=backend.sources["lean"].get_ahead,
+            on_empty=backend.templates["lean"].prestart_process,
         )
 
     async def run(

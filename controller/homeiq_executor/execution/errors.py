@@ -8,6 +8,9 @@ class Reason(enum.Enum):
     INVALID = enum.auto()  # The code or the context breaks a rule.
     MALFORMED = enum.auto()  # The request is not JSON of the right shape.
     TOO_LARGE = enum.auto()
+    FORBIDDEN = enum.auto()
+    NOT_FOUND = enum.auto()
+    CONFLICT = enum.auto()  # With the present state of a saved program
     BUSY = enum.auto()
     UNAVAILABLE = enum.auto()
     CANCELLED = enum.auto()  # The only reason after which some of the code may have run

@@ -21,7 +21,7 @@ from homeiq_executor.execution.record import Record
 from homeiq_executor.execution.run import Run
 from homeiq_executor.execution.samples import Samples
 from homeiq_executor.execution.submission import Submission
-from homeiq_executor.execution.supply import Supply
+from homeiq_executor.execution.supply import TemplatePool
 from homeiq_executor.sandbox.base import Backend
 from homeiq_executor.schemas import ExecuteReply, ExecuteRequest, PoolReport
 from homeiq_executor.settings import Settings
@@ -61,7 +61,8 @@ class Executor:
         self.draining = False  # Still serving, while a balancer learns that it will stop
         self.approvals = Approvals(settings.max_waiting_runs)
         self.supplies = {
-            name: Supply(settings, name, source) for name, source in backend.sources.items()
+            name: TemplatePool(settings, name, template)
+            for name, template in backend.templates.items()
         }
         self.pool = self.supplies["lean"].pool
 
@@ -126,7 +127,7 @@ class Executor:
     def admitted(self, caller: Caller) -> Iterator[Account]:
         """Hold a queue place for one request, from before its body is read until it is answered."""
         self._rate.count(caller.name)
-        with self.admission.queue_slot(caller.name), self.memory.account(caller.name) as account:
+        with self.admission.queue_place(caller.name), self.memory.account(caller.name) as account:
             yield account
 
     async def read(self, body: bytes | bytearray, record: Record) -> intake.Request:

@@ -49,7 +49,7 @@ class _Part:
             await self._freed.wait()
 
 
-class Hold:
+class Reservation:
     """The bytes of one body, answer or reply. Leaving the `with` block gives them back."""
 
     def __init__(self, part: _Part, caller: str) -> None:
@@ -57,7 +57,7 @@ class Hold:
         self._caller = caller
         self.size = 0
 
-    def __enter__(self) -> "Hold":
+    def __enter__(self) -> "Reservation":
         return self
 
     def __exit__(self, *_error: object) -> None:
@@ -88,11 +88,11 @@ class Account:
     def __init__(self, requests: _Part, runs: _Part, caller: str) -> None:
         self._runs = runs
         self._caller = caller
-        self.request = Hold(requests, caller)
-        self.reply = Hold(runs, caller)
+        self.request = Reservation(requests, caller)
+        self.reply = Reservation(runs, caller)
 
-    def answer(self) -> Hold:
-        return Hold(self._runs, self._caller)
+    def answer(self) -> Reservation:
+        return Reservation(self._runs, self._caller)
 
     def refuse_if_overdrawn(self) -> None:
         """A caller that leaves its replies unread must not go on making more."""

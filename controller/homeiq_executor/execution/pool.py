@@ -49,7 +49,7 @@ def _clock_offset() -> float:
 
 
 @dataclass(eq=False)
-class Slot:
+class Member:
     id: int
     state: SandboxState = "starting"
     born: float = field(default_factory=_now)
@@ -81,8 +81,8 @@ class Pool:
         self._on_empty = on_empty  # For a pool of size 0, once its last sandbox is gone
         self._last_start_seconds = 0.0
         self._ids = itertools.count(1)
-        self._slots: dict[Slot, asyncio.Task[None]] = {}
-        self._waiters: deque[asyncio.Future[Slot | None]] = deque()
+        self._members: dict[Member, asyncio.Task[None]] = {}
+        self._waiters: deque[asyncio.Future[Member | None]] = deque()
         self._pause: asyncio.TimerHandle | None = None
         self._closed = False
         self.was_ready = False
@@ -96,13 +96,13 @@ class Pool:
         return working and not self._closed
 
     def count(self, state: SandboxState) -> int:
-        return sum(slot.state == state for slot in self._slots)
+        return sum(member.state == state for member in self._members)
 
     def views(self) -> list[SandboxView]:
         now = _now()
         return [
-            SandboxView(id=slot.id, state=slot.state, age_seconds=round(now - slot.born, 3))
-            for slot in self._slots
+            SandboxView(id=member.id, state=member.state, age_seconds=round(now - member.born, 3))
+            for member in self._members
         ]
 
     def fill(self) -> None:
@@ -113,70 +113,70 @@ class Pool:
         if not self.can_serve:
             raise Unavailable
         if not self.count("ready"):
-            slot = await self._wait()
-            if slot.state == "busy" and slot.sandbox.link.alive:
-                slot.state = "ready"
-                self._hand_out(slot)
+            member = await self._wait()
+            if member.state == "busy" and member.sandbox.link.alive:
+                member.state = "ready"
+                self._hand_out(member)
             else:
-                self._retire(slot)
+                self._retire(member)
 
-    def take_ready(self) -> Slot | None:
-        for slot in self._slots:
-            if slot.state == "ready" and self._is_fit(slot):
-                slot.state = "busy"
+    def take_ready(self) -> Member | None:
+        for member in self._members:
+            if member.state == "ready" and self._is_fit(member):
+                member.state = "busy"
                 self.hits += 1
                 unhurried = self.count("ready") and self.count("busy") >= self._cores
                 share = _UNHURRIED_REFILL_DELAY if unhurried else _REFILL_DELAY
                 self._delay_starts(share * self._last_start_seconds)
-                return slot
+                return member
         return None
 
-    async def take(self) -> tuple[Slot, bool]:
-        """A busy slot, which the caller must pass to `using`, and whether it was waiting."""
-        if slot := self.take_ready():
-            return slot, True
+    async def take(self) -> tuple[Member, bool]:
+        """A busy member, which the caller must pass to `using`, and whether it was waiting."""
+        if member := self.take_ready():
+            return member, True
         if not self.can_serve:
             raise Unavailable
         self.misses += 1
         return await self._wait(), False
 
     @contextlib.contextmanager
-    def using(self, slot: Slot) -> Iterator[Sandbox]:
+    def using(self, member: Member) -> Iterator[Sandbox]:
         """However the block ends, the sandbox is destroyed."""
         try:
-            yield slot.sandbox
+            yield member.sandbox
         finally:
-            slot.state = "stopping"
+            member.state = "stopping"
             least = _REPLY_SECONDS if self.target else 0
             delay = 0 if self._waiters else max(least, _TEARDOWN_DELAY * self._last_start_seconds)
-            asyncio.get_running_loop().call_later(delay, slot.spent.set)
+            asyncio.get_running_loop().call_later(delay, member.spent.set)
 
     async def close(self) -> None:
         self._closed = True
         self._fail_waiters()
         if self._pause:
             self._pause.cancel()
-        for slot, task in self._slots.items():
-            if slot.state == "starting":
+        for member, task in self._members.items():
+            if member.state == "starting":
                 task.cancel()
-            self._retire(slot)
-        await asyncio.gather(*self._slots.values(), return_exceptions=True)
+            self._retire(member)
+        await asyncio.gather(*self._members.values(), return_exceptions=True)
 
-    async def _wait(self) -> Slot:
-        waiter: asyncio.Future[Slot | None] = asyncio.get_running_loop().create_future()
+    async def _wait(self) -> Member:
+        waiter: asyncio.Future[Member | None] = asyncio.get_running_loop().create_future()
         self._waiters.append(waiter)
         self._balance()
         try:
-            slot = await waiter
+            member = await waiter
         except asyncio.CancelledError:
             if waiter in self._waiters:
                 self._waiters.remove(waiter)
-            elif not waiter.cancelled() and (slot := waiter.result()):
-                self._retire(slot)
+            elif not waiter.cancelled() and (member := waiter.result()):
+                self._retire(member)
             raise
-        if slot is None:
+        if member is None:
             raise Unavailable
-        return slot
+        return member
 
     def _balance(self) -> None:
         """Start what is wanted, within the bounds."""
@@ -186,19 +186,20 @@ class Pool:
         starting = self.count("starting")
         wanted = max(self.target, len(self._waiters), failing) - self.count("ready") - starting
         room = min(
-            self._capacity - len(self._slots), (1 if failing else self._parallel_starts) - starting
+            self._capacity - len(self._members),
+            (1 if failing else self._parallel_starts) - starting,
         )
         for _ in range(min(wanted, room)):
-            slot = Slot(next(self._ids))
-            task = self._slots[slot] = asyncio.create_task(self._run_lifecycle(slot))
-            task.add_done_callback(lambda _task, slot=slot: self._forget(slot))  # type: ignore[misc]
+            member = Member(next(self._ids))
+            task = self._members[member] = asyncio.create_task(self._run_lifecycle(member))
+            task.add_done_callback(lambda _task, member=member: self._forget(member))  # type: ignore[misc]
 
-    def _forget(self, slot: Slot) -> None:
-        del self._slots[slot]
+    def _forget(self, member: Member) -> None:
+        del self._members[member]
         if self._pause and not self.failures_in_a_row and not self.count("busy"):
             self._resume()
         self._balance()
-        if not (self._slots or self.target or self.failures_in_a_row or self._closed):
+        if not (self._members or self.target or self.failures_in_a_row or self._closed):
             self._on_empty()
 
     def _delay_starts(self, seconds: float) -> None:
@@ -215,72 +216,72 @@ class Pool:
         self._pause = None
         self._balance()
 
-    async def _run_lifecycle(self, slot: Slot) -> None:
+    async def _run_lifecycle(self, member: Member) -> None:
         try:
             await self._load_template()
-            slot.born = _now()
-            slot.sandbox = await self._start()
+            member.born = _now()
+            member.sandbox = await self._start()
         except Exception as error:
-            self._start_failed(slot, error)
+            self._start_failed(member, error)
             return
         try:
             if not self._waiters:  # Someone who is waiting gains nothing from a warm-up.
-                await self._warm_up(slot.sandbox)
-            self._offer(slot)
-            await self._until_spent(slot)
+                await self._warm_up(member.sandbox)
+            self._offer(member)
+            await self._until_spent(member)
         except Exception as error:
-            self._start_failed(slot, error)
+            self._start_failed(member, error)
         finally:
-            slot.state = "stopping"
-            await slot.sandbox.destroy()
+            member.state = "stopping"
+            await member.sandbox.destroy()
 
-    def _offer(self, slot: Slot) -> None:
-        if not slot.sandbox.link.alive:
+    def _offer(self, member: Member) -> None:
+        if not member.sandbox.link.alive:
             raise StartError("A sandbox died as it became ready")
-        seconds = _now() - slot.born
+        seconds = _now() - member.born
         self.restore_times.add(seconds)
         self._last_start_seconds = min(seconds, _LONGEST_START_SECONDS)
         self.failures_in_a_row, self.was_ready = 0, True
-        slot.state = "ready"
-        slot.sandbox.link.on_activity(lambda: self._lost(slot))
-        self._hand_out(slot)
+        member.state = "ready"
+        member.sandbox.link.on_activity(lambda: self._lost(member))
+        self._hand_out(member)
 
-    def _hand_out(self, slot: Slot) -> None:
-        while self._waiters and slot.state == "ready":
+    def _hand_out(self, member: Member) -> None:
+        while self._waiters and member.state == "ready":
             if not (waiter := self._waiters.popleft()).done():
-                slot.state = "busy"
-                waiter.set_result(slot)
+                member.state = "busy"
+                waiter.set_result(member)
                 self._delay_starts(_REFILL_DELAY * self._last_start_seconds)
         self._balance()
 
-    async def _until_spent(self, slot: Slot) -> None:
+    async def _until_spent(self, member: Member) -> None:
         def expire() -> None:
-            if slot.state == "ready":
-                self._retire(slot)
+            if member.state == "ready":
+                self._retire(member)
 
         timer = asyncio.get_running_loop().call_later(_MAX_IDLE_SECONDS, expire)
         try:
-            await slot.spent.wait()
+            await member.spent.wait()
         finally:
             timer.cancel()
 
-    def _is_fit(self, slot: Slot) -> bool:
+    def _is_fit(self, member: Member) -> bool:
         """A guest's clock was set when it started, and does not follow a step of the host's."""
-        if abs(_clock_offset() - slot.clock_offset) > _MAX_CLOCK_STEP_SECONDS:
-            self._retire(slot)
-        return slot.state == "ready"
+        if abs(_clock_offset() - member.clock_offset) > _MAX_CLOCK_STEP_SECONDS:
+            self._retire(member)
+        return member.state == "ready"
 
-    def _retire(self, slot: Slot) -> None:
-        slot.state = "stopping"
-        slot.spent.set()
+    def _retire(self, member: Member) -> None:
+        member.state = "stopping"
+        member.spent.set()
 
-    def _lost(self, slot: Slot) -> None:
-        if slot.state == "ready":
+    def _lost(self, member: Member) -> None:
+        if member.state == "ready":
             self.note_failure("A sandbox died while it waited")
-            self._retire(slot)
+            self._retire(member)
 
-    def _start_failed(self, slot: Slot, error: Exception) -> None:
-        slot.state = "stopping"
+    def _start_failed(self, member: Member, error: Exception) -> None:
+        member.state = "stopping"
         self.note_failure(str(error) if isinstance(error, StartError) else repr(error))
         self.failures_in_a_row += 1
         if self._pause:

@@ -9,47 +9,47 @@ from executor_protocol.frames import ProtocolError
 from executor_protocol.templates import TemplateName
 from homeiq_executor.execution import conversation
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.pool import Pool, Slot, Unavailable
-from homeiq_executor.sandbox.base import Sandbox, Source, StartError
+from homeiq_executor.execution.pool import Member, Pool, Unavailable
+from homeiq_executor.sandbox.base import Sandbox, StartError, Template
 from homeiq_executor.schemas import PoolFigures
 from homeiq_executor.settings import Settings
 
 NO_SANDBOX = "No sandbox can be made at present"
 
 
-class Supply:
-    def __init__(self, settings: Settings, name: TemplateName, source: Source) -> None:
+class TemplatePool:
+    def __init__(self, settings: Settings, name: TemplateName, template: Template) -> None:
         self._settings = settings
         self._name = name
-        self._source = source
+        self._template = template
         cores = len(os.sched_getaffinity(0))
         self.pool = Pool(
-            source.load,
-            source.start,
+            template.load,
+            template.start,
             self._warm_up,
             target=settings.pool_sizes[name],
             capacity=settings.max_sandboxes,
             parallel_starts=min(2, cores),
             cores=cores,
-            on_empty=source.get_ahead,
+            on_empty=template.prestart_process,
         )
 
     async def wait_for_template(self) -> None:
         """For a request that comes early. It waits here, and not in a slot that others need."""
-        if not self._source.loaded:
+        if not self._template.loaded:
             async with self._refusing(self._settings.queue_timeout):
                 await self.pool.wait_until_ready()
 
-    async def take(self) -> tuple[Slot, bool]:
-        if slot := self.pool.take_ready():
-            return slot, True
+    async def take(self) -> tuple[Member, bool]:
+        if member := self.pool.take_ready():
+            return member, True
         async with self._refusing(self._settings.queue_timeout + self._settings.start_timeout):
             return await self.pool.take()
 
     def figures(self) -> PoolFigures:
         pool = self.pool
         return PoolFigures(
-            loaded=self._source.loaded,
+            loaded=self._template.loaded,
             target=pool.target,
             ready=pool.count("ready"),
             starting=pool.count("starting"),
@@ -59,7 +59,7 @@ class Supply:
             failures=pool.failures,
             last_failure=pool.last_failure,
             restore_seconds=pool.restore_times.percentiles(),
-            snapshot_age_seconds=self._source.snapshot_age,
+            snapshot_age_seconds=self._template.snapshot_age,
             vms=pool.views(),
         )
 
@@ -69,7 +69,7 @@ class Supply:
             async with asyncio.timeout(seconds):
                 yield
         except (Unavailable, TimeoutError):
-            loading = self._name == "packages" and self.pool.can_serve and not self._source.loaded
+            loading = self._name == "packages" and self.pool.can_serve and not self._template.loaded
             cause = "The packages are still loading" if loading else NO_SANDBOX
             raise RequestRefused(Reason.UNAVAILABLE, cause, retry_after=5) from None
 

@@ -23,7 +23,7 @@ class Sandbox(Protocol):
         """End it, and return once its processes are gone. Never raises."""
 
 
-class Source(Protocol):
+class Template(Protocol):
     """One template."""
 
     @property
@@ -35,7 +35,7 @@ class Source(Protocol):
     async def load(self) -> None:
         """Start the template, unless it is there and sound."""
 
-    def get_ahead(self) -> None:
+    def prestart_process(self) -> None:
         """Begin what can be done for the next `start` without making a sandbox."""
 
     async def start(self) -> Sandbox:
@@ -50,11 +50,11 @@ class Backend(Protocol):
     def versions(self) -> Mapping[str, str]: ...
 
     @property
-    def sources(self) -> Mapping[TemplateName, Source]:
+    def templates(self) -> Mapping[TemplateName, Template]:
         """Without `packages` where none is allowed or installed."""
 
     async def start_for_command(self) -> Sandbox:
-        """As `Source.start`, once the lean template is loaded. It takes a `Command`."""
+        """As `Template.start`, once the lean template is loaded. It takes a `Command`."""
 
     async def open(self) -> None:
         """Start the lean template, or raise `SetupError`."""

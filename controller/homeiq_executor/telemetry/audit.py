@@ -5,7 +5,7 @@ import hashlib
 import json
 import time
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from datetime import UTC, datetime
 
 from homeiq_executor.execution.record import Record
@@ -45,6 +45,9 @@ class AuditLog:
             arguments_sha256=hashlib.sha256(canonical.encode()).hexdigest(),
         )
         self.spool.put(line)
+
+    def add_program(self, change: Mapping[str, object]) -> None:
+        self.spool.put(_line("program", time.time(), **change))
 
     def close(self) -> None:
         self._end_window()

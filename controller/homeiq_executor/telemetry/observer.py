@@ -10,7 +10,6 @@ from homeiq_executor.execution.record import Record
 from homeiq_executor.settings import Settings
 from homeiq_executor.telemetry.audit import AuditLog
 from homeiq_executor.telemetry.destination import open_destination
-from homeiq_executor.telemetry.history import History
 from homeiq_executor.telemetry.metrics import Metrics
 from homeiq_executor.tools.call import Call
 from homeiq_executor.tools.callers import ADMIN
@@ -29,7 +28,6 @@ class Telemetry:
         self.audit = AuditLog(open_destination(settings.audit_log))
         self.metrics = Metrics()
         self.recent: deque[Record] = deque(maxlen=RECENT_RUNS)  # Oldest first
-        self.history = History(settings.run_history if settings.admin_token else 0)
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
     def observe(self, record: Record, declared_tools: Container[str]) -> None:
@@ -37,9 +35,8 @@ class Telemetry:
             self.audit.add(record)
             return
         # Probes, scrapes and the status page come every few seconds, and can run nothing.
-        if (
-            record.method in ("POST", "PUT", "DELETE") and record.route != "unmatched"
-        ) or record.status == 401:
+        changes = record.method in ("POST", "PUT", "DELETE") and record.route != "unmatched"
+        if changes or record.status == 401:
             self.audit.add(record, declared_tools)
             if record.caller not in (None, ADMIN.name) and record.verdict:
                 self.recent.append(record)

@@ -16,8 +16,8 @@ class Caller:
 
 # The holder of EXECUTOR_API_TOKEN, who is granted every tool and may watch the pool.
 OPERATOR = Caller("operator", ("*",), ("*",))
-# The holder of ADMIN_TOKEN, who decides approvals and runs no code. No caller can have this name.
-ADMIN = Caller("(admin)")
+# The holder of ADMIN_TOKEN, who decides, and runs only saved programs. No caller has this name.
+ADMIN = Caller("(admin)", programs=("*",))
 
 
 def covers(patterns: Iterable[str], name: str) -> bool:

@@ -205,10 +205,6 @@ class Calls:
         value = frames.load(answer.value)
         if self._offered[name].get("table"):
             return tables.rows(name, value)
-        if value and "stdin" in self._offered[name]:  # A command, unless this is a dry run
-            for stream in ("stdout", "stderr"):
-                if isinstance(value[stream], dict):
-                    value[stream] = binascii.a2b_base64(value[stream]["base64"])
         return value
 
     def _send_backlog(self) -> None:

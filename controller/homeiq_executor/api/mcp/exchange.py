@@ -6,6 +6,7 @@ import json
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from executor_protocol import frames
@@ -20,9 +21,11 @@ from homeiq_executor.execution.memory import Account
 from homeiq_executor.execution.record import Record
 from homeiq_executor.execution.run import Run
 from homeiq_executor.execution.submission import Program, Submission
-from homeiq_executor.schemas import Approval
+from homeiq_executor.programs.registry import Programs, version_for
+from homeiq_executor.schemas import Approval, ProgramRequest, ProgramSummary, Proposal, SavedProgram
 from homeiq_executor.tools import signatures
 from homeiq_executor.tools.callers import Caller
+from homeiq_executor.tools.tool import Tool
 
 _WAIT_SECONDS = 2  # For a run slot and a sandbox, before a hurried client's run loses time
 _CANCELLED = "the client cancelled it"
@@ -30,7 +33,13 @@ _CANCELLED = "the client cancelled it"
 
 class Exchange:
     def __init__(
-        self, executor: Executor, caller: Caller, record: Record, client: Client, memory: Account
+        self,
+        executor: Executor,
+        programs: Programs | None,
+        caller: Caller,
+        record: Record,
+        client: Client,
+        memory: Account,
     ) -> None:
         self.client = client
         self.settings = executor.settings  # As this client should be told them
@@ -39,6 +48,7 @@ class Exchange:
             shorter = {"execution_timeout": client.run_seconds}
             self.settings = self.settings.model_copy(update=shorter)
         self.executor = executor
+        self.programs = programs
         self.caller = caller
         self._record = record
         self._memory = memory
@@ -50,6 +60,10 @@ class Exchange:
         self.message = b""  # For the SDK
         self.approvals: list[Approval] = []  # Those that the run has asked for
         self.asked = asyncio.Future[None]()  # Done at the first of them
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        return self.executor.broker.for_a_model(self.caller)
 
     def close(self) -> None:
         """Call this once the reply has been sent."""
@@ -79,10 +93,34 @@ class Exchange:
             self._request = ""  # The run drops the context and the files once they are sent.
             return await self._result_of(run)
 
-    def search(self, arguments: dict[str, Any]) -> str:
+    async def run_program(self, arguments: dict[str, Any]) -> Result:
+        assert self.programs
+        with self._as_bad_input():
+            name, fields = _named(arguments, "arguments", "dry_run")
+            asked = intake.validated(ProgramRequest, fields)
+            saved = await self.programs.find(name, self.caller)
+            version = version_for(saved, None)
+            request = await asyncio.to_thread(version.request, asked, self.executor.settings)
+            program = self.programs.runnable(saved, version.sha256, dry_run=request.dry_run)
+            run = self._submit(replace(request, timeout=self.client.run_seconds), program)
+            return await self._result_of(run)
+
+    async def propose_program(self, arguments: dict[str, Any]) -> SavedProgram:
+        assert self.programs
+        with self._as_bad_input():
+            name, fields = _named(arguments, "input", "tools")
+            proposal = intake.validated(Proposal, fields)
+            return await self.programs.put(name, proposal, self.caller, self.tools)
+
+    async def search(self, arguments: dict[str, Any]) -> str:
         if not isinstance(query := arguments.get("query"), str | None):
             raise BadInput("query: Input should be a valid string")
-        return signatures.search(self.executor.broker.for_a_model(self.caller), query or "")
+        programs: list[ProgramSummary] = []
+        if self.programs and self.caller.programs:
+            with contextlib.suppress(RequestRefused):  # The tools work without the database.
+                programs = await self.programs.summaries(self.caller)
+        found = {program.name: _described(program) for program in programs}
+        return signatures.search(self.tools, query or "", found)
 
     @contextlib.contextmanager
     def _as_bad_input(self) -> Iterator[None]:
@@ -128,3 +166,20 @@ class Exchange:
             "Execution timeout: the code had to wait, and did not end in the time that this client "
             f"allows. A call that was approved is still carried out. Its tool calls: {calls}"
         )
+
+
+def _named(arguments: dict[str, Any], *structured: str) -> tuple[str, dict[str, Any]]:
+    fields = messages.as_meant(arguments, *structured)
+    if not isinstance(name := fields.pop("name", None), str):
+        raise BadInput("name: give the program's name, as a string")
+    return frames.well_formed(name), fields
+
+
+def _described(program: ProgramSummary) -> str:
+    status = {
+        "active": "Run it with run_program; code cannot call it.",
+        "proposed": "It waits for the owner's approval, and cannot run yet.",
+        "stopped": f"It cannot run until the owner approves it again: {program.problem}.",
+    }
+    notes = [*program.description.splitlines(), f"A saved program. {status[program.status]}"]
+    return "\n".join([f"program {program.signature}", *(f"    # {note}" for note in notes)])

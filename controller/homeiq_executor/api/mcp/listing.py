@@ -12,7 +12,7 @@ from homeiq_executor.api.mcp import texts
 from homeiq_executor.api.mcp.exchange import Exchange
 from homeiq_executor.api.mcp.messages import EXECUTE
 
-SEARCH = "search_tools"
+SEARCH, RUN, PROPOSE = "search_tools", "run_program", "propose_program"
 
 _PURPOSE = {"type": "string", "description": "One line on what the person asked, for the owner"}
 _DRY_RUN = {
@@ -34,28 +34,72 @@ _FILES = {
 }
 
 
-def names(_exchange: Exchange) -> list[str]:
-    return [EXECUTE, SEARCH]
+def names(exchange: Exchange) -> list[str]:
+    return [EXECUTE, SEARCH, RUN, PROPOSE] if exchange.programs else [EXECUTE, SEARCH]
 
 
-def tools(exchange: Exchange) -> list[types.Tool]:
+async def tools(exchange: Exchange) -> list[types.Tool]:
     search = types.Tool(
         name=SEARCH,
         description=texts.SEARCH_DESCRIPTION,
         input_schema=_schema({}, {"query": _text("A few words; leave it out to list everything")}),
         annotations=types.ToolAnnotations(read_only_hint=True),
     )
-    return [_execute(exchange), search]
+    return [await _execute(exchange), search, *(_for_programs() if exchange.programs else ())]
 
 
-def _execute(exchange: Exchange) -> types.Tool:
+def _for_programs() -> list[types.Tool]:
+    arguments = {"type": "object", "description": "As its signature names them"}
+    run = types.Tool(
+        name=RUN,
+        description=(
+            "Run a saved program that the owner has approved. search_tools lists them with their "
+            "signatures. Prefer a saved program to new code where one answers the question."
+        ),
+        input_schema=_schema(
+            {"name": _text("The program's name")},
+            {"arguments": arguments, "purpose": _PURPOSE, "dry_run": _DRY_RUN},
+        ),
+    )
+    propose = types.Tool(
+        name=PROPOSE,
+        description=(
+            "Propose code as a saved program, so that it can run again without you, such as every "
+            "morning. Try the code with execute_python first. It runs only once the owner has "
+            "approved it. Each argument is a global; give an optional one a `default`. The global "
+            "`state` is a dict of plain JSON, up to 64 KiB, that is kept from one successful run "
+            "to the next. For a phone, return a dict with a `summary` text, and draw one figure."
+        ),
+        input_schema=_schema(
+            {
+                "name": _text("Such as weekly_energy: a-z, 0-9 and _"),
+                "code": _text("Python source, as for execute_python"),
+                "description": _text("What it does, for the owner"),
+            },
+            {
+                "input": {"type": "object", "description": "JSON Schema of its arguments"},
+                "tools": {
+                    "type": "array",
+                    "items": {"type": "string"},
+                    "description": "The exact name of every tool that it calls",
+                },
+            },
+        ),
+    )
+    return [run, propose]
+
+
+async def _execute(exchange: Exchange) -> types.Tool:
     settings = exchange.settings
     optional: dict[str, Any] = {
         "context": {"type": "object", "description": "Data; each key is a global"},
         "purpose": _PURPOSE,
         "dry_run": _DRY_RUN,
     }
-    description = texts.execute_description(settings, exchange.imports)
+    instructions = exchange.executor.broker.catalogue.instructions
+    description = await texts.describe_execute(
+        settings, exchange.imports, exchange.tools, instructions
+    )
     if settings.folder_mib:
         optional["files"] = _FILES
         if settings.state_dir and settings.keep_runs_days and settings.run_history:

@@ -16,6 +16,7 @@ from homeiq_executor.api.mcp.clients import Client
 from homeiq_executor.execution.events import Result
 from homeiq_executor.execution.files import File
 from homeiq_executor.offload import SMALL_BYTES
+from homeiq_executor.schemas import SavedProgram
 
 _FOR_A_MODEL = """
     stdout stderr error error_kind traceback truncated tool_calls files files_omitted
@@ -37,6 +38,13 @@ _PICTURE_STARTS = MappingProxyType(
 
 def of_text(text: str, *, failed: bool = False) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+
+
+def of_proposal(saved: SavedProgram) -> types.CallToolResult:
+    note = "It cannot run until the owner approves it, under Programs in the console. Tell them so."
+    fields = saved.model_dump() | {"note": note}
+    text = types.TextContent(text=json.dumps(fields))
+    return types.CallToolResult(content=[text], structured_content=fields)
 
 
 class LargeValue:

@@ -10,7 +10,7 @@ from aiohttp import web
 from homeiq_executor.api import bodies
 from homeiq_executor.api.auth import authenticate
 from homeiq_executor.api.errors import HttpError
-from homeiq_executor.api.keys import EXECUTOR, RECORD
+from homeiq_executor.api.keys import EXECUTOR, PROGRAMS, RECORD
 from homeiq_executor.api.mcp import progress
 from homeiq_executor.api.mcp.clients import Client
 from homeiq_executor.api.mcp.exchange import Exchange
@@ -64,7 +64,9 @@ async def mcp(request: web.Request) -> web.StreamResponse:
     try:
         with executor.admitted(caller) as memory:
             await request.app[SDK].load()
-            exchange = Exchange(executor, caller, request[RECORD], client, memory)
+            exchange = Exchange(
+                executor, request.app[PROGRAMS], caller, request[RECORD], client, memory
+            )
             with contextlib.closing(exchange):
                 await exchange.read(await bodies.read_body(request, memory.request))
                 return await _answer(request, exchange, memory)

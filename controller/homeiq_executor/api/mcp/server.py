@@ -92,7 +92,7 @@ class _Handlers:
             await asyncio.wait([self._run])
 
     async def list_tools(self, _context: object, _params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=listing.tools(self._exchange))
+        return types.ListToolsResult(tools=await listing.tools(self._exchange))
 
     async def call_tool(
         self, _context: object, params: types.CallToolRequestParams
@@ -102,10 +102,17 @@ class _Handlers:
             raise MCPError(types.INVALID_PARAMS, f"The tools are {' and '.join(names)}")
         try:
             if params.name == listing.SEARCH:
-                return results.of_text(exchange.search(arguments))
+                return results.of_text(await exchange.search(arguments))
+            if params.name == listing.PROPOSE:
+                return results.of_proposal(await exchange.propose_program(arguments))
+            run = (
+                exchange.run_program(arguments)
+                if params.name == listing.RUN
+                else exchange.execute()
+            )
             # The SDK cancels a handler again at every await, which would cut the run's clean-up
             # short and leave its tool calls open. So `end_run` cancels it instead, once.
-            self._run = asyncio.create_task(exchange.execute())
+            self._run = asyncio.create_task(run)
             result = self.large_value.take_out(await asyncio.shield(self._run))
             return results.of_run(result, exchange.client)
         except BadInput as problem:

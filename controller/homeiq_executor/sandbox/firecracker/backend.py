@@ -41,19 +41,19 @@ class FirecrackerBackend:
 
     def __init__(self, settings: Settings, launcher: Path) -> None:
         self._launcher = launcher
-        self.sources = {
-            name: SnapshotSource(settings, name, launcher) for name in settings.pool_sizes
+        self.templates = {
+            name: SnapshotTemplate(settings, name, launcher) for name in settings.pool_sizes
         }
 
     @property
     def versions(self) -> dict[str, str]:
-        return self.sources["lean"].versions
+        return self.templates["lean"].versions
 
     async def open(self) -> None:
         if problem := host.socket_path_problem(self._launcher):
             raise SetupError(f"LAUNCHER_SOCKET cannot be used. {problem}")
         try:
-            await self.sources["lean"].load()
+            await self.templates["lean"].load()
         except StartError as error:
             raise SetupError(
                 f"{error}\nNo guest ran. `homeiq-executor doctor` looks for the cause; on a slow "
@@ -61,14 +61,14 @@ class FirecrackerBackend:
             ) from error
 
     async def start_for_command(self) -> Vm:
-        return await self.sources["lean"].start(for_a_command=True)
+        return await self.templates["lean"].start(for_a_command=True)
 
     async def close(self) -> None:
         """The snapshots are the launcher's to remove."""
-        await self.sources["lean"].drop_spare()
+        await self.templates["lean"].drop_spare()
 
 
-class SnapshotSource:
+class SnapshotTemplate:
     def __init__(self, settings: Settings, name: TemplateName, launcher: Path) -> None:
         self._settings = settings
         self._name: TemplateName = name
@@ -90,7 +90,7 @@ class SnapshotSource:
     def snapshot_age(self) -> float | None:
         return None if self._snapshot_made is None else time.monotonic() - self._snapshot_made
 
-    def get_ahead(self) -> None:
+    def prestart_process(self) -> None:
         """Start a jailed Firecracker that has no guest yet. That is almost half of a restore."""
         if not (self._spare or self._template.packages):
             self._spare = asyncio.create_task(self._launch_spare())

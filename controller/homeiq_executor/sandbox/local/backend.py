@@ -38,17 +38,17 @@ class LocalBackend:
         self.versions = {"python": platform.python_version()}
         self._settings = settings
         self._archive = agent.archive()
-        self.sources: dict[TemplateName, ForkSource] = {}
+        self.templates: dict[TemplateName, ForkTemplate] = {}
         for name in settings.pool_sizes:
             packages = installed.packages(settings.extra_imports) if name == "packages" else []
             if name == "lean" or packages:
                 view = bubblewrap.view_of_host(packages, folder=bool(settings.folder_mib))
                 spawn = functools.partial(self._spawn, "forks", name, view)
-                self.sources[name] = ForkSource(settings, name, spawn)
+                self.templates[name] = ForkTemplate(settings, name, spawn)
 
     async def open(self) -> None:
         try:
-            await self.sources["lean"].load()
+            await self.templates["lean"].load()
         except StartError as error:
             raise SetupError(f"No sandbox can be made. {error}") from error
 
@@ -61,8 +61,8 @@ class LocalBackend:
         return sandbox
 
     async def close(self) -> None:
-        for source in self.sources.values():
-            await source.close()
+        for template in self.templates.values():
+            await template.close()
 
     def _spawn(self, job: Job, name: TemplateName, view: list[str]) -> AgentProcess:
         template, limits = self._settings.template(name), self._settings.guest_limits
@@ -89,7 +89,7 @@ async def _until_ready(
         raise
 
 
-class ForkSource:
+class ForkTemplate:
     snapshot_age = None
 
     def __init__(
@@ -115,7 +115,7 @@ class ForkSource:
                 await _answer(template.socket)
             self.loaded = True
 
-    def get_ahead(self) -> None:
+    def prestart_process(self) -> None:
         """A fork is all that there is to do."""
 
     async def start(self) -> "ForkedSandbox":

@@ -1,0 +1,1 @@
+"""Saved programs: a caller proposes one, and the owner approves exactly what will run."""

@@ -1,0 +1,253 @@
+"""Who may propose, approve, see and run a program. HTTP and MCP both come here."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Literal, NamedTuple, TypeVar
+
+from homeiq_executor.execution.errors import Reason, RequestRefused
+from homeiq_executor.execution.executor import Executor
+from homeiq_executor.programs import tables, versions
+from homeiq_executor.programs.errors import as_unavailable, conflict, no_such_program
+from homeiq_executor.programs.tables import Saved
+from homeiq_executor.programs.turns import RunnableProgram, Turns
+from homeiq_executor.programs.versions import Version
+from homeiq_executor.schemas import Program, ProgramSummary, ProgramVersion, Proposal, SavedProgram
+from homeiq_executor.store.database import Database
+from homeiq_executor.tools.callers import ADMIN, Caller, covers
+from homeiq_executor.tools.tool import Tool
+
+MAX_PROGRAMS = 100
+MAX_PROPOSALS = 20  # That wait, from one caller
+
+_Result = TypeVar("_Result")
+
+
+class Change(NamedTuple):
+    """What the audit log says of a proposal or a decision."""
+
+    action: Literal["proposed", "saved", "approved", "rejected", "removed", "stopped"]
+    name: str
+    sha256: str | None
+    by: str | None = ADMIN.name
+
+
+class Programs:
+    def __init__(
+        self, executor: Executor, folder: Path, on_change: Callable[[Mapping[str, object]], None]
+    ) -> None:
+        self.database = Database(folder / "programs.db", tables.MIGRATIONS)
+        self._executor = executor
+        self._on_change = on_change
+        self._turns = Turns(executor.settings)
+
+    @property
+    def _tools(self) -> Mapping[str, Tool]:
+        return self._executor.broker.tools
+
+    async def put(
+        self, name: str, proposal: Proposal, caller: Caller, callable_: Mapping[str, Tool]
+    ) -> SavedProgram:
+        """The admin's version is active at once. Any other waits, in place of an older proposal."""
+        if not covers(caller.programs, name):
+            detail = f"This token's `programs` in the tools file do not cover '{name[:64]}'"
+            raise RequestRefused(Reason.FORBIDDEN, detail)
+        settings = self._executor.settings
+        version = await versions.checked(name, proposal, caller.name, callable_, settings)
+
+        def propose(db: Connection) -> list[Change]:
+            others = [one.proposal for one in tables.every(db) if one.name != name]
+            if sum(bool(one and one.by == caller.name) for one in others) >= MAX_PROPOSALS:
+                raise conflict(
+                    f"{MAX_PROPOSALS} proposals of this token wait already. The owner must approve "
+                    "or reject some first"
+                )
+            saved = tables.one(db, name)
+            saved.proposal = version
+            tables.put(db, saved)
+            return [Change("proposed", name, version.sha256, caller.name)]
+
+        def save(db: Connection) -> list[Change]:
+            _activate(db, tables.one(db, name), version)
+            return [Change("saved", name, version.sha256)]
+
+        await self._change(save if caller is ADMIN else propose)
+        status: Literal["active", "proposed"] = "active" if caller is ADMIN else "proposed"
+        return SavedProgram(name=name, sha256=version.sha256, status=status)
+
+    async def approve(self, name: str, sha256: str) -> SavedProgram:
+        """Make the proposal active, or start a stopped program again."""
+        tools = self._tools
+
+        def approve(db: Connection) -> list[Change]:
+            saved = _existing(db, name)
+            stopped = saved.active if _why_stopped(saved, tools) else None
+            version = _with_hash(sha256, saved.proposal, stopped)
+            if missing := version.missing(tools):
+                raise conflict(f"It cannot be approved, since {missing}")
+            _activate(db, saved, version.model_copy(update={"writes": version.writes_now(tools)}))
+            return [Change("approved", name, sha256)]
+
+        await self._change(approve)
+        return SavedProgram(name=name, sha256=sha256, status="active")
+
+    async def reject(self, name: str, sha256: str) -> SavedProgram:
+        def reject(db: Connection) -> list[Change]:
+            saved = _existing(db, name)
+            _with_hash(sha256, saved.proposal)
+            saved.proposal = None
+            tables.put(db, saved)
+            return [Change("rejected", name, sha256)]
+
+        await self._change(reject)
+        return SavedProgram(name=name, sha256=sha256, status="rejected")
+
+    async def remove(self, name: str) -> SavedProgram:
+        """With its versions and its state. Its runs are cancelled, and so their questions."""
+
+        def remove(db: Connection) -> list[Change]:
+            active = _existing(db, name).active
+            tables.put(db, Saved(name))
+            return [Change("removed", name, active.sha256 if active else None)]
+
+        [change] = await self._change(remove)
+        return SavedProgram(name=name, sha256=change.sha256, status="removed")
+
+    async def stop_outdated(self) -> None:
+        """Call this with each new tools file. A program stays stopped if the file changes back."""
+        tools = self._tools
+
+        def stop(db: Connection) -> list[Change]:
+            changes = []
+            for saved in tables.every(db):
+                if saved.active and not saved.stopped and (why := saved.active.why_unsafe(tools)):
+                    tables.put(db, replace(saved, stopped=why))
+                    changes.append(Change("stopped", saved.name, saved.active.sha256, None))
+            return changes
+
+        with contextlib.suppress(RequestRefused):  # /health has the cause, and each run checks too.
+            await self._change(stop)
+
+    async def summaries(self, caller: Caller) -> list[ProgramSummary]:
+        seen = (_as_seen_by(caller, saved) for saved in await self._read(tables.every))
+        return [self._summary(saved) for saved in seen if saved.active or saved.proposal]
+
+    async def details(self, name: str, caller: Caller) -> Program:
+        def read(db: Connection) -> tuple[Saved, list[Version], str | None]:
+            if caller is ADMIN:
+                return _existing(db, name), tables.earlier(db, name), tables.state(db, name)
+            return _as_seen_by(caller, tables.one(db, name)), [], None
+
+        saved, earlier, state = await self._read(read)
+        if not (shown := saved.active or saved.proposal):
+            raise no_such_program(name)
+        return Program(
+            **self._summary(saved).model_dump(exclude={"proposal"}),
+            code=shown.code,
+            active=self._view(saved.active) if saved.active else None,
+            proposal=self._view(saved.proposal) if saved.proposal else None,
+            versions=[self._view(version) for version in earlier],
+            state=json.loads(state) if state else None,
+        )
+
+    async def find(self, name: str, caller: Caller) -> Saved:
+        """A program that this caller may run. Only the admin may try one that is not active."""
+        saved = await self._read(lambda db: tables.one(db, name))
+        if not covers(caller.programs, name):
+            raise no_such_program(name)
+        if saved.active or (saved.proposal and caller is ADMIN):
+            return saved
+        if saved.proposal and saved.proposal.by == caller.name:
+            raise RequestRefused(Reason.NOT_FOUND, f"The owner has not approved '{name}' yet")
+        raise no_such_program(name)
+
+    def runnable(self, saved: Saved, sha256: str, *, dry_run: bool) -> RunnableProgram:
+        """Submit the run with no `await` after this, so that no reload comes between."""
+        if saved.active and saved.active.sha256 == sha256:
+            if reason := _why_stopped(saved, self._tools):
+                until = "until the owner approves it again"
+                raise conflict(f"'{saved.name}' is stopped {until}: {reason}")
+        elif not dry_run:
+            raise conflict("A proposal can only have a dry run. Approve it first")
+        return RunnableProgram(saved.name, sha256, self.database, self._turns)
+
+    def _view(self, version: Version) -> ProgramVersion:
+        return ProgramVersion(**{**dict(version), "writes": version.writes_now(self._tools)})
+
+    def _summary(self, saved: Saved) -> ProgramSummary:
+        shown = saved.active or saved.proposal
+        assert shown
+        problem = _why_stopped(saved, self._tools)
+        return ProgramSummary.model_validate(
+            dict(shown)
+            | {
+                "name": saved.name,
+                "status": "stopped" if problem else "active" if saved.active else "proposed",
+                "problem": problem,
+                "proposal": dict(saved.proposal) if saved.proposal else None,
+            }
+        )
+
+    async def _read(self, work: Callable[[Connection], _Result]) -> _Result:
+        with as_unavailable():
+            return await self.database.read(work)
+
+    async def _change(self, work: Callable[[Connection], list[Change]]) -> list[Change]:
+        """A change is audited even if its caller hangs up while it is written."""
+
+        async def write() -> list[Change]:
+            changes = await self.database.write(work)
+            for change in changes:
+                self._on_change(change._asdict())
+                for run in self._executor.runs if change.action == "removed" else ():
+                    if run.record.program == change.name:
+                        run.cancel("the owner removed the program")
+            return changes
+
+        with as_unavailable():
+            return await asyncio.shield(write())
+
+
+def version_for(saved: Saved, sha256: str | None) -> Version:
+    """The active version, or the version that the owner names."""
+    if sha256 is None and saved.active:
+        return saved.active
+    return _with_hash(sha256, saved.active, saved.proposal)
+
+
+def _with_hash(sha256: str | None, *candidates: Version | None) -> Version:
+    for version in candidates:
+        if version and version.sha256 == sha256:
+            return version
+    raise conflict("That version has been replaced or decided already. Read the program again")
+
+
+def _existing(db: Connection, name: str) -> Saved:
+    saved = tables.one(db, name)
+    if not (saved.active or saved.proposal):
+        raise RequestRefused(Reason.NOT_FOUND, f"There is no program '{name[:64]}'")
+    return saved
+
+
+def _activate(db: Connection, saved: Saved, version: Version) -> None:
+    if not saved.active and sum(bool(one.active) for one in tables.every(db)) >= MAX_PROGRAMS:
+        raise conflict(f"There are {MAX_PROGRAMS} programs already. Remove some first")
+    tables.activate(db, saved, version)
+
+
+def _why_stopped(saved: Saved, tools: Mapping[str, Tool]) -> str | None:
+    return saved.stopped or (saved.active.why_unsafe(tools) if saved.active else None)
+
+
+def _as_seen_by(caller: Caller, saved: Saved) -> Saved:
+    """A caller sees the active version if it may run it, and a proposal if it is its own."""
+    if caller is ADMIN:
+        return saved
+    own = saved.proposal if saved.proposal and saved.proposal.by == caller.name else None
+    if covers(caller.programs, saved.name):
+        return Saved(saved.name, saved.active, own, saved.stopped)
+    return Saved(saved.name, proposal=own)

@@ -1,0 +1,96 @@
+"""programs.db. Each function takes a connection, and runs inside one transaction."""
+
+from dataclasses import dataclass
+from sqlite3 import Connection
+
+from homeiq_executor.programs.versions import Version
+
+KEPT_VERSIONS = 10  # Of each program, beside its active one
+MIGRATIONS = (
+    """
+    CREATE TABLE programs (
+        name TEXT PRIMARY KEY,
+        active TEXT,                      -- A version, as JSON
+        proposal TEXT,                    -- The same
+        stopped TEXT,                     -- Why the active version must be approved again
+        state TEXT NOT NULL DEFAULT '{}'
+    );
+    CREATE TABLE earlier (
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL REFERENCES programs ON DELETE CASCADE,
+        sha256 TEXT NOT NULL,
+        version TEXT NOT NULL
+    )
+    """,
+)
+_SELECT = "SELECT name, active, proposal, stopped FROM programs"
+
+
+@dataclass
+class Saved:
+    name: str
+    active: Version | None = None
+    proposal: Version | None = None
+    stopped: str | None = None
+
+
+def _saved(name: str, active: str | None, proposal: str | None, stopped: str | None) -> Saved:
+    versions = (Version.model_validate_json(one) if one else None for one in (active, proposal))
+    return Saved(name, next(versions), next(versions), stopped)
+
+
+def every(db: Connection) -> list[Saved]:
+    return [_saved(*row) for row in db.execute(f"{_SELECT} ORDER BY name")]
+
+
+def one(db: Connection, name: str) -> Saved:
+    """For an unknown name, a program with no version."""
+    row = db.execute(f"{_SELECT} WHERE name = ?", [name]).fetchone()
+    return _saved(*row) if row else Saved(name)
+
+
+def put(db: Connection, saved: Saved) -> None:
+    """A program with no version left is removed, with its state and its earlier versions."""
+    if not (saved.active or saved.proposal):
+        db.execute("DELETE FROM programs WHERE name = ?", [saved.name])
+        return
+    versions = [one.model_dump_json() if one else None for one in (saved.active, saved.proposal)]
+    db.execute(
+        "INSERT INTO programs (name, active, proposal, stopped) VALUES (?, ?, ?, ?) "
+        "ON CONFLICT (name) DO UPDATE "
+        "SET active = excluded.active, proposal = excluded.proposal, stopped = excluded.stopped",
+        [saved.name, *versions, saved.stopped],
+    )
+
+
+def activate(db: Connection, saved: Saved, version: Version) -> None:
+    """The version that was active joins the earlier ones."""
+    name, replaced = saved.name, saved.active
+    proposal = (
+        None if saved.proposal and saved.proposal.sha256 == version.sha256 else saved.proposal
+    )
+    put(db, Saved(name, version, proposal))
+    if replaced:
+        row = [name, replaced.sha256, replaced.model_dump_json()]
+        db.execute("INSERT INTO earlier (name, sha256, version) VALUES (?, ?, ?)", row)
+    db.execute("DELETE FROM earlier WHERE name = ? AND sha256 = ?", [name, version.sha256])
+    db.execute(
+        "DELETE FROM earlier WHERE id IN "
+        "(SELECT id FROM earlier WHERE name = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
+        [name, KEPT_VERSIONS],
+    )
+
+
+def earlier(db: Connection, name: str) -> list[Version]:
+    rows = db.execute("SELECT version FROM earlier WHERE name = ? ORDER BY id DESC", [name])
+    return [Version.model_validate_json(text) for (text,) in rows]
+
+
+def state(db: Connection, name: str) -> str | None:
+    row = db.execute("SELECT state FROM programs WHERE name = ?", [name]).fetchone()
+    return str(row[0]) if row else None
+
+
+def set_state(db: Connection, name: str, text: str) -> bool:
+    """Returns False if the program is gone."""
+    return db.execute("UPDATE programs SET state = ? WHERE name = ?", [text, name]).rowcount > 0

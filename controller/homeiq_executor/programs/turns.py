@@ -1,0 +1,82 @@
+"""Runs of one program take turns, so that each starts with the state that the last one left."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from homeiq_executor.execution.errors import Reason, RequestRefused
+from homeiq_executor.execution.submission import StateNotSaved
+from homeiq_executor.programs import tables
+from homeiq_executor.programs.errors import as_unavailable, no_such_program
+from homeiq_executor.settings import Settings
+from homeiq_executor.store.database import Database, StoreError
+
+
+class Turns:
+    """A run waits here before it asks for a run slot."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._most_waiting = settings.max_queued_executions
+        self._seconds = settings.queue_timeout
+        self._locks: dict[str, asyncio.Lock] = {}
+        self._runs: Counter[str] = Counter()  # That hold a program's lock or wait for it
+
+    @contextlib.asynccontextmanager
+    async def taking(self, name: str) -> AsyncIterator[None]:
+        if self._runs[name] > self._most_waiting:
+            raise _busy(f"{self._most_waiting} runs of {name} wait (MAX_QUEUED_EXECUTIONS)")
+        lock = self._locks.setdefault(name, asyncio.Lock())
+        self._runs[name] += 1
+        try:
+            try:
+                async with asyncio.timeout(self._seconds):
+                    await lock.acquire()
+            except TimeoutError:
+                waited = f"{self._seconds:g} s (QUEUE_TIMEOUT)"
+                raise _busy(f"Earlier runs of {name} did not end within {waited}") from None
+            try:
+                yield
+            finally:
+                lock.release()
+        finally:
+            self._runs[name] -= 1
+            if not self._runs[name]:
+                del self._runs[name], self._locks[name]
+
+
+@dataclass
+class RunnableProgram:
+    """What one run is given of its program. It fits `execution.submission.Program`."""
+
+    name: str
+    sha256: str
+    database: Database
+    turns: Turns
+    _state: bytes = b""
+
+    @contextlib.asynccontextmanager
+    async def turn(self) -> AsyncIterator[bytes]:
+        async with self.turns.taking(self.name):
+            with as_unavailable():
+                state = await self.database.read(lambda db: tables.state(db, self.name))
+            if state is None:
+                raise no_such_program(self.name)
+            self._state = state.encode()
+            yield self._state
+
+    async def save(self, state: bytes) -> None:
+        if state == self._state:
+            return
+        try:
+            text = state.decode()
+            found = await self.database.write(lambda db: tables.set_state(db, self.name, text))
+        except StoreError as error:
+            raise StateNotSaved(str(error)) from None
+        if not found:
+            raise StateNotSaved("the program has been removed")
+
+
+def _busy(detail: str) -> RequestRefused:
+    return RequestRefused(Reason.BUSY, detail, retry_after=1)

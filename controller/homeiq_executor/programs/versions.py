@@ -1,0 +1,157 @@
+"""One version of a program: how a proposal is checked and hashed, and how a run of it is made."""
+
+import asyncio
+import difflib
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from executor_guest.policy import rules
+from homeiq_executor.execution import intake
+from homeiq_executor.execution.errors import RequestRefused
+from homeiq_executor.offload import SMALL_BYTES, offload
+from homeiq_executor.programs.errors import bad_field
+from homeiq_executor.schemas import ExecuteRequest, ProgramRequest, ProgramVersion, Proposal
+from homeiq_executor.settings import Settings
+from homeiq_executor.tools import signatures
+from homeiq_executor.tools.arguments import Schema
+from homeiq_executor.tools.budget import Budget
+from homeiq_executor.tools.callers import covers
+from homeiq_executor.tools.failures import CallRefused
+from homeiq_executor.tools.tool import Tool
+
+MAX_SCHEMA_BYTES = 16_384
+_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
+
+
+class _Parameters(Tool):
+    """A program's arguments are checked and written as a tool's are. Nothing calls it as one."""
+
+    kind: str = "program"
+    description: str = "A program"
+    effect: Literal["read", "write"] = "read"
+
+    async def call(self, *_arguments: object) -> Any:
+        raise NotImplementedError
+
+
+class Version(ProgramVersion):
+    """`writes` is as it was when the version was proposed or last approved."""
+
+    signature: str
+
+    def writes_now(self, tools: Mapping[str, Tool]) -> list[str]:
+        return [name for name in self.tools if name in tools and tools[name].effect == "write"]
+
+    def missing(self, tools: Mapping[str, Tool]) -> str | None:
+        gone = [name for name in self.tools if name not in tools]
+        return f"the tools file no longer has {', '.join(gone)}" if gone else None
+
+    def why_unsafe(self, tools: Mapping[str, Tool]) -> str | None:
+        """What has changed in the tools file, so that the owner's approval no longer holds."""
+        new = [name for name in self.writes_now(tools) if name not in self.writes]
+        return self.missing(tools) or (f"{', '.join(new)} has become a write" if new else None)
+
+    def request(self, asked: ProgramRequest, settings: Settings) -> intake.Request:
+        """Raises `RequestRefused` if the arguments break the schema."""
+        try:
+            parameters = _Parameters.model_construct(input=self.input)
+            arguments = parameters.checked(asked.arguments or {}, Budget())
+        except CallRefused as refusal:
+            raise bad_field("arguments", f"{refusal}. It takes {self.signature}") from None
+        if "state" in arguments:
+            raise bad_field("arguments", "`state` is the program's own, and cannot be an argument")
+        request = ExecuteRequest.model_construct(
+            code=self.code,
+            context=arguments,
+            tools=self.tools,
+            files=asked.files,
+            purpose=asked.purpose,
+            dry_run=asked.dry_run,
+        )
+        return intake.compact(request, settings)
+
+
+async def checked(
+    name: str, proposal: Proposal, by: str, callable_: Mapping[str, Tool], settings: Settings
+) -> Version:
+    """Raises `RequestRefused`, with a cause that a model can mend."""
+    if not _NAME.fullmatch(name):
+        raise bad_field("name", "use a-z, 0-9 and _, start with a letter, and take at most 64")
+    tools = sorted(set(proposal.tools or ()))
+    for tool in tools:
+        if tool not in callable_:
+            raise bad_field("tools", _why_not(tool[:200], callable_))
+    # Python reads all three line ends alike, and git may turn one into another.
+    code = re.sub(r"\r\n?", "\n", proposal.code)
+    request = intake.compact(ExecuteRequest(code=code), settings)
+    _check_code(request, tools, callable_, settings)
+    schema, signature = await _checked_schema(name, proposal.input, settings)
+    fields = {"code": code, "description": proposal.description, "input": schema, "tools": tools}
+    return Version.model_validate(
+        fields
+        | {
+            "sha256": hashlib.sha256(_canonical(fields, "description")).hexdigest(),
+            "writes": [tool for tool in tools if callable_[tool].effect == "write"],
+            "signature": signature,
+            "by": by,
+            "time": datetime.now(UTC).isoformat(),
+        }
+    )
+
+
+def _why_not(name: str, callable_: Mapping[str, Tool]) -> str:
+    if matches := [tool for tool in callable_ if covers([name], tool)]:
+        return f"name each tool exactly, since a glob could grow: {', '.join(matches[:30])}"
+    near = difflib.get_close_matches(name, callable_, 1)
+    hint = f"; is it {near[0]}?" if near else ""
+    return f"{name!r} is not a tool that this token can call{hint}"
+
+
+def _check_code(
+    request: intake.Request, tools: list[str], callable_: Mapping[str, Tool], settings: Settings
+) -> None:
+    def modules(names: Mapping[str, Tool] | list[str]) -> list[str]:
+        return sorted({name.partition(".")[0] for name in names})
+
+    # With every module first, so that what fails after that is only a tool that is not listed.
+    intake.check_code(request, modules(callable_), settings)
+    try:
+        intake.check_code(request, modules(tools), settings)
+    except RequestRefused as refusal:
+        hint = "List each tool that the code calls in `tools`"
+        raise RequestRefused(refusal.reason, f"{hint}. {refusal}") from None
+
+
+async def _checked_schema(
+    name: str, given: Schema | None, settings: Settings
+) -> tuple[Schema, str]:
+    """In a child process, since a hostile schema can take any time and memory to compile."""
+    if len(_canonical(given, "input")) > MAX_SCHEMA_BYTES:
+        raise bad_field("input", f"the schema may take {MAX_SCHEMA_BYTES} bytes")
+
+    def check() -> tuple[Schema, str]:
+        parameters = intake.validated(_Parameters, {"input": given} if given else {})
+        for key in parameters.parameters:
+            if key == "state" or rules.is_reserved_key(key):
+                raise bad_field("input", f"the name '{key[:100]}' is reserved: choose another")
+        return parameters.input, signatures.signature(name, parameters)
+
+    try:
+        async with asyncio.timeout(settings.start_timeout):
+            return await offload(check, size=SMALL_BYTES + 1, memory=2**26)
+    except (TimeoutError, MemoryError, RecursionError):
+        raise bad_field("input", "the schema takes too much work to check; simplify it") from None
+
+
+def _canonical(value: object, field: str) -> bytes:
+    try:
+        text = json.dumps(
+            value, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False
+        )
+        return text.encode()
+    except ValueError:
+        raise bad_field(field, "it holds NaN, Infinity or a lone surrogate") from None
