@@ -39,12 +39,14 @@ def test_answers_and_errors_in_either_protocol(tooled, upstream, tool):
         {"texts": []},
         {"texts": ["no lamp for KEY"], "fail": True},
         {"texts": ["x"], "times": 2**22},
+        {"texts": ["é"], "times": 150_000},
     ]
     answers, ends = call_each(tooled, [(tool, arguments) for arguments in sent])
     assert answers[:3] == [{"a": 1}, ["plain [redacted]", [1]], None]
     assert answers[3].endswith("the upstream said: no lamp for [redacted]")
     assert "MAX_TOOL_RESULT_BYTES" in answers[4]
-    assert ends == ["ok", "ok", "ok", "error", "error"]
+    assert answers[5] == "é" * 150_000
+    assert ends == ["ok", "ok", "ok", "error", "error", "ok"]
     assert KEY[:6] not in tooled.log
 
 

@@ -74,7 +74,7 @@ def test_a_reply_is_bounded_and_says_what_it_leaves_out():
     tools = {f"api.tool_{n}": vast for n in range(400)}
     reply = search(tools, "vast")
     assert len(reply) < 16_000
-    for said in ("'value_2', ...]", "Search for its name alone", "owner's approval", " in all)"):
+    for said in ("', ...]", "Search for its name alone", "owner's approval", " in all)"):
         assert said in reply
     assert "'value_29'" in search(tools, "api.tool_399")
     assert len(search(tools, "absent")) < 2_000

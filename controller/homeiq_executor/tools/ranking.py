@@ -26,7 +26,8 @@ def ranked(texts: Mapping[str, str], query: str) -> list[str]:
         return list(texts)
     match = " OR ".join(f'"{term}" OR "{term}"*' if term[2:] else f'"{term}"' for term in terms)
     # Names have an index of their own, or a long description would count against a fitting name.
-    by_name, by_text = _bm25(list(texts), match), _bm25(list(texts.values()), match)
+    by_name = _bm25([_distinct(_words(name)) for name in texts], match)
+    by_text = _bm25([_words(text) for text in texts.values()], match)
     scores: dict[str, float] = {}
     for row, (name, text) in enumerate(texts.items()):
         whole = f"{name} {text}".lower()  # For a part of a compound word, which FTS5 cannot find
@@ -35,10 +36,16 @@ def ranked(texts: Mapping[str, str], query: str) -> list[str]:
     return sorted(scores, key=lambda name: (name != query.strip(), -scores[name]))
 
 
-def _bm25(texts: list[str], match: str) -> dict[int, float]:
+def _distinct(words: list[str]) -> list[str]:
+    """get_chores_chore_id is no more about chores than get_chores is."""
+    return list({word.removesuffix("s"): word for word in words}.values())
+
+
+def _bm25(texts: list[list[str]], match: str) -> dict[int, float]:
     """The score of each text that matches, by its place. Higher is better."""
     with contextlib.closing(sqlite3.connect(":memory:")) as index:
         index.execute("CREATE VIRTUAL TABLE texts USING fts5(words, tokenize='porter unicode61')")
-        rows = enumerate(" ".join(_words(text)) for text in texts)
+        # FTS5 gives no weight to a word that half of the rows have. Blank rows prevent that.
+        rows = enumerate([*map(" ".join, texts), *[""] * 2 * len(texts)])
         index.executemany("INSERT INTO texts (rowid, words) VALUES (?, ?)", rows)
         return dict(index.execute("SELECT rowid, -rank FROM texts WHERE texts MATCH ?", [match]))

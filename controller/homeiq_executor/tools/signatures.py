@@ -15,9 +15,10 @@ _MAX_REPLY_CHARS = 14_000  # Of the tools that a search shows
 _MAX_NAMES_CHARS = 1_500  # Of the list of those that it does not show
 _MAX_ENTRY_CHARS = 3_000  # Of one tool, unless the query is its name
 _MAX_SIGNATURE_CHARS = 1_500
+_SEE_MORE = " Search for its name alone to see more."
 _MAX_DEPTH = 5  # A schema may refer to itself.
 # Ever less detail, until a signature fits: the arguments' depth, the answer's, and an enum's values
-_DETAIL = ((5, 5, 1000), (5, 3, 100), (5, 2, 30), (3, 1, 30), (2, 1, 10), (1, 1, 3))
+_DETAIL = ((5, 5, 9999), (5, 3, 9999), (5, 2, 9999), (5, 2, 100), (3, 1, 30), (2, 1, 10), (1, 1, 3))
 _TYPES: Mapping[str, str] = MappingProxyType(
     {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 )
@@ -165,7 +166,7 @@ def _names(names: list[str]) -> str:
 def _cut(block: str, most: int) -> str:
     if len(block) <= most:
         return block
-    remedy = " Search for its name alone to see more." if most < _MAX_REPLY_CHARS else ""
+    remedy = _SEE_MORE if most < _MAX_REPLY_CHARS else ""
     note = f" ...\n    # The rest is left out.{remedy}"
     return block[: most - len(note)].rstrip(" #\n") + note
 
@@ -181,8 +182,11 @@ def _stub(name: str, tool: Described, most: int) -> str:
     spelt = python_names(tool.input)
     for key, rule in tool.parameters.items():
         notes += dict.fromkeys(_notes(spelt.get(key, key), rule, tool.input, 3))
-    lines = [f"async def {signature(name, tool, most // 2)}", *(f"    # {note}" for note in notes)]
-    return "\n".join(lines)
+    comments = "".join(f"\n    # {note}" for note in notes)
+    shown = signature(name, tool, max(most // 2, most - len(comments) - 100))
+    if most < _MAX_REPLY_CHARS and shown != signature(name, tool, _MAX_REPLY_CHARS):
+        comments += f"\n    # The signature is shortened.{_SEE_MORE}"
+    return f"async def {shown}{comments}"
 
 
 def _notes(place: str, rule: Any, root: Schema, depth: int) -> Iterator[str]:
@@ -202,5 +206,8 @@ def _notes(place: str, rule: Any, root: Schema, depth: int) -> Iterator[str]:
 
 
 def _facts(rule: Schema) -> str:
-    facts = [rule.get("description", ""), *(f"{key} {rule[key]}" for key in _LIMITS if key in rule)]
+    facts = [
+        rule.get("description", "").rstrip(". \n"),
+        *(f"{key} {rule[key]}" for key in _LIMITS if key in rule),
+    ]
     return " ".join("; ".join(filter(None, facts)).split())
