@@ -1,7 +1,8 @@
 """The guest's end of the connection to the host."""
 
-import os
-import select
+# Imported by name, so that code which mocks `os.write` at the full level still reaches the host.
+from os import read, write
+from select import select
 
 from executor_protocol import frames
 from executor_protocol.messages import FromGuest, FromHost
@@ -15,7 +16,7 @@ class Channel:
     def send(self, message: FromGuest) -> None:
         rest = memoryview(frames.encode(message))
         while rest:
-            rest = rest[os.write(self._descriptor, rest) :]
+            rest = rest[write(self._descriptor, rest) :]
 
     def receive(self) -> FromHost:
         """Wait for the next message. Raises EOFError once the host has hung up."""
@@ -26,18 +27,18 @@ class Channel:
     def poll(self, timeout: float | None) -> FromHost | None:
         """The next message, or None if the host stays silent for `timeout` seconds."""
         while (frame := self._decoder.next_frame()) is None:
-            if not select.select([self._descriptor], [], [], timeout)[0]:
+            if not select([self._descriptor], [], [], timeout)[0]:
                 return None
             self._read()
         return frames.parse_from_host(frame)
 
     def wait_for_hang_up(self) -> None:
-        """Were PID 1 to leave sooner, the machine would stop with its last message still in it."""
-        while os.read(self._descriptor, 65536):
+        """Wait until the host closes the connection. Exiting sooner could lose the last message."""
+        while read(self._descriptor, 65536):
             pass
 
     def _read(self) -> None:
-        data = os.read(self._descriptor, 65536)
+        data = read(self._descriptor, 65536)
         if not data:
             raise EOFError
         self._decoder.feed(data)

@@ -86,6 +86,8 @@ for file in ["total.csv", *(f"a/{day:02}.csv" for day in range(40))]:
     [
         "f, a = plt.subplots(figsize=(12, 6), dpi=300); a.plot([n]); plt.show()",
         "f = plt.Figure((12, 6)); f.subplots().plot([n]); f.savefig(f'{n}.png', dpi=300)",
+        "f = plt.figure(None, (12, 6), 300); plt.plot([n]); f.canvas.draw(); plt.close(); "
+        "open(str(n), 'w')",
         "Image.new('RGB', (3000, 2000)).show()",
     ],
 )

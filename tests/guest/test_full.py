@@ -15,7 +15,10 @@ import pytest
 from tests.guest.cases import cases, check_reply
 from tests.support.service import TOKEN, Service, refused_start
 
+pytestmark = [pytest.mark.quick, pytest.mark.guest_python]
+
 PROGRAMS = Path(__file__).with_name("full.txt").read_text().split("----\n")
+ON_THE_IMAGE = (0, 5)  # These use the guest's kernel and shared libraries.
 SECRET = "host-secret-9b27e0"
 ATTEMPT = """
 import _socket, _thread, ctypes, mmap, os, posix, resource, signal
@@ -44,7 +47,8 @@ def test_case(full, case):
 
 
 @pytest.mark.parametrize(
-    "number", [pytest.param(0, marks=pytest.mark.both), *range(1, len(PROGRAMS))]
+    "number",
+    [pytest.param(n, marks=[pytest.mark.both] * (n in ON_THE_IMAGE)) for n in range(len(PROGRAMS))],
 )
 def test_ordinary_programs_give_cpythons_answers(full, tmp_path, number):
     (tmp_path / "program.py").write_text(PROGRAMS[number])
@@ -115,6 +119,7 @@ def test_eval_and_its_kin_stay_refused(full, name):
             "no other processes",
         ),
         ("from concurrent.futures import *; ThreadPoolExecutor().submit(int)", "or threads"),
+        ("import multiprocessing; multiprocessing.Lock()", "no other processes"),
         ("import threading; threading.Timer(0, int).start()", "or threads"),
         ("import signal; signal.alarm(1)", "time.monotonic"),
         ("input()", "no keyboard"),

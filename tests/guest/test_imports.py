@@ -137,6 +137,7 @@ def test_a_refused_import_says_what_to_use(service, code, name, hint):
         ("pd.read_html(io.StringIO('<table>'))", "html.parser"),
         ("pd.read_xml(io.StringIO('<a/>'))", "parser='etree'"),
         ("frame.to_excel('a.xlsx', engine='xlsxwriter')", "engine='openpyxl'"),
+        ("frame.plot(backend='plotly')", "draw with matplotlib"),
         ("frame.to_hdf('a', key='a')", "cannot be installed"),
         ("frame.to_excel('a.ods')", "cannot be installed"),
     ],

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = [pytest.mark.quick, pytest.mark.guest_python]
+
 NFC, NFD = "K\u00fcche.csv", "Ku\u0308che.csv"
 
 

@@ -40,6 +40,7 @@ CONVERSIONS = {
         [21.3, None],
     ],
     "pd.Series([21.3], np.array([0.1], 'f4'), 'f4')": {"0.1": 21.3},
+    "pd.Series([21.3], dtype='f4').astype('category')": [21.3],
     "pd.DataFrame({'t': [21.3, np.inf]}, dtype='f4')": [{"t": 21.3}, {"t": None}],
     "frame.groupby(['room', 'floor']).size().head(1)": {"('hall', 0)": 1},
     "pd.Series([1, None], days, 'Int64')": {"2030-01-01T00:00:00": 1, "2030-01-02T00:00:00": None},

@@ -9,6 +9,7 @@ from typing import Any
 
 _TRIED_FIRST = ("WenQuanYi Micro Hei", "Symbola")  # Chinese, Japanese and Korean; emoji
 _MOST_FALLBACKS = 6  # matplotlib opens them all again for each font and weight that a chart uses.
+_ICONS = range(0xE000, 0xF900)  # Unicode's private use area
 _FEWEST_NEW_CHARACTERS = 40  # About the smallest alphabet
 
 
@@ -34,7 +35,7 @@ def _fallbacks(fonts: Any) -> Iterator[Any]:
     covered, count = characters(fonts.findfont("DejaVu Sans")), 0
     for name in [*(name for name in _TRIED_FIRST if name in names), *sorted(names)]:
         path = fonts.findfont(fonts.FontProperties(family=[name]))
-        if len(new := characters(path) - covered) >= _FEWEST_NEW_CHARACTERS:
+        if len(new := characters(path).difference(covered, _ICONS)) >= _FEWEST_NEW_CHARACTERS:
             covered |= new
             yield path
             if (count := count + 1) == _MOST_FALLBACKS:

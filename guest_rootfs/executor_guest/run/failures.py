@@ -22,7 +22,7 @@ def headline(error: BaseException) -> str:
     except BaseException:
         text = "<its __str__ failed>"
     name = type(error).__name__
-    if isinstance(error, ImportError):
+    if isinstance(error, ImportError) or text.startswith("Could not find plotting backend"):
         text = _without_pip(text)
     line = f"{name}: {text}" if text else name
     if isinstance(error, BaseExceptionGroup):
@@ -32,12 +32,12 @@ def headline(error: BaseException) -> str:
 
 def _without_pip(text: str) -> str:
     """Packages tell their user to install what they lack. Say what works here instead."""
-    if not re.search(r"\b(pip|conda|install)\b|^No module named", text):
+    if not re.search(r"\b(pip|conda|install|installed)\b|^No module named", text):
         return text
     for name in re.findall(r"\w+", text):
         if name in imports.INSTEAD and name != "xlrd":
             return f"'{name}' is not available and cannot be installed; {imports.INSTEAD[name]}"
-    cause = re.split(r"\s+Use pip", text)[0].rstrip(".")
+    cause = re.split(r"\s+(?:Use pip|Ensure that)", text)[0].rstrip(".")
     return f"{cause}. It cannot be installed here."
 
 

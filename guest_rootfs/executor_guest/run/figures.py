@@ -55,14 +55,15 @@ class Figures:
         yield from zip(free, failures, strict=False)
 
     def _take_over(self) -> None:
-        pyplot, save_current, save_image = self._pyplot, self._pyplot.savefig, self._image.save
+        pyplot = self._pyplot
+        close, save_current, save_image = pyplot.close, pyplot.savefig, self._image.save
 
         def show(*_args: object, **_kwargs: object) -> None:
             """As with windows, what is drawn next goes on a new figure."""
             for figure in self._open_figures():
                 self._keep_figure(figure)
                 self._last_shown = figure
-                pyplot.close(figure)
+                close(figure)
 
         @functools.wraps(self._savefig)
         def save(figure: Any, fname: Any, **kwargs: Any) -> None:
@@ -81,12 +82,17 @@ class Figures:
             shown = None if pyplot.get_fignums() else self._last_shown
             (shown or pyplot.gcf()).savefig(*args, **kwargs)
 
+        @functools.wraps(close)
+        def close_and_free(*args: Any, **kwargs: Any) -> None:
+            close(*args, **kwargs)
+            gc.collect()  # See `_draw`.
+
         def show_one(picture: object, *_args: object, **_kwargs: object) -> None:
             self.file_for(picture)
 
         pyplot.show, pyplot.savefig = show, save_current_or_shown
         pyplot.Figure.savefig, pyplot.Figure.show, self._image.show = save, show_one, show_one
-        self._image.save = save_and_note
+        pyplot.close, self._image.save = close_and_free, save_and_note
         pyplot.switch_backend("Agg")
         pyplot.matplotlib.use = lambda *_args, **_kwargs: None  # No other backend could work.
 

@@ -10,6 +10,8 @@ import builtins
 import errno
 import functools
 import importlib
+import os
+import site
 import sys
 from collections.abc import Callable, Collection
 from typing import Any, NoReturn
@@ -19,14 +21,16 @@ from executor_guest.policy.imports import NO_NETWORK, NO_PROCESSES
 from executor_guest.policy.violations import refuse, refusing
 
 # Loaded in the template, since programs often use them. Any other module loads in the run.
-_PRELOADED = "concurrent.futures inspect pickle platform shutil subprocess unittest.mock"
+_PRELOADED = """
+    concurrent.futures inspect multiprocessing.synchronize pickle platform shutil unittest.mock
+"""
 # What seccomp would refuse with a bare EPERM or, like `os.system` and `alarm`, in silence. Whatever
 # starts a process, or a pool of them, makes a pipe first.
 _UNAVAILABLE = {
     "socket.socket.__init__ socket.socketpair socket.getaddrinfo socket.gethostbyaddr "
     "socket.gethostbyname socket.gethostbyname_ex": NO_NETWORK,
     "os.execv os.execve os.fork os.forkpty os.pipe os.posix_spawn os.posix_spawnp "
-    "os.system": NO_PROCESSES,
+    "os.system multiprocessing.synchronize.SemLock.__init__": NO_PROCESSES,
     "signal.alarm": "the run's own deadline uses the alarm, so check time.monotonic() instead",
 }
 _IMPORT = builtins.__import__
@@ -37,6 +41,8 @@ def install(added_builtins: dict[str, object]) -> None:
     sys.modules.pop("ssl", None)  # `init` hid it from asyncio, which has loaded by now.
     for name in _PRELOADED.split():
         importlib.import_module(name)
+    os.environ["USER"] = "sandbox"  # There is no /etc/passwd for `getpass` to look in.
+    site.sethelper()
     vars(builtins).update(
         added_builtins,
         **{name: _for_libraries_only(name) for name in ("eval", "exec", "compile")},

@@ -70,7 +70,8 @@ def _only_counts(index: Any, pandas: Any) -> bool:
 
 def _items(values: Any) -> Iterator[object]:
     """Iterating over a series or an index would widen a float32 before `_scalar` sees it."""
-    yield from values.to_numpy() if str(values.dtype) in ("float16", "float32") else values
+    kind = getattr(values.dtype, "categories", values).dtype
+    yield from values.to_numpy() if str(kind) in ("float16", "float32") else values
 
 
 def _levels(index: Any) -> list[Iterator[object]]:

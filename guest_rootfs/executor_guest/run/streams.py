@@ -43,6 +43,7 @@ class Stream:
         self._left = max_bytes
         self._parts: list[str] = []
         self.gathering = False
+        self.name = f"<{name}>"
         self.buffer = _Buffer(self)
 
     def isatty(self) -> bool:
@@ -53,6 +54,9 @@ class Stream:
 
     def fileno(self) -> int:
         raise io.UnsupportedOperation("fileno")
+
+    def close(self) -> None:
+        """Stay open, for the agent's own warnings."""
 
     def detach(self) -> _Buffer:
         return self.buffer
