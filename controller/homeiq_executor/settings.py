@@ -147,7 +147,7 @@ class Settings(BaseSettings):
     @field_validator("*", mode="before")
     @classmethod
     def _as_meant(cls, value: object, info: ValidationInfo) -> object:
-        """A sourced CRLF file leaves a CR on each value, and pydantic reads 10.000 as 10."""
+        """Strip the CR of a sourced CRLF file, and refuse 10.000, which pydantic reads as 10."""
         if not isinstance(value, str):
             return value
         if not (text := value.strip()):
@@ -355,7 +355,7 @@ def load_settings(**overrides: Any) -> Settings:
 
 
 def _check_lines(text: str) -> None:
-    """A line that dotenv skips could be a limit that someone believes to be in force."""
+    """Refuse a line that dotenv would skip: it may set a limit that the operator relies on."""
     for line in parse_stream(io.StringIO(text)):
         written = line.original.string
         blank_before = written[: len(written) - len(written.lstrip())].count("\n")

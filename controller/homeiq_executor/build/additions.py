@@ -90,7 +90,7 @@ def _locked_line(item: dict[str, Any]) -> str:
 
 
 def _own_files(distribution: importlib.metadata.Distribution, ours: Path) -> Iterator[str]:
-    """Without its scripts, which sit outside the folder."""
+    """Yield a wheel's files, except its scripts, which sit outside the folder."""
     for path in distribution.files or ():
         if ".." not in path.parts and not path.is_absolute():
             if (ours / path).exists():
@@ -99,7 +99,7 @@ def _own_files(distribution: importlib.metadata.Distribution, ours: Path) -> Ite
 
 
 def check_imports(modules: Collection[str], trees: Collection[Path]) -> None:
-    """Whether each is there. Only a sandbox may find out whether it imports."""
+    """Check that each module exists. Importing it would run its code on the host."""
     for top in (name.partition(".")[0] for name in modules):
         if not any((tree / top).is_dir() or any(tree.glob(f"{top}.*[yo]")) for tree in trees):
             raise SetupError(

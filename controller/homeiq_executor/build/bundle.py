@@ -41,7 +41,7 @@ def check_request(python: str) -> None:
 
 
 def build_bundle(cache: Cache, images: Path, python: str, folder: Path) -> Path:
-    """Return the archive in `folder`, with its checksum beside it. One that is there is kept."""
+    """Return the archive in `folder`, with its checksum beside it. An existing one is reused."""
     check_request(python)
     manifest = Manifest.read(images)
     key = fingerprint(repr(manifest), _LOCK, *(CHECKOUT / name for name in _SOURCES))

@@ -19,7 +19,7 @@ from executor_protocol.templates import FOLDER
 
 _MAX_PROCESSES = 16
 _LOOK_SECONDS = 0.02
-# RLIMIT_NPROC counts by uid, so where sandboxes share a kernel each command takes one of its own.
+# RLIMIT_NPROC counts by uid, so on a shared kernel each command takes a uid of its own.
 _FIRST_UID = 2_080_000_000
 
 
@@ -28,7 +28,7 @@ class _Failure(Exception):
 
 
 def serve(connection: int, limits: Limits) -> None:
-    """Returns only once the host has hung up."""
+    """Run one command, and return once the host has closed the connection."""
     channel = Channel(connection)
     with contextlib.suppress(OSError, EOFError):
         channel.send(Ready())
@@ -46,7 +46,7 @@ def serve(connection: int, limits: Limits) -> None:
 
 
 def _run(command: Command, limits: Limits, connection: int) -> tuple[int, bytearray, bytearray]:
-    """The call ends with the program's first process, whatever that leaves running."""
+    """The call ends when the program's first process exits, even if its children run on."""
     ours = _processes()
     program = _start(command, limits)
     outputs = {pipe.fileno(): bytearray() for pipe in (program.stdout, program.stderr) if pipe}
@@ -55,7 +55,7 @@ def _run(command: Command, limits: Limits, connection: int) -> tuple[int, bytear
         while True:
             ready = select.select([*open_pipes, exited, connection], [], [], _LOOK_SECONDS)[0]
             if connection in ready:
-                raise EOFError  # The host says no more, unless it hangs up.
+                raise EOFError  # The host sends nothing now, so it has hung up.
             _check_processes(_processes() - ours, limits)
             if ready == [exited]:
                 break
@@ -70,7 +70,7 @@ def _run(command: Command, limits: Limits, connection: int) -> tuple[int, bytear
     finally:
         assert os.getpid() == 1
         with contextlib.suppress(ProcessLookupError):
-            os.kill(-1, signal.SIGSTOP)  # All that is left in this sandbox, until the host ends it
+            os.kill(-1, signal.SIGSTOP)  # Stop what is left, until the host kills the sandbox.
     _, status, usage = os.wait4(program.pid, 0)
     _check_memory(usage.ru_maxrss * 1024, limits)
     stdout, stderr = outputs.values()

@@ -27,12 +27,12 @@ def drop_privileges(uid: int = NOBODY) -> None:
 
 
 def keep_others_out() -> None:
-    """Close this process's memory and descriptors to others with its uid."""
+    """Close this process's memory and descriptors to other processes with the same uid."""
     linux.call("prctl", _PR_SET_DUMPABLE, 0, 0, 0, 0)
 
 
 def filter_system_calls(instructions: bytes) -> None:
-    """Load one of `filters`, for good."""
+    """Load a seccomp program from `filters`. It cannot be removed again."""
     program = _Program(len(instructions) // _INSTRUCTION_BYTES, instructions)
     linux.call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     linux.call("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.byref(program), 0, 0)

@@ -1,7 +1,7 @@
 """The local backend's template: loads once, then forks each sandbox into namespaces of its own.
 
 The controller sends one byte for each sandbox. The answer is two descriptors: a connection to the
-sandbox, and a pidfd of its PID 1. The template keeps neither, so it never sees a caller's data.
+sandbox, and a pidfd of its PID 1. The template closes its copies, so it never sees a caller's data.
 """
 
 import gc
@@ -21,7 +21,7 @@ _PR_SET_NAME = 15
 
 
 def serve(control: socket.socket, template: Template, limits: Limits) -> None:
-    """Exits once the controller has hung up. That ends every sandbox, since we are PID 1."""
+    """Fork sandboxes until the controller hangs up. We are PID 1, so our exit kills them all."""
     worker = Worker(template, limits)
     gc.collect()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the sandboxes.

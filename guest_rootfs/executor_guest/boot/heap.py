@@ -14,14 +14,14 @@ _MOST_GAPS = 20_000
 
 
 def settle() -> None:
-    """Nothing that exists now is ever freed, nor are its references counted."""
+    """Make every existing object immortal, and send new objects to fresh pages."""
     gc.collect()
     _stop_counting_references()
     _fill_gaps()
 
 
 def _stop_counting_references() -> None:
-    """Otherwise merely using an object writes to its page."""
+    """Make objects immortal: updating a reference count would write to the object's page."""
     pending = gc.get_objects()
     while pending:
         found = pending.pop()
@@ -29,7 +29,7 @@ def _stop_counting_references() -> None:
         if count.value <= _IMMORTAL // 2:
             count.value = _IMMORTAL
             pending += gc.get_referents(found)
-            # The collector does not report these, since they cannot be part of a cycle.
+            # The garbage collector does not report these, since they cannot be part of a cycle.
             if type(found) is dict:
                 pending += found.keys()
             elif type(found) is CodeType:
@@ -37,7 +37,7 @@ def _stop_counting_references() -> None:
 
 
 def _fill_gaps() -> None:
-    """Otherwise new objects land in the gaps between old ones, each on another page."""
+    """Fill the allocator's free blocks, which would scatter new objects over shared pages."""
     allocate = ctypes.pythonapi.PyObject_Malloc
     allocate.argtypes, allocate.restype = [ctypes.c_size_t], ctypes.c_size_t
     for size in _BLOCK_SIZES:

@@ -22,7 +22,7 @@ from executor_protocol.templates import Template
 
 def main() -> None:
     gc.disable()
-    sys.modules["ssl"] = None  # type: ignore[assignment]  # asyncio does without it
+    sys.modules["ssl"] = None  # type: ignore[assignment]  # Keeps asyncio from loading it
     template = Template.from_environment(os.environ)
     if len(sys.argv) == 1:
         _boot_microvm(template)
@@ -75,7 +75,7 @@ def _boot_microvm(template: Template) -> None:
 
 
 def _greet(listener: socket.socket) -> tuple[socket.socket, Limits]:
-    """The host gives up on a connection that is answered late, and makes another."""
+    """Accept connections until one brings the limits: the host retries if we answer late."""
     while True:
         with contextlib.suppress(OSError, EOFError), listener.accept()[0] as connection:
             channel = Channel(connection.fileno())
@@ -85,7 +85,7 @@ def _greet(listener: socket.socket) -> tuple[socket.socket, Limits]:
 
 
 def _wait_for_wake(listener: socket.socket) -> tuple[int, bytes]:
-    """A clone's first connection may be reset."""
+    """Accept connections until one brings the wake message: a clone's first may be reset."""
     while True:
         with contextlib.suppress(OSError), listener.accept()[0] as connection:
             if len(wake := connection.recv(WAKE.size, socket.MSG_WAITALL)) == WAKE.size:

@@ -38,7 +38,7 @@ def pidfd_send_signal(pidfd: int, number: int) -> None:
 
 
 class CpuTimer:
-    """Sends a signal after so much CPU time, the kernel's share included. A fork loses it."""
+    """Sends a signal after so much CPU time, the kernel's share included. A child lacks it."""
 
     def __init__(self, signal_number: int) -> None:
         self._timer = ctypes.c_void_p()
@@ -47,7 +47,7 @@ class CpuTimer:
         self.set(0)
 
     def set(self, seconds: float) -> None:
-        """Zero stops it."""
+        """Start the timer, or stop it if `seconds` is zero."""
         once = struct.pack("16xqq", *divmod(int(seconds * 1e9), 10**9))
         call("timer_settime", self._timer, 0, once, None)
 

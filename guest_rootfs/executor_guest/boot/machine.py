@@ -21,7 +21,7 @@ def mount_packages() -> None:
 
 
 def map_every_page() -> None:
-    """Read in and map all of this process now, or each clone would wait for its disk later."""
+    """Fault in all of this process's pages now, so that no clone has to read them from disk."""
     libc = ctypes.CDLL(None)
     libc.mlockall(_MCL_CURRENT)
     libc.munlockall()
@@ -35,7 +35,7 @@ def listen() -> socket.socket:
 
 
 def refresh(now: float, entropy: bytes) -> None:
-    """Every clone wakes with the snapshot's clock and random state. Give this one its own."""
+    """Set the clock and reseed the kernel: every clone wakes with the snapshot's state."""
     time.clock_settime(time.CLOCK_REALTIME, now)
     device = os.open("/dev/urandom", os.O_WRONLY)
     try:

@@ -14,7 +14,7 @@ from types import FrameType
 from executor_guest.boot.linux import CpuTimer
 
 _MIB = 2**20
-_RESERVE = 32 * _MIB  # Opened once the code has ended, so that a full worker can still report
+_RESERVE = 32 * _MIB  # Allowed once the code has ended, so that a full worker can still reply
 _SLACK = 16 * _MIB
 _FASTEST_GROWTH = 4096 * _MIB  # In a second. The timer is set for when the limit could be near.
 _KINDS = (resource.RLIMIT_AS, resource.RLIMIT_DATA)
@@ -27,11 +27,11 @@ def peak_kb() -> int:
 class MemoryLimit:
     def __init__(self) -> None:
         """Call this before the system calls are filtered."""
-        # Not ITIMER_VIRTUAL, which stands still while page faults take most of the time
+        # ITIMER_VIRTUAL would not do: it ignores the kernel's time, such as for page faults.
         self._timer = CpuTimer(signal.SIGVTALRM)
 
     def apply(self, megabytes: int) -> None:
-        """Hold the process to what it uses now, plus so much."""
+        """Limit the process to the memory that it uses now, plus `megabytes`."""
         self._allowed = megabytes * _MIB
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
         self._idle = self._sizes()
@@ -66,6 +66,6 @@ class MemoryLimit:
         near = used > max(self._allowed - _SLACK, self._allowed // 2)
         self._permit(self._allowed + _SLACK * near)
         self._timer.set(max(self._allowed - used, _MIB) / _FASTEST_GROWTH)
-        # Not inside the agent, which may be halfway through a message
+        # Never raise inside the agent, which may be halfway through sending a message.
         if used > self._allowed and frame and "executor_" not in frame.f_code.co_filename:
             raise MemoryError

@@ -39,9 +39,9 @@ def load(added_modules: Iterable[str]) -> None:
         importlib.import_module(name)
     with contextlib.suppress(ImportError):  # On `local`, an older `data` extra lacks it.
         importlib.import_module("xlrd")
-    # Otherwise a font such as Arial, for which it has a stand-in, gets a warning for each label.
+    # matplotlib would warn for each label in a missing font, such as Arial, and draw it anyway.
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
-    _module("joblib").parallel_config(backend="sequential")  # Whatever `n_jobs` says
+    _module("joblib").parallel_config(backend="sequential")  # Overrides the code's `n_jobs`
     fonts.install_fallbacks()
     _map_blas_buffers()
     added.preload(added_modules)
@@ -50,12 +50,12 @@ def load(added_modules: Iterable[str]) -> None:
 
 
 def reseed() -> None:
-    """Each copy of a template starts with the same state of numpy's generator."""
+    """Seed numpy's generator afresh: every copy of a template inherits the same state."""
     _module("numpy.random").seed()
 
 
 def _map_blas_buffers() -> None:
-    """numpy and scipy each bring a BLAS, which maps its buffers at its first large product."""
+    """Make numpy's and scipy's BLAS map their buffers now, outside any run's memory limit."""
     square = _module("numpy").ones((256, 256))
     square @ square
     _module("scipy.linalg.blas").dgemm(1.0, square, square)

@@ -1,4 +1,4 @@
-"""The RLIMITs and timers that hold a worker to the host's limits. `memory` has the other two."""
+"""The RLIMITs and timers that enforce the host's limits. `memory` sets the RLIMITs on memory."""
 
 import math
 import resource
@@ -8,7 +8,7 @@ import time
 from executor_protocol.limits import Limits
 
 MIB = 1024 * 1024
-# Room for the warm-up, between the exact timer and the RLIMIT that stands behind it.
+# RLIMIT_CPU backs up the exact timer, and counts the warm-up too, so it is this much higher.
 _CPU_SLACK_SECONDS = 2
 
 
@@ -24,9 +24,9 @@ def apply(limits: Limits) -> None:
 
 
 def apply_to_command(limits: Limits) -> None:
-    """PID 1 watches a command's memory and processes, so that it can name the limit that was met.
+    """Set generous RLIMITs as a backstop. PID 1 enforces the exact limits, and can name them.
 
-    These stand well behind it. Threads count as processes here, and address space as memory.
+    Threads count as processes here, and address space as memory.
     """
     for which, most in (
         (resource.RLIMIT_AS, (limits.memory_mb + 4096) * MIB),
@@ -39,16 +39,16 @@ def apply_to_command(limits: Limits) -> None:
 
 
 def start_timers(cpu_seconds: float, seconds: float) -> None:
-    """Either signal ends the process, even inside C, and PID 1 then reports its memory.
+    """Start the CPU and wall-clock timers. Either kills the process, even inside C code.
 
-    Behind them stand RLIMIT_CPU, which counts whole seconds, and the host's own deadline.
+    RLIMIT_CPU, which counts whole seconds, and the host's own deadline back them up.
     """
     signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
     set_deadline(seconds)
 
 
 def set_deadline(seconds: float) -> None:
-    """Zero takes it away."""
+    """Set the wall-clock timer, or cancel it if `seconds` is zero."""
     signal.setitimer(signal.ITIMER_REAL, seconds)
 
 

@@ -16,7 +16,7 @@ from executor_protocol.messages import Exit
 
 
 def run_and_exit(work: Callable[[], None]) -> NoReturn:
-    """For the child of a fork, which must never return into its parent's code."""
+    """Run `work` in the child of a fork, which must never return into its parent's code."""
     try:
         work()
     except BaseException:
@@ -26,9 +26,10 @@ def run_and_exit(work: Callable[[], None]) -> NoReturn:
 
 
 class Supervisor:
-    """As it takes a caller's code, the worker tells us the memory that it has used, in KiB.
+    """Owns the worker, and a socket on which the worker reports each run that it takes.
 
-    For a warm-up it says 0.
+    The report is the worker's idle memory in KiB, or 0 for a warm-up. It shows whether a worker
+    that died had a caller's code.
     """
 
     def __init__(self, work: Callable[[socket.socket], None]) -> None:
@@ -46,12 +47,12 @@ class Supervisor:
             sys.exit("The worker failed to start")
 
     def hand_over(self, connection: int) -> None:
-        """Give the host's connection to a worker that is older than it."""
+        """Pass the host's connection to the worker, which was forked before the snapshot."""
         with contextlib.suppress(OSError):  # A worker that has died is reported next.
             socket.send_fds(self._to_worker, [b"\0"], [connection])
 
     def report_death(self, connection: int, limits: Limits) -> None:
-        """Returns only once the host has hung up."""
+        """Wait for the worker to die, tell the host, and return once the host has hung up."""
         report, channel = self._wait_for_death(limits.cpu_seconds), Channel(connection)
         with contextlib.suppress(OSError):
             channel.send(report)

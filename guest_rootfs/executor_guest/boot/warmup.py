@@ -60,8 +60,8 @@ _ = [dataclasses.asdict(Room("a")), Mode("on"), Pair(1), copy.deepcopy(rows),
      datetime.strptime("2026-01-12 06:00", "%Y-%m-%d %H:%M").strftime("%a %H:%M")]
 """
 
-# The same two for the template with packages. Drawing is left out of the first: it takes longer
-# than a clone's whole start.
+# The same two programs for the template with packages. Only the second draws a chart, since that
+# takes longer than a clone's whole start.
 PACKAGES_CODE = """\
 import numpy as np, pandas as pd
 

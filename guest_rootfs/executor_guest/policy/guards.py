@@ -16,7 +16,7 @@ from executor_guest.policy.rules import Access
 from executor_guest.policy.transformer import is_plain_template
 from executor_guest.policy.violations import refuse, refusing
 
-# These pass attribute reads on to a class that their own type says nothing about.
+# Generic aliases forward attribute reads to another class, so their own type proves nothing.
 _FORWARDERS = (types.GenericAlias, vars(typing)["_BaseGenericAlias"])
 _NATIVE_METHODS = (types.BuiltinMethodType, types.MethodDescriptorType)
 _NEVER_GIVEN = (types.FrameType, types.CodeType, types.CellType)
@@ -71,7 +71,7 @@ def check_ownership(owner: Any, name: str) -> None:
 
 
 def private_guard(own: set[type]) -> Callable[[object, str], object]:
-    """The guard on `x._name`. It adds to `own` the classes whose instances need no check."""
+    """Make the guard on `x._name`. It caches in `own` the classes that need no check."""
 
     def guard(owner: object, name: str) -> object:
         kind = type(owner)
@@ -105,7 +105,7 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
 
 def _vetted(name: str, value: Any) -> Any:
     kind = type(value)
-    if name == "obj":  # An AttributeError keeps whatever object a library failed on.
+    if name == "obj":  # `AttributeError.obj` can be any object that a library failed on.
         if kind in _NEVER_GIVEN or (kind is types.ModuleType and value.__spec__):
             refuse(rules.attribute_refusal(name))
     elif issubclass(kind, _NATIVE_METHODS) and value.__name__ == name:

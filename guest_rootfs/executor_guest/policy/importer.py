@@ -25,7 +25,7 @@ _ONLY: Mapping[str, str] = MappingProxyType(
         """,
     }
 )
-# What a package's `from os import system` would otherwise pass on
+# Views hide these modules' functions, which a package may hold, as after `from os import system`.
 _SYSTEM_MODULES = frozenset("posix os subprocess socket _socket ctypes _ctypes importlib".split())
 
 
@@ -48,8 +48,8 @@ class Importer:
         level: int = 0,
     ) -> ModuleType | None:
         if fromlist is not None and not fromlist:
-            # No statement asks for no names. This is C code, such as strptime, importing its
-            # helper, which it then takes from sys.modules.
+            # No import statement passes an empty list, so the caller is C code, such as strptime.
+            # It takes the module from sys.modules afterwards.
             importlib.import_module(name)
             return None
         if level:
@@ -105,7 +105,7 @@ class Importer:
         if name not in self._catalogue:  # A submodule shows only what its package does.
             known = self._catalogue[name.partition(".")[0]]
             offered = {key: value for key, value in known.items() if live.get(key) is value}
-        elif name == "time":  # Its values depend on the time zone, which each clone sets.
+        elif name == "time":  # Read it afresh: its values depend on the clone's time zone.
             offered = {key: live[key] for key in self._catalogue[name]}
         else:
             offered = dict(self._catalogue[name]) if self._imports.allows(name) else {}
@@ -113,7 +113,7 @@ class Importer:
         vars(view).update(offered)
         if name == "collections" and self._imports.allows("collections.abc"):
             vars(view)["abc"] = self._view("collections.abc")
-        if name not in ("math", "cmath", "itertools"):  # They hide nothing, and stay quick.
+        if name not in ("math", "cmath", "itertools"):  # `__getattr__` would slow these.
             vars(view)["__getattr__"] = lambda key: self._beyond_the_catalogue(name, key, offered)
         return view
 

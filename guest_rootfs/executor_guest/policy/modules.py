@@ -16,7 +16,7 @@ from executor_guest.policy.rules import Access
 
 Catalogue = Mapping[str, Mapping[str, object]]
 
-# Most modules are offered as their `__all__` lists them. These hold too much for that.
+# Most modules are offered as their `__all__` lists them. These offer only the names below.
 _ONLY: Mapping[str, str] = MappingProxyType(
     {
         "asyncio": """
@@ -62,7 +62,7 @@ def load_catalogue() -> Catalogue:
     """Import every strict module, and list what code may see of each."""
     for name in _LAZY.split():
         importlib.import_module(name)
-    # Newer Pythons make these at their first use, which the catalogue and frozen classes prevent.
+    # Newer Pythons create these lazily, which would fail once the classes are frozen.
     for name in ("AsyncContextManager", "ContextManager", "ForwardRef", "Match", "Pattern"):
         getattr(typing, name)
     string.Template("").substitute()
@@ -90,7 +90,7 @@ def _offered(module: ModuleType, name: str) -> dict[str, object]:
 
 
 def _attrgetter(attribute: str, /, *more: str) -> Callable[[Any], Any]:
-    # A bare function would bind to instances of a class that keeps it. The original does not.
+    # Like the real attrgetter, it must not become a method when a class keeps it.
     return staticmethod(_getter(attribute, *more))
 
 
@@ -122,7 +122,7 @@ def _get_origin(hint: object) -> object:
 
 
 def _redirector(stream: str) -> Callable[[object], contextlib.AbstractContextManager[object]]:
-    """The library's own class lets a subclass choose which attribute of `sys` it swaps."""
+    """Replace contextlib's class, whose subclasses could swap any attribute of `sys`."""
 
     def redirect(new_target: object) -> Iterator[object]:
         previous = getattr(sys, stream)

@@ -1,4 +1,4 @@
-"""The guard on class patterns, which read attributes that no attribute node names."""
+"""The guard on class patterns, which read attributes without an `ast.Attribute` node."""
 
 import functools
 from typing import Any
@@ -33,7 +33,7 @@ class Patterns:
     """Holds, under a name of the policy's choosing, the class that each pattern is to use."""
 
     def stage(self, slot: str, cls: Any, positions: int, keywords: tuple[str, ...]) -> bool:
-        if issubclass(type(cls), type):  # Anything else, the pattern itself rejects.
+        if issubclass(type(cls), type):  # The pattern itself rejects what is not a class.
             names = getattr(cls, "__match_args__", _ABSENT)
             if names is not _ABSENT and (
                 type(names) is not tuple or any(type(name) is not str for name in names)

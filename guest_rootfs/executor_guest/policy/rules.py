@@ -56,7 +56,7 @@ _PLAIN_DUNDERS = _dunders(
     cause context suppress_context notes
     """
 )
-# What packages and paths add. The strict language refuses these.
+# The special names that packages and pathlib use. The strict level refuses them.
 WIDER_DUNDERS = _dunders("""
     version array array_function array_priority array_ufunc array_wrap fspath sklearn_tags
     sklearn_is_fitted sklearn_clone

@@ -1,7 +1,7 @@
 """Closes the ways round the guards that lie inside the strict modules.
 
 Each of these modules reads attributes, or evaluates text, on behalf of its caller. They are
-changed in place, because a subclass or a sibling function would reach the original of a copy.
+patched in place: with a patched copy, a subclass or a sibling function would reach the original.
 """
 
 import abc
@@ -111,7 +111,7 @@ def _shareable_attributes(owner: Any) -> dict[str, object]:
 
 
 def _harden_dataclasses() -> None:
-    """Field names are pasted into generated source, so only true, checked fields may get there."""
+    """Field names are pasted into generated source, so allow only real, checked fields."""
     internals = vars(dataclasses)
     slot = vars(dataclasses.Field)["name"]
     get_field = internals["_get_field"]

@@ -56,7 +56,7 @@ class Policy(RestrictingNodeTransformer):
         return super().visit(node)
 
     def node_contents_visit(self, node: _Node) -> _Node:
-        """As the base class does it, in half the time, since no visitor here drops a node."""
+        """Visit the children. It is twice as fast as the base class, as no visitor drops a node."""
         for name in node._fields:
             value = getattr(node, name, None)
             if isinstance(value, list):
@@ -85,7 +85,7 @@ class Policy(RestrictingNodeTransformer):
         outer, self._class_name = self._class_name, node.name
         node.body = [self.visit(statement) for statement in body]
         self._class_name = outer
-        # A class body looks names up in a mapping that code can supply. Guards must not be.
+        # Code can supply a class body's namespace, so declare the guards global there.
         after_docstring = 0 if ast.get_docstring(node, clean=False) is None else 1
         node.body.insert(after_docstring, _at(node, ast.Global(list(_GUARDS))))
         return node
@@ -104,7 +104,7 @@ class Policy(RestrictingNodeTransformer):
         prefix = self._class_name.lstrip("_")
         mangled = f"_{prefix}{attribute}" if prefix and attribute.startswith("__") else attribute
         guarded: ast.expr = _call("_private_", owner, ast.Constant(mangled))
-        if isinstance(owner, ast.Name):  # Spare `self._x` the call once its class is known.
+        if isinstance(owner, ast.Name):  # Skip the guard's call for a class that has passed it.
             known = ast.Compare(_call("_type_", owner), [ast.In()], [_name("_own_")])
             guarded = ast.IfExp(known, owner, guarded)
         return _at(owner, guarded)

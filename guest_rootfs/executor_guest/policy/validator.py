@@ -15,9 +15,9 @@ MAX_DEPTH = 400
 # The compiler copies a `finally` block for each way out of its `try`, so nested ones multiply.
 _MAX_GROWTH = 8
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
-# Whatever this Python's grammar has
+# Every class of node in this Python's grammar
 _KINDS = [v for v in vars(ast).values() if isinstance(v, type) and issubclass(v, ast.AST)]
-# Last first, and without the commonest fields that never hold a node
+# Reversed for a stack, and without the commonest fields that never hold a node
 _CHILD_FIELDS = {
     kind: [field for field in kind._fields[::-1] if field not in ("id", "attr", "kind")]
     for kind in _KINDS
@@ -45,7 +45,7 @@ class CodeRejected(Exception):
 
 class Checked(NamedTuple):
     source: str  # What the sandbox should run
-    packages: list[str]  # Those that it imports
+    packages: list[str]  # The packages that it imports
 
 
 def validate(
@@ -57,7 +57,7 @@ def validate(
     tool_modules: Collection[str] = (),
     context_keys: Collection[str] = (),
 ) -> Checked:
-    """Raises `CodeRejected`. It compiles nothing, since a compiler can be made to use gigabytes."""
+    """Check code or raise `CodeRejected`. Never compile here: that can take gigabytes."""
     allowed = Imports(imports, tool_modules)
     check_size(len(code.encode("utf-8", "surrogatepass")), max_bytes)
     source = normalise(code)
@@ -113,7 +113,7 @@ def is_class_name(node: ast.AST) -> bool:
 
 
 def node_refusal(node: ast.AST, imports: Imports) -> str | None:
-    """Why this one node is not allowed, if it is not. The guest's policy asks too."""
+    """Why this one node is not allowed, if it is not. The transformer calls this too."""
     if type(node) not in _NAMING_NODES:
         return None
     match node:

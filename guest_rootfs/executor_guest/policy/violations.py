@@ -1,4 +1,4 @@
-"""The policy's refusals at run time. One fails the run even if the code catches it.
+"""The policy's refusals at run time. A refusal fails the run even if the code catches it.
 
 Code that went on after a refusal could give an answer that CPython would not have given.
 """

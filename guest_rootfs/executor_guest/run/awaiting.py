@@ -1,7 +1,7 @@
 """Reads from the source whether a call's value is about to be awaited.
 
-`tools["x"].run()` gives its answer at once, yet models often await it. It has to know beforehand:
-afterwards the call has been made, and the `await` fails.
+`tools["x"].run()` gives its answer at once, yet models often await it. So `run` has to know
+beforehand whether to return an awaitable: afterwards the call is made, and the `await` fails.
 """
 
 import ast
@@ -23,7 +23,7 @@ _End = tuple[int | None, int | None]  # The line and column at which a call ends
 
 class AwaitedCalls:
     def __init__(self, source: str) -> None:
-        with warnings.catch_warnings(action="ignore"):  # Compiling the code has shown them.
+        with warnings.catch_warnings(action="ignore"):  # The compiler has warned already.
             nodes = list(ast.walk(ast.parse(source)))
         self._values = _values_of_names(nodes)
         self._awaited = {end for value in _awaited(nodes) for end in self._calls_in(value)}

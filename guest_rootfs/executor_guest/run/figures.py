@@ -14,7 +14,7 @@ from executor_protocol.templates import FOLDER
 
 
 class Figures:
-    """Making one changes matplotlib and Pillow for the whole process."""
+    """Collects a run's pictures. Creating it patches matplotlib and Pillow process-wide."""
 
     def __init__(self) -> None:
         self._pyplot: Any = importlib.import_module("matplotlib.pyplot")
@@ -37,7 +37,7 @@ class Figures:
         drawn = isinstance(value, self._pyplot.Axes | self._pyplot.Figure)
         if not drawn and not type(value).__module__.startswith("seaborn.axisgrid"):
             return None
-        return self._keep_figure(value.figure.figure)  # The second step leaves a subfigure.
+        return self._keep_figure(value.figure.figure)  # A subfigure's `figure` is the whole.
 
     def collect(self) -> Iterator[tuple[str, bytes | Exception]]:
         """Each picture's name and content, or the error that kept it from being drawn."""

@@ -54,7 +54,7 @@ def _guarded_builtins(level: Level) -> dict[str, object]:
 
 
 class Language:
-    """Making one changes the standard library for the whole process, so only a template does."""
+    """Creating this patches the standard library process-wide, so only a template does it."""
 
     def __init__(self, template: Template, level: Level) -> None:
         for name in () if level is Level.STRICT else MORE_STDLIB:

@@ -60,7 +60,7 @@ def too_large(max_bytes: int) -> ResultError:
 
 
 class _Converter:
-    """Counts at most the bytes that JSON will need, so that a vast value is given up early."""
+    """Counts a lower bound of the JSON's size as it goes, to give up early on a vast value."""
 
     def __init__(self, max_bytes: int, file_for: FileFor | None) -> None:
         self._file_for = file_for

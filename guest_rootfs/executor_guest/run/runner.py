@@ -94,7 +94,7 @@ class Runner:
         return program.result(self._variables)
 
     def _execute(self, code: CodeType) -> None:
-        gc.enable()  # For the code alone: parsing a context and converting a result make no cycles.
+        gc.enable()  # Only while the code runs: the agent's own work makes no reference cycles.
         try:
             started = eval(code, self._variables)
             if code.co_flags & inspect.CO_COROUTINE:
@@ -120,7 +120,7 @@ class Runner:
     def _failure(self, error: BaseException, source: str) -> Done:
         try:
             traceback = failures.describe(error, source, self._variables)
-        except BaseException:  # An exception's own methods are code too.
+        except BaseException:  # The exception's own methods, such as `__str__`, may raise.
             traceback = None
         if isinstance(error, MemoryError):
             return out_of_memory(self._limits, traceback)

@@ -23,7 +23,7 @@ from executor_protocol.messages import Done, Ready, Rejected, Run
 from executor_protocol.templates import FOLDER, Template
 
 _RECURSION_LIMIT = 1020  # CPython's 1000, above the agent's own frames.
-_A_DAY = 86_400.0  # No sandbox waits that long.
+_A_DAY = 86_400.0  # The timers of a warm-up. No sandbox lives that long.
 _WARM_UP_RUNS = 8  # Enough for the interpreter to specialise the agent's bytecode.
 
 
@@ -56,7 +56,7 @@ class Worker:
 
     def confine(self) -> None:
         """Drop privileges and take the limits. In a VM, this comes before the snapshot."""
-        gc.freeze()  # The code's collections need not walk the agent's objects.
+        gc.freeze()  # Garbage collections during the run then skip the agent's objects.
         _silence_standard_descriptors()
         confinement.drop_privileges()
         if Level.of(self._limits.imports) is Level.FULL:
@@ -80,7 +80,7 @@ class Worker:
     def _serve_one(self, supervisor: socket.socket, channel: Channel, limits: Limits) -> bool:
         """Serve one run, and return whether it was a warm-up, which takes the same steps."""
         self._runner = Runner(self._language, self._figures, channel, limits)
-        gc.collect()  # The next run then finds room on the pages that the warm-up has touched.
+        gc.collect()  # Free the warm-up's objects, so that the next run reuses their warm pages.
         self._memory.close_reserve()
         self._memory.watch()
         idle_kb = memory.peak_kb()

@@ -29,7 +29,7 @@ class LocalBackend:
     isolation: Isolation = "process"
 
     def __init__(self, settings: Settings) -> None:
-        """This reads all that it needs of the checkout, which a later user may not be able to."""
+        """Read the agent's files now: after giving up root we may not be able to."""
         if not (bwrap := namespaces.program("bwrap")):
             raise SetupError(
                 "ISOLATION=local needs bubblewrap. Run: sudo apt-get install bubblewrap"
@@ -53,7 +53,7 @@ class LocalBackend:
             raise SetupError(f"No sandbox can be made. {error}") from error
 
     async def start_for_command(self) -> "CommandSandbox":
-        """Not a fork of a template, since those must not see the host's programs."""
+        """Start a new bubblewrap. A template's forks must not see the host's programs."""
         view = bubblewrap.view_of_host([], folder=bool(self._settings.folder_mib), programs=True)
         process = self._spawn("command", "lean", view)
         sandbox = CommandSandbox(process)

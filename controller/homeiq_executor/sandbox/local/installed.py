@@ -45,7 +45,7 @@ def _find(name: str) -> importlib.metadata.Distribution | None:
 
 
 def _place_of(module: str) -> Path:
-    """Found without running any of its code."""
+    """Find a module's file or folder without importing it."""
     if not (spec := importlib.util.find_spec(module)):
         raise SetupError(
             f"EXTRA_IMPORTS names {module}, which is not installed. With ISOLATION=local, install "
