@@ -4,6 +4,7 @@ A write is planned first: its areas, floors, labels and groups become a list of 
 rules judge each of those. That list, and nothing that could widen it, goes to Home Assistant.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -25,6 +26,7 @@ from homeiq_executor.tools.kinds.home_assistant.tables import Table
 from homeiq_executor.tools.kinds.home_assistant.visit import Visit
 from homeiq_executor.tools.tool import Plan
 
+_MAX_DATA_CHARS = 60_000  # So that the audit log has all of it
 _PLACES = ("area", "floor", "label")
 _OTHER_TARGETS = ("device_id", "area_id", "floor_id", "label_id", "exclude")
 _PROSE = ("message", "title", "item", "rename", "summary", "description")  # Read only by people
@@ -69,7 +71,9 @@ class Planner:
         """Whether the action can act on this entity."""
         domain, _, service = action.partition(".")
         if action in GENERIC:
-            return f"{entity.domain}.{service}" in self._actions
+            own = f"{entity.domain}.{service}"
+            is_usable = own in self._actions and own not in GENERIC and self._rules.permits(own)
+            return is_usable and self._suits(own, entity)
         if "target" not in self._actions[action]:
             return "entity_id" in self._actions[action].get("fields", ())
         filters = (self._actions[action]["target"] or {}).get("entity") or [{}]
@@ -148,6 +152,8 @@ class Planner:
             )
         ours = ("domain", "service", "entity_id", *_PLACES)
         data = {key: value for key, value in arguments.items() if key not in ours}
+        if len(json.dumps(data)) > _MAX_DATA_CHARS:
+            raise CallRefused(f"the data may take {_MAX_DATA_CHARS} characters as JSON")
         targets = self._targets(action, arguments)
         reached = [one for target in targets for one in self._with_members(target, set())]
         named = list(self._named_in(action, data))

@@ -110,12 +110,8 @@ class HomeAssistantTool(Endpoint):
 
     @property
     def asks(self) -> Literal["sometimes"] | None:
-        may_name_it = any(name.startswith((self.operation, "image", "*")) for name in self.ask)
-        if self.operation == "call_service" or (
-            self.operation in ("camera", "notify") and may_name_it
-        ):
-            return "sometimes"
-        return None
+        by_the_owners_rule = self.ask and self.operation in ("camera", "notify")
+        return "sometimes" if by_the_owners_rule or self.operation == "call_service" else None
 
     def offer(self) -> dict[str, object]:
         """Optional arguments may come by position too, as models often give them."""

@@ -85,7 +85,7 @@ def _not_recorded(entity: Entity) -> ToolFailure:
 async def history(visit: Visit, arguments: Arguments) -> Unparsed:
     asked = visit.clock.past(arguments["start"], arguments.get("end"))
     names, attributes = listed(arguments["entity_ids"]), listed(arguments.get("attributes"))
-    house = await visit.house(whole=[name.lower() for name in names] if attributes else ())
+    house = await visit.house(whole=[name.strip().lower() for name in names] if attributes else ())
     entities = list({entity.id: entity for entity in map(house.entity, names)}.values())
     await require_kept(visit, house, asked.start, "statistics() or energy(), which go back years")
     await _require_recorded(visit, house, entities)

@@ -1,6 +1,7 @@
 """The house as one call finds it: its entities and places, without what the owner hides."""
 
 import difflib
+import heapq
 import json
 import math
 import re
@@ -18,7 +19,7 @@ COMMANDS = (
     "get_states",
     *(f"config/{name}_registry/list" for name in ("entity", "device", "area", "floor", "label")),
 )
-ENTITY_ID = re.compile(r"[a-z][a-z0-9_]*\.[a-z0-9_]+")
+ENTITY_ID = re.compile(r"(?<![a-z0-9_])[a-z][a-z0-9_]*\.[a-z0-9_]+")
 # Each of these opens a picture or a stream without a login.
 _TOKEN_KEYS = ("access_token", "entity_picture", "entity_picture_local")
 _TOKEN_IN_URL = re.compile(r"(?<=[?&])(token|authSig)=[^&\s\"']+")
@@ -45,7 +46,10 @@ def folded(name: str) -> str:
 
 def nearest(wanted: str, names: Mapping[str, str]) -> str:
     """A hint for an error. `names` maps each spelling to the name that should be suggested."""
-    near = difflib.get_close_matches(wanted[:100], names, 6, cutoff=0.5)
+    triples = {wanted[at : at + 3] for at in range(min(len(wanted), 100))}
+    # difflib is too slow for all the names of a large house.
+    likely = heapq.nlargest(30, names, key=lambda name: sum(part in name for part in triples))
+    near = difflib.get_close_matches(wanted[:100], likely, 6, cutoff=0.5)
     found = list(dict.fromkeys(names[spelling] for spelling in near))[:4]
     return f"; the nearest are {', '.join(found)}" if found else ""
 
@@ -164,10 +168,10 @@ class House:
     def _place(self, kind: str, wanted: str) -> str:
         """The id of an area, a floor or a label, from its name, its id or an alias."""
         places = self.places[kind]
-        for spelt in (str, folded):
+        for spelt, spelling in (str, wanted), (folded, folded(wanted)):
             for key in ("name", f"{kind}_id", "aliases"):
                 for place_id, place in places.items():
-                    if spelt(wanted) and spelt(wanted) in map(spelt, listed(place.get(key))):
+                    if spelling and spelling in map(spelt, listed(place.get(key))):
                         return place_id
         names = {folded(place["name"]): place["name"] for place in places.values()}
         all_of_them = f"; there are: {', '.join(names.values())}" if names else ""

@@ -12,7 +12,11 @@ _TEXTS: Schema = {"anyOf": [_TEXT, {"type": "array", "items": _TEXT, "minItems":
 _OPTIONAL: Schema = {"anyOf": [_TEXT, {"type": "null"}]}
 _WORD: Schema = _TEXT | {"pattern": r"^\w+$"}
 _TIME: Schema = _TEXT | {"format": "date-time"}
-_PLACES = dict.fromkeys(["area", "floor", "label"], _TEXTS)
+_NAME: Schema = _TEXT | {"maxLength": 255}
+_NAMES: Schema = {
+    "anyOf": [_NAME, {"type": "array", "items": _NAME, "minItems": 1, "maxItems": 50}]
+}
+_PLACES = dict.fromkeys(["area", "floor", "label"], _NAMES)
 TABLE: Schema = {"type": "array", "items": {"type": "object"}}
 
 
@@ -56,7 +60,7 @@ OPERATIONS = MappingProxyType(
             "device_class, area, floor, device, labels, state (text, maybe 'unavailable'), value "
             "(number or None), unit, last_changed, is_group. Filters take a name or a list.",
             {},
-            {"domain": _TEXTS, "device_class": _TEXTS, **_PLACES, "search": _TEXT},
+            {"domain": _NAMES, "device_class": _NAMES, **_PLACES, "search": _NAME},
         ),
         "state": Operation(
             "One entity's row as a dict, with its attributes.",
