@@ -10,14 +10,13 @@ from pathlib import Path
 
 import httpx
 
-from homeiq_executor.settings import Settings
 from tests.home_assistant import installation, namespace
 from tests.home_assistant.instance import HomeAssistant
 from tests.home_assistant.manual import ASSIST_TOKEN, ENTRY
-from tests.support.service import ADMIN_TOKEN, TOKEN, Service
+from tests.support.service import ADMIN_TOKEN, ROOT, TOKEN, Service
 from tests.tools.files import write
 
-RUNNING = Settings().cache_dir / "house.pid"
+RUNNING = ROOT / ".venv/house.pid"
 URL = "http://127.0.0.1:8030"
 CALLERS = """
 callers:

@@ -1,0 +1,26 @@
+# /// program
+# description: Tells the household once when a device goes offline, and once when it is back
+# tools: [home.entities, home.notify]
+# ///
+
+import home
+
+# A device is offline when all its entities are unavailable.
+online = {}
+for entity in await home.entities():
+    if device := entity["device"]:
+        online[device] = online.get(device, False) or entity["state"] != "unavailable"
+
+# `state` is this program's own memory. It is saved only if the run succeeds, so a message that
+# could not be sent is tried again on the next run.
+known = state.get("offline", [])
+state["offline"] = sorted(device for device in online if not online[device])
+news = {
+    "Offline": [device for device in state["offline"] if device not in known],
+    "Back": [device for device in known if online.get(device)],
+}
+
+message = " ".join(f"{what}: {', '.join(devices)}." for what, devices in news.items() if devices)
+if message:
+    await home.notify(message, title="Devices")
+_ = {"summary": message or "Nothing has changed.", "offline": state["offline"]}

@@ -1,0 +1,42 @@
+# /// program
+# description: The last seven days' electricity against the seven before, with a chart
+# tools: [home.overview, home.energy]
+# input:
+#   type: object
+#   additionalProperties: false
+#   properties:
+#     days: {type: integer, default: 7, minimum: 1, maximum: 92}
+# ///
+
+from datetime import datetime, timedelta
+
+import home
+import pandas as pd
+
+days = context["days"]
+today = datetime.fromisoformat((await home.overview())["now"]).date()
+start = today - timedelta(days)
+
+table = pd.DataFrame(await home.energy(start - timedelta(days), today, period="day"))
+table.index = table["start"].str[:10]
+now, before = table[table.index >= str(start)], table[table.index < str(start)]
+if len(now) < days or now["consumption"].isna().any():
+    raise ValueError(f"The energy dashboard lacks some of the last {days} days")
+
+used = now["consumption"].sum()
+summary = f"The home used {used:.1f} kWh in the last {days} days"
+if len(before) == days and before["consumption"].sum() > 0:
+    summary += f", {used / before['consumption'].sum() - 1:+.0%} on the {days} before"
+if now["solar"].notna().any():
+    summary += f". Solar made {now['solar'].sum():.1f} kWh"
+if now["cost"].notna().any():
+    summary += f". Energy cost {now['cost'].sum():.2f} {now['currency'].iloc[0]} in all"
+
+names = {"consumption": "Used", "grid_import": "From the grid", "solar": "Solar"}
+bars = now[list(names)].dropna(axis="columns", how="all").rename(columns=names)
+bars.index = pd.to_datetime(bars.index).strftime("%a\n%d" if days <= 14 else "%d %b")
+axes = bars.plot.bar(rot=0 if days <= 14 else 90, ylabel="kWh", title="Electricity by day")
+axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=3, frameon=False)
+axes.figure.tight_layout()
+
+_ = {"summary": f"{summary}.", "used_kwh": round(used, 1)}
