@@ -36,6 +36,8 @@ def parse_lines(text: str) -> list[Any]:
 
 
 def _refuse_if_vast(text: str) -> None:
+    if text.count("[") + text.count("{") <= MAX_VALUE_DEPTH:
+        return
     depth, containers = nesting.measure(
         text.encode(errors="replace"), most_containers=_MAX_CONTAINERS
     )

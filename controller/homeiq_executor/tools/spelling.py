@@ -46,6 +46,8 @@ def refuse_repeats(arguments: dict[str, Any], schema: Schema) -> None:
 
 def as_declared(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
     """With the schema's names, and without an optional None whose schema has no null."""
+    if None not in arguments.values() and arguments.keys() <= schema.get("properties", {}).keys():
+        return arguments
     declared = {
         spelt: name for name, spelt in python_names(schema).items() if name not in arguments
     }
