@@ -34,11 +34,19 @@ async def status(request: web.Request) -> web.Response:
 
 async def console(request: web.Request) -> web.Response:
     executor = request.app[EXECUTOR]
-    return console_page(executor.settings.service_name, executor.imports)
+    return console_page(executor.settings, executor.imports)
+
+
+async def to_console(request: web.Request) -> web.Response:
+    """The address is relative, so that it also holds under a proxy's prefix."""
+    location = "console" if request.path == "/" else "../console"
+    return web.Response(status=302, headers={"Location": location})
 
 
 ROUTES: tuple[Route, ...] = (
     Route("GET", "/metrics", metrics, "Prometheus metrics", "text/plain"),
     Route("GET", "/status", status, "The pool and recent runs", "text/html", refusals=(401,)),
     Route("GET", "/console", console, "Try code, and decide approvals", "text/html"),
+    Route("GET", "/console/", to_console, "Leads to the console", "text/html", statuses=(302,)),
+    Route("GET", "/", to_console, "Leads to the console", "text/html", statuses=(302,)),
 )

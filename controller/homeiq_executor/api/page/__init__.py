@@ -1,1 +1,1 @@
-"""The status page: one document, with its style and script inside it."""
+"""The status page and the console. Each is one document, with its style and script inside it."""

@@ -13,7 +13,9 @@ from homeiq_executor.api.page.chart import latency_chart
 from homeiq_executor.api.page.examples import EXAMPLES
 from homeiq_executor.execution.record import Record
 from homeiq_executor.schemas import Health, PoolReport
+from homeiq_executor.settings import Settings
 from homeiq_executor.telemetry.display import boundary, duration
+from homeiq_executor.tools.config.loading import SWITCHED_OFF
 
 _JINJA = jinja2.Environment(
     autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -38,7 +40,7 @@ class _Page:
         self._policy = "; ".join(
             [
                 f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
-                "connect-src 'self'; img-src data:",
+                "connect-src 'self'",
                 "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
                 *more_policy,
             ]
@@ -54,11 +56,16 @@ class _Page:
         )
 
 
-_STATUS = _Page(_assets("status.html"), _assets("base.css", "status.css"), _assets("status.js"))
+_STATUS = _Page(
+    _assets("status.html"), _assets("base.css", "status.css"), _assets("status.js"), "img-src data:"
+)
+_CONSOLE_SCRIPTS = """shared values code schema result editor
+    try tools approvals runs programs save start""".split()
 _CONSOLE = _Page(
     _assets("console/page.html"),
     _assets("base.css", "console/page.css"),
-    _assets(*(f"console/{part}.js" for part in "shared try tools approvals runs start".split())),
+    _assets(*(f"console/{part}.js" for part in _CONSOLE_SCRIPTS)),
+    "img-src data: 'self'",  # A kept run's pictures come from its links.
     "require-trusted-types-for 'script'",  # The browser refuses to turn any text into markup.
 )
 
@@ -68,7 +75,12 @@ def status_page(health: Health, pool: PoolReport, recent: Sequence[Record]) -> w
     return _STATUS.response(now=time.time(), health=health, pool=pool, recent=recent, chart=chart)
 
 
-def console_page(service_name: str, imports: Sequence[str]) -> web.Response:
-    """It holds no data. Its script asks for that with the tokens that are typed into it."""
+def console_page(settings: Settings, imports: Sequence[str]) -> web.Response:
+    """The page holds no data. Its script fetches that with the tokens that are typed into it."""
     examples = [example for example in EXAMPLES if set(example.imports) <= set(imports)]
-    return _CONSOLE.response(service=service_name, examples=examples)
+    tools_are_on = settings.enable_mcp_network_tools and settings.tools_file
+    return _CONSOLE.response(
+        service=settings.service_name,
+        examples=examples,
+        tools_off="" if tools_are_on else SWITCHED_OFF,
+    )

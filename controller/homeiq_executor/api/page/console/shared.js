@@ -2,20 +2,48 @@
 
 const $ = (id) => document.getElementById(id);
 const PATIENCE_MS = 10000;
-const MOST_ROWS = 200;
+const SETTLE_MS = 1000; // Longer than a double tap, or than a finger takes to land
 const screens = {}; // By name: what to do when each is opened
 const TOKEN_NAMES = { token: "caller’s token", admin: "ADMIN_TOKEN" };
+
+const present = (children) => children.flat(Infinity).filter((child) => child);
 
 // The only way in which anything gets into the page. A string among the children becomes text.
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children.flat().filter((child) => child));
+  for (const child of present(children)) element.append(child);
   return element;
 }
 
+const fill = (element, ...children) => element.replaceChildren(...present(children));
+const isOpen = (screen) => !$(`${screen}-screen`).hidden;
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
 function say(element, text) {
   element.hidden = !text;
-  if (element.textContent !== (text ?? "")) element.textContent = text ?? "";
+  if (element.textContent !== (text || "")) element.textContent = text || "";
+}
+
+const badge = (tone, text) => make("span", { className: `badge ${tone}` }, text);
+const note = (...text) => make("span", { className: "note" }, text);
+const notice = (tone, ...text) => make("p", { className: `notice ${tone}` }, text);
+const row = (...parts) => make("div", { className: "row" }, parts);
+const stack = (...parts) => make("div", { className: "stack" }, parts);
+const block = (text, tone = "") => text && make("pre", { className: `scrolls ${tone}`, tabIndex: 0 }, text);
+const titled = (title, ...parts) => present(parts).length > 0 && stack(make("h3", {}, title), parts);
+
+// The second click of a double click is ignored.
+function button(tone, label, act) {
+  const onclick = (event) => event.detail < 2 && act(event);
+  return make("button", { className: tone, type: "button", onclick }, label);
+}
+
+// Disables buttons that have just appeared or moved, since a finger may be on its way to that spot.
+function hold(fieldset) {
+  fieldset.disabled = true;
+  clearTimeout(fieldset.timer);
+  fieldset.timer = setTimeout(() => (fieldset.disabled = false), SETTLE_MS);
+  return fieldset;
 }
 
 class Refusal extends Error {
@@ -28,93 +56,48 @@ class Refusal extends Error {
 const saved = (kind) => sessionStorage.getItem(kind) ?? localStorage.getItem(kind) ?? "";
 const refused = new Set(); // Kinds of token that need not be tried again until they are changed
 
-async function ask(kind, path, options = {}) {
+// `json` is sent as the body. Throws a Refusal if the service said no, and another error if it is unreachable.
+async function ask(kind, path, { json, token = saved(kind), ...options } = {}) {
   const name = TOKEN_NAMES[kind];
-  if (!saved(kind)) throw new Refusal(`This needs the ${name}. Enter it under Tokens.`, 401);
+  if (!token) throw new Refusal(`This needs the ${name}. Enter it under Tokens.`, 401);
   const wrong = new Refusal(`The ${name} is wrong. Change it under Tokens.`, 401);
-  if (refused.has(kind) || /[^!-~]/.test(saved(kind))) throw wrong;
+  if (refused.has(kind) || /[^!-~]/.test(token)) throw wrong;
   const reply = await fetch(path, {
     signal: AbortSignal.timeout(PATIENCE_MS),
+    ...(json && { method: "POST", body: JSON.stringify(json) }),
     ...options,
-    headers: { ...options.headers, "X-Executor-Token": saved(kind) },
+    headers: { ...options.headers, "X-Executor-Token": token },
   });
   if (reply.ok) return reply;
   if (reply.status === 401) {
-    refused.add(kind);
+    if (token === saved(kind)) refused.add(kind);
     throw wrong;
   }
   const { detail } = await reply.json();
-  throw new Refusal(detail.map?.((one) => one.msg).join("; ") ?? detail, reply.status);
+  const problem = ({ loc, msg }) => (loc.length > 1 && !msg.includes(loc.at(-1)) ? `${loc.at(-1)}: ${msg}` : msg);
+  throw new Refusal(detail.map?.(problem).join("; ") ?? detail, reply.status);
 }
 
+const read = async (...request) => parse(await (await ask(...request)).text());
 const explain = (error) => (error instanceof Refusal ? error.message : "The service does not answer.");
 
-// A number stays as it was written, where a double would change it and the browser can keep it.
-function parse(text) {
-  return JSON.parse(text, (_key, value, read) =>
-    typeof value === "number" && read && read.source !== String(value) ? JSON.rawJSON(read.source) : value,
-  );
-}
-
-const isRaw = (value) => JSON.isRawJSON?.(value);
-const numberOf = (value) => Number(isRaw(value) ? value.rawJSON : value);
-
-// JSON, with an escape for each character that could hide or move its neighbours.
-function visible(value, indent) {
-  const escape = (unit) => "\\u" + unit.charCodeAt(0).toString(16).padStart(4, "0");
-  return JSON.stringify(value, null, indent).replace(/(?![ \n])[\p{C}\p{Z}]/gu, (found) =>
-    found.split("").map(escape).join(""),
-  );
-}
-
-function lasting(time) {
-  const seconds = numberOf(time);
-  return seconds < 1 ? `${Math.ceil(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
-}
-
-const badge = (tone, text) => make("span", { className: `badge ${tone}` }, text);
-const note = (text) => make("span", { className: "note" }, text);
-const block = (text, className = "") => text && make("pre", { className }, text);
-
-function callView(call) {
-  return make(
-    "p",
-    { className: "row call" },
-    make("code", {}, call.name),
-    call.approval && badge(call.approval === "approved" ? "good" : "bad", call.approval),
-    badge(call.outcome === "ok" ? "good" : "bad", call.outcome),
-    note(lasting(call.time)),
-    call.arguments && make("code", { className: "note" }, visible(call.arguments)),
-  );
-}
-
-// A data frame arrives as a list of objects.
-function valueView(value) {
-  const isRow = (row) => row && typeof row === "object" && !Array.isArray(row) && !isRaw(row);
-  if (!Array.isArray(value) || !value.length || !value.every(isRow)) {
-    return make("pre", { className: "scrolls", tabIndex: 0 }, JSON.stringify(value, null, 2));
+// Runs `work`, and shows in `element` why it failed, or hides that element.
+async function reporting(element, work) {
+  try {
+    await work();
+    say(element);
+  } catch (error) {
+    say(element, explain(error));
   }
-  const rows = value.slice(0, MOST_ROWS).map((row) => new Map(Object.entries(row)));
-  const columns = [...new Set(rows.flatMap((row) => [...row.keys()]))];
-  const kind = (item) => ({ className: typeof item === "number" || isRaw(item) ? "number" : "" });
-  const cell = (item) => make("td", kind(item), typeof item === "string" ? item : JSON.stringify(item));
-  const table = make(
-    "table",
-    {},
-    make("tr", {}, columns.map((name) => make("th", kind(rows[0].get(name)), name))),
-    rows.map((row) => make("tr", {}, columns.map((name) => cell(row.get(name))))),
-  );
-  const more = value.length > MOST_ROWS && note(`The first ${MOST_ROWS} of ${value.length} rows`);
-  return make("div", {}, make("div", { className: "scrolls", tabIndex: 0 }, table), more);
 }
 
 // Adds and removes only what has changed, so that the rest keeps its focus and stays open.
 function keepInStep(list, items, keyOf, viewOf) {
   const wanted = new Set(items.map(keyOf));
-  const present = new Map([...list.children].map((child) => [child.dataset.key, child]));
-  for (const [key, child] of present) if (!wanted.has(key)) child.remove();
+  const shown = new Map([...list.children].map((child) => [child.dataset.key, child]));
+  for (const [key, child] of shown) if (!wanted.has(key)) child.remove();
   items.forEach((item, place) => {
-    if (present.has(keyOf(item))) return;
+    if (shown.has(keyOf(item))) return;
     const view = viewOf(item);
     view.dataset.key = keyOf(item);
     list.insertBefore(view, list.children[place] ?? null);
