@@ -30,7 +30,9 @@ _QUERIES: dict[str, dict[str, str]] = {
     "A text in one run": {"q": "room 4242?"},
     "A word in no run": {"q": "zeppelin"},
     "Two letters in no run": {"q": "qj"},
-    "A phrase in no run, whose trigrams are in every run": {"q": "of the power of"},
+    "The worst case: a phrase in no run, whose trigrams are all in every run": {
+        "q": "of the power of"
+    },
     "A rare caller": {"caller": "guest"},
     "A rare tool": {"tool": "door.unlock"},
     "Changes to the house": {"effect": "write"},

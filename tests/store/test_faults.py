@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from homeiq_executor import namespaces
-from tests.approvals.owner import sent
+from tests.approvals.owner import Owner, sent
 from tests.store.helpers import (
     DRAW,
     PNG,
@@ -125,6 +125,17 @@ def test_a_damaged_file_is_set_aside_and_runs_are_kept_again(house, tmp_path):
         assert f"runs.db was damaged, and was set aside as {aside.name}" in problems(service)
         assert opened(service, service.run("1")["run_id"]).json()["result"] == "1"
     assert aside.read_bytes() == b"damaged" * 1000
+
+
+def test_a_damaged_row_is_named_and_can_be_deleted(keeper, state):
+    run_id = keeper.run("1")["run_id"]
+    with contextlib.closing(sqlite3.connect(state / "runs.db", timeout=300)) as other:
+        damage = "UPDATE runs SET json = x'00' WHERE run_id = ? AND instr(json, 'success')"
+        other.isolation_level = None
+        eventually(lambda: other.execute(damage, [run_id]).rowcount, "the run on the disk")
+    eventually(lambda: f"DELETE /runs/{run_id}" in Owner(keeper).ask("GET", "/runs").text)
+    Owner(keeper).ask("DELETE", f"/runs/{run_id}").raise_for_status()
+    assert run_id not in ids(keeper)
 
 
 def test_a_newer_file_is_left_alone_and_code_runs(house, tmp_path):

@@ -1,10 +1,15 @@
 """What is kept of a run, and finding it again."""
 
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from homeiq_executor.errors import SetupError
+from homeiq_executor.sandbox.backends import backend_for
+from homeiq_executor.settings import Settings
 from tests.approvals.owner import GUEST, Owner, unlocking
 from tests.store.helpers import (
     DRAW,
@@ -29,6 +34,9 @@ def test_a_picture_is_found_after_a_restart_and_its_link_needs_no_token(isolatio
         reply = first.run(DRAW, purpose="Yesterday's power")
         [file] = reply["files"]
         assert file["url"].startswith(f"{first.url}/files/")
+    if os.geteuid() == 0:  # Under another launcher instance, the service had another uid.
+        for path in (settings["STATE_DIR"], *settings["STATE_DIR"].iterdir()):
+            os.chown(path, 2_000_000_007, -1)
     with Service(isolation, **settings) as second:
         [run] = listed(second, q="YESTERDAY")
         assert (run["run_id"], run["outcome"], run["code"]) == (reply["run_id"], "success", DRAW)
@@ -194,3 +202,17 @@ def test_a_folder_in_other_use_keeps_its_owner_and_mode(house, tmp_path):
         assert service.run(DRAW)["files"][0]["url"]
     assert (tmp_path.stat().st_uid, tmp_path.stat().st_mode) == (before.st_uid, before.st_mode)
     assert PNG in (tmp_path / "homeiq-executor-state/runs.db").read_bytes()
+
+
+def test_a_folder_that_local_sandboxes_would_see_is_refused():
+    backend = backend_for(Settings(isolation="local"), Path("/usr/local/var/state"))
+    with pytest.raises(SetupError, match="STATE_DIR is inside /usr"):
+        backend.__enter__()
+
+
+def test_links_start_with_the_public_url(house, tmp_path):
+    with keeping(house, tmp_path, PUBLIC_URL="https://home.example/executor/") as service:
+        [file] = service.run(DRAW)["files"]
+        for url in (file["url"], listed(service)[0]["files"][0]["url"]):
+            assert url.startswith("https://home.example/executor/files/")
+            assert fetch(service, url).content == PNG

@@ -29,7 +29,10 @@ def claimed(state_dir: Path | None) -> Iterator[Path | None]:
             ) from None
         except OSError as error:
             cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
-            raise SetupError(f"STATE_DIR {state_dir} cannot be used: {cause}") from None
+            raise SetupError(
+                f"STATE_DIR {state_dir} cannot be used: {cause}. Name a folder that this user "
+                "owns, or may make."
+            ) from None
         yield folder
 
 

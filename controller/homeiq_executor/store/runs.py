@@ -49,7 +49,7 @@ class RunStore:
         self._keeps = self._on_disk or bool(settings.run_history and settings.admin_token)
         self._max_chars = _CHARS_ON_DISK if self._on_disk else _CHARS_IN_MEMORY
         self._database = Database(self._file if self._on_disk else None, tables.MIGRATIONS)
-        self._writer = Writer(self._database, settings, on_disk=self._on_disk)
+        self._writer = Writer(self._database, settings, self._store_changed, on_disk=self._on_disk)
         self._live: dict[str | None, _Live] = {}
         self._last_id = 0
 
@@ -64,14 +64,16 @@ class RunStore:
             await self._database.open()
         elif self._file:
             for suffix in ("", "-wal", "-shm"):
-                Path(f"{self._file}{suffix}").unlink(missing_ok=True)
-        writing = self._keeps and asyncio.create_task(self._writer.work(self._store_changed))
+                try:
+                    Path(f"{self._file}{suffix}").unlink(missing_ok=True)
+                except OSError as error:
+                    log.error("%s was not deleted: %s", error.filename, error.strerror)
+        writing = self._keeps and asyncio.create_task(self._writer.work())
         try:
             yield
         finally:
             if writing:
                 writing.cancel()
-                self._store_changed()
                 try:
                     await self._writer.write_all()
                 except StoreError as error:

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from homeiq_executor.store.database import StoreError
 from homeiq_executor.store.kept import PastRun
 
 MIGRATIONS = (
@@ -148,7 +149,11 @@ def find(db: Connection, run_id: str, oldest: int, unwritten: Row | None) -> Fou
 
 
 def _found(db: Connection, number: int, link_key: bytes, json: bytes) -> Found:
-    run = PastRun.model_validate_json(json)
+    try:
+        run = PastRun.model_validate_json(json)
+    except ValueError:
+        [(run_id,)] = db.execute("SELECT run_id FROM runs WHERE id = ?", (number,))
+        raise StoreError(f"A kept run is damaged. Remove it with DELETE /runs/{run_id}") from None
     query = "SELECT file FROM chunks WHERE run = ? AND number = 0"
     stored = {place for (place,) in db.execute(query, (number,))} if run.files else set()
     return Found(run, link_key, stored)

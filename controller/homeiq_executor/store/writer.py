@@ -39,7 +39,15 @@ class UnwrittenFiles:
 
 
 class Writer:
-    def __init__(self, database: Database, settings: Settings, *, on_disk: bool) -> None:
+    def __init__(
+        self,
+        database: Database,
+        settings: Settings,
+        before_batch: Callable[[], None],
+        *,
+        on_disk: bool,
+    ) -> None:
+        self._before_batch = before_batch
         self._database = database
         self._settings = settings
         self._on_disk = on_disk
@@ -100,11 +108,10 @@ class Writer:
         if row := self.rows.pop(run_id, None):
             self._row_bytes -= _size(row)
 
-    async def work(self, before_batch: Callable[[], None]) -> None:
+    async def work(self) -> None:
         """Write a batch twice a second, until cancelled."""
         while True:
             self.hurry.clear()
-            before_batch()
             failures = [await _failure_of(step) for step in (self.write_all, self._tidy)]
             failure = next(filter(None, failures), None)
             if failure and failure != self._failure and not self._database.trouble:
@@ -136,6 +143,7 @@ class Writer:
 
     async def write_all(self) -> None:
         """Files have their own transactions, so that a large one cannot keep runs off the disk."""
+        self._before_batch()
         with_files = list(self.files)
         await self.write_rows()
         written = [await self._write_files(run_id) for run_id in with_files]
