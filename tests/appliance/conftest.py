@@ -1,27 +1,78 @@
+"""One virtual NUC's life. The tests share it, and run in the order of their files' numbers.
+
+A run of the playbook takes minutes there, so each is a fixture that several tests look at.
+"""
+
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from homeiq_executor.build.cache import Cache
 from homeiq_executor.settings import load_settings
-from tests.appliance.home import ADDITIONS, Home
+from tests.appliance.home import (
+    ADDITIONS,
+    DASHBOARD_TOKEN,
+    TOOLS,
+    VMS,
+    Home,
+    run_snippet,
+    wait_for,
+)
+from tests.appliance.release import released_bundle
+from virtual_nuc.image import build_image
 from virtual_nuc.machine import booted
 
 
 @pytest.fixture(scope="session")
 def home():
-    """A bare virtual NUC, once `scripts/deploy` has provisioned it."""
+    """A bare virtual NUC, once `scripts/deploy` has put the latest release on it."""
     cache = Cache(load_settings().cache_dir, lambda text: "\t" in text or print(text))
-    with (
-        tempfile.TemporaryDirectory(dir="/tmp") as folder,  # Short, for SSH's control sockets
-        booted(cache) as nuc,
-        ThreadPoolExecutor(1) as spare_core,
-    ):
-        home = Home(nuc, cache, Path(folder))
-        home.first_deploy = home.deploy(**ADDITIONS)
-        assert home.first_deploy.returncode == 0, home.first_deploy.stdout
-        home.broken_bundle = spare_core.submit(home.another_bundle, kernel=b"no kernel" * 999)
-        home.newer_bundle = spare_core.submit(home.another_bundle)
-        yield home
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # Short, for SSH's control sockets
+        with ThreadPoolExecutor(1) as thread:
+            image = thread.submit(build_image, cache)
+            bundle = released_bundle(Path(folder))
+        image.result()
+        with booted(cache) as nuc:
+            home = Home(nuc, Path(folder))
+            output = home.deployed(bundle=bundle)
+            home.released = SimpleNamespace(
+                bundle=bundle, output=output, name=home.running_release(), files=home.files()
+            )
+            yield home
+
+
+@pytest.fixture(scope="session")
+def upgrade(home):
+    """To this checkout, with a run in flight. It also adds tools, and rotates ADMIN_TOKEN."""
+    (home.folder / "tools.yaml").write_text(TOOLS)
+    home.variables |= ADDITIONS | {
+        "homeiq_executor_tools_file": str(home.folder / "tools.yaml"),
+        "homeiq_executor_tools_secrets": {"DASHBOARD_TOKEN": DASHBOARD_TOKEN},
+    }
+    before = SimpleNamespace(token=home.token(), admin=home.token("admin"))
+    with ThreadPoolExecutor() as threads, home.http() as http:
+        # The run goes to a frozen VM, so it lasts exactly until the service has begun to stop.
+        wait_for(http, "/pool", lambda pool: pool["ready"] == len(pool["vms"]) == 1)
+        freeze = home.nuc.run(f"ls {VMS}/*/cgroup.freeze").strip()
+        home.nuc.run(f"echo 1 > {freeze}")
+        run = threads.submit(run_snippet, http)
+        wait_for(http, "/pool", lambda pool: pool["busy"] == 1)
+        deploy = threads.submit(home.deployed, "--rotate-admin-token", "-vvv")
+        try:
+            wait_for(http, "/health", lambda now: deploy.done() or now["status"] == "unhealthy")
+        finally:
+            home.nuc.run(f"echo 0 > {freeze}")
+        run.exception()  # The tunnel stays open until the reply is in.
+    return SimpleNamespace(before=before, run=run, output=deploy.result())
+
+
+@pytest.fixture(scope="session")
+def kept(home, upgrade):
+    """The reply to a run that made a file, on the upgraded service."""
+    with home.http() as http:
+        reply = http.post("/execute", json={"code": "open('note.txt', 'w').write('kept')"})
+    assert reply.json().get("success"), reply.text
+    return reply.json()

@@ -1,24 +1,16 @@
 """An owner with a laptop and a virtual NUC, who uses the commands that the docs give."""
 
 import contextlib
-import dataclasses
 import json
 import os
 import re
-import shutil
 import subprocess
 import tempfile
 import time
-from pathlib import Path
 
 import httpx
 
-from homeiq_executor.build.bundle import build_bundle, pack
-from homeiq_executor.build.images import build_images
-from homeiq_executor.settings import load_settings
-from homeiq_launcher.images import Manifest, sha256
-from homeiq_launcher.orders import PACKAGES_DISK
-from tests.released.owner import FIRST
+from tests.released.owner import LATEST
 from tests.support.service import COMMAND, ROOT
 from virtual_nuc.machine import HOST, free_port
 
@@ -26,12 +18,35 @@ PASSWORD = "the owner's password"
 TARGET = f"owner@{HOST}"
 PATIENCE = 1800
 AUDIT_LOG = "/var/log/homeiq-executor/audit.jsonl"
+STATE_DIR = "/var/lib/homeiq-executor"
+RELEASES = "/opt/homeiq-executor/releases"
 SLICE = "/sys/fs/cgroup/homeiq_executor.slice"
 VMS = f"{SLICE}/homeiq-executor-launcher.service/vms"
 ADDITIONS = {
     "homeiq_executor_extra_requirements": str(ROOT / "tests/support/extra-requirements.txt"),
     "homeiq_executor_extra_debian_packages": ["coreutils", "dash", "jq"],
 }
+# It has every character that is special to systemd or a shell.
+DASHBOARD_TOKEN = "d4sh'b\"o$a\\r`d#%i;Qz7-Lk2w"
+TOOLS = """
+tools:
+  self.health:
+    kind: http
+    description: The service's own health, as a stand-in for an API on the host
+    effect: read
+    method: GET
+    url: http://127.0.0.1:8030/health
+    private: true
+  self.asked:
+    kind: http
+    description: The same, behind an approval
+    effect: read
+    url: http://127.0.0.1:8030/ready
+    private: true
+    approval: true
+callers:
+  dashboard: {token: "${DASHBOARD_TOKEN}", tools: ["self.*"]}
+"""
 
 # What an installer leaves: a user with an SSH key, whose sudo asks for a password.
 _INSTALLER = """
@@ -42,31 +57,26 @@ chpasswd
 cp -r /root/.ssh /home/owner/
 chown -R owner: /home/owner/.ssh
 """
-# The template with packages takes minutes of the NUC's one CPU, so it boots only when code needs
-# it. That is set outside the role, because a released host's files cannot say it.
-_PACKAGES_ON_DEMAND = """
-set -e
-mkdir -p /etc/systemd/system.conf.d
-cd /etc/systemd/system.conf.d
-printf '[Manager]\\nDefaultEnvironment=PACKAGES_POOL_SIZE=0\\n' > tests.conf
-systemctl daemon-reload
-"""
 
 
 class Home:
-    def __init__(self, nuc, cache, folder):
-        self.nuc, self.cache, self.folder = nuc, cache, folder
-        self.bundle = None  # Without one, scripts/deploy makes its own.
-        self.variables = FIRST.yaml("host.yml")["variables"]
+    def __init__(self, nuc, folder):
+        self.nuc, self.folder = nuc, folder
+        self.variables = LATEST.yaml("host.yml")["variables"]
         nuc.run(_INSTALLER, stdin=f"owner:{PASSWORD}\n")
-        nuc.run(_PACKAGES_ON_DEMAND)
         (folder / "homeiq-executor").mkdir()
         (folder / "password").write_text(PASSWORD)
 
+    def deployed(self, *options, **variables):
+        """The output of a deployment that succeeded."""
+        done = self.deploy(*options, **variables)
+        assert done.returncode == 0, done.stdout
+        return words(done)
+
     def deploy(self, *options, bundle=None, **variables):
+        """Without a bundle, scripts/deploy makes one from this checkout."""
         settings = self.folder / "homeiq-executor" / f"{HOST}.yml"
         settings.write_text(json.dumps({**self.variables, **variables}))
-        bundle = bundle or self.bundle
         return subprocess.run(
             [
                 *(ROOT / "scripts/deploy", TARGET, "--test-firecracker", *options),
@@ -78,7 +88,7 @@ class Home:
                 "XDG_CONFIG_HOME": str(self.folder),
                 "ANSIBLE_SSH_COMMON_ARGS": f"-F {self.nuc.ssh_config}",
                 "ANSIBLE_TIMEOUT": "120",
-                # A connection kept from before a reboot would be a dead one.
+                # A connection that was kept from before a reboot would be dead.
                 "ANSIBLE_SSH_CONTROL_PATH_DIR": tempfile.mkdtemp(dir=self.folder),
             },
             stdin=subprocess.DEVNULL,
@@ -100,49 +110,14 @@ class Home:
             check=False,
         )
 
-    def another_bundle(self, *, kernel=None):
-        """A release with other images: a little newer, or with this for a kernel.
+    def files(self):
+        """The checksum of each unit and each file of settings, by its path."""
+        listing = self.nuc.run("sha256sum /etc/systemd/system/homeiq* /etc/homeiq-executor/*")
+        return {path: digest for digest, path in map(str.split, listing.splitlines())}
 
-        It holds no packages, which would take minutes to upload and unpack.
-        """
-        folder = self.folder / ("broken" if kernel else "newer")
-        images = shutil.copytree(
-            build_images(self.cache, load_settings(), test_firecracker=True), folder
-        )
-        (images / PACKAGES_DISK).write_bytes(b"no packages")
-        if kernel:
-            (images / "vmlinux").write_bytes(kernel)
-        manifest = Manifest.read(images)
-        sums = {name: sha256(images / name) for name in manifest.sha256}
-        later = manifest.packages_from + 1
-        dataclasses.replace(manifest, sha256=sums, packages_from=later).write(images)
-        return build_bundle(self.cache, images, "3.13", self.folder)
-
-    def released_bundle(self, release):
-        """Says of a release that is on the host already what a bundle of 0.1.0 says of its own."""
-        archive = self.folder / "released.tar.gz"
-        about = FIRST.json("bundle.json") | {"release": release}
-        pack(Path(tempfile.mkdtemp(dir=self.folder)), about, archive)
-        return archive
-
-    def released_files(self, release):
-        """What the released role writes, for a release of ours."""
-        theirs = FIRST.json("bundle.json")["release"]
-        return {
-            path: file | {"text": file["text"].replace(theirs, release)}
-            for path, file in FIRST.yaml("host.yml")["files"].items()
-        }
-
-    def write(self, files):
-        for path, file in files.items():
-            self.nuc.run(f"cat > {path} && chmod {file['mode']} {path}", stdin=file["text"])
-
-    def read(self, paths):
-        listing = "".join(
-            f"stat --printf '%a\\0' {path}; cat {path}; printf '\\0'; " for path in paths
-        )
-        parts = iter(self.nuc.run(listing).split("\0"))
-        return {path: {"mode": next(parts), "text": next(parts)} for path in paths}
+    def stored(self, text):
+        """Whether a file of the store holds this text."""
+        return bool(self.nuc.run(f"grep -rl {text} {STATE_DIR} || true"))
 
     def reboot(self):
         boot_id = "cat /proc/sys/kernel/random/boot_id"
@@ -155,8 +130,8 @@ class Home:
         self.nuc.wait_for_ssh()
         assert self.nuc.run(boot_id) != before
 
-    def token(self):
-        return self.nuc.run("cat /etc/homeiq-executor/token.env").strip().partition("=")[2]
+    def token(self, name="token"):
+        return self.nuc.run(f"cat /etc/homeiq-executor/{name}.env").strip().partition("=")[2]
 
     def running_release(self):
         pid = "$(systemctl show --value -p MainPID homeiq-executor)"
@@ -195,6 +170,14 @@ def run_snippet(http):
     reply = response.json()
     assert (reply["return_value"], reply["isolation"]) == (42, "microvm"), reply
     return reply["request_id"]
+
+
+def fetch(http, reply):
+    """A run's one file, by its link and with no token."""
+    [file] = reply["files"]
+    request = http.build_request("GET", httpx.URL(file["url"]).raw_path.decode())
+    del request.headers["X-Executor-Token"]
+    return http.send(request).raise_for_status().text
 
 
 def audited(home, request_id):
