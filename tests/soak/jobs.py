@@ -13,6 +13,7 @@ from tests.support.service import ROOT
 CASES = [
     json.loads(line) for line in (ROOT / "tests/cases/ordinary.jsonl").read_text().splitlines()
 ]
+ASSISTANT_TOKEN = "assistant-Wf5Hn2Cx8Lq3"
 COPY = "open('out', 'w').write(open('in').read() * 2)"
 FRAME = "import pandas\npandas.read_csv('in.csv').groupby('room').w.sum()"
 
@@ -82,7 +83,7 @@ def upstream():
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.handle_error = lambda *_: None  # Such a run also hangs up.
+        server.handle_error = lambda *_: None  # A killed run also breaks its connection.
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
         tool = {
@@ -92,11 +93,14 @@ def upstream():
             "url": url,
             "private": True,
         }
+        write = tool | {"effect": "write", "input": {"properties": {"n": {}}}, "audit": ["n"]}
+        callers = {"assistant": {"token": ASSISTANT_TOKEN, "tools": ["soak.ask"]}}
         tools = {
-            "soak.mark": tool | {"effect": "write", "input": {"properties": {"n": {}}}},
+            "soak.mark": write,
+            "soak.ask": write | {"approval": True},
             "soak.fail": tool | {"effect": "read"},
         }
         try:
-            yield {"tools": tools}, marks
+            yield {"tools": tools, "callers": callers}, marks
         finally:
             server.shutdown()

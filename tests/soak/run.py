@@ -1,9 +1,12 @@
 """The soak: mixed runs and injected faults against one service.
 
-It fails on a wrong answer, on code that ran twice, and on growth.
+It fails on a wrong answer, on growth, and on any fault that ledger.py finds in writes and state.
+At its end the service itself is killed under load, again and again.
 """
 
+import base64
 import contextlib
+import itertools
 import os
 import random
 import signal
@@ -12,34 +15,58 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
+
 import proctree
 from tests.soak import jobs
+from tests.soak.chores import Chores, save_the_program
+from tests.soak.ledger import Ledger
 from tests.support import sandboxes
-from tests.support.service import Service, eventually
+from tests.support.service import ADMIN_TOKEN, Service, eventually
 from tests.tools.files import write
 
 CALLERS = 3
 PARTS = 10
 FAULT_EVERY = 20
+CHORE_EVERY = 10
+STORE_MIB = 128  # The slow readers' files pass this, so the store must drop some.
 
 
 class Soak:
-    def __init__(self, service):
+    def __init__(self, service, admin, ledger):
         self.service = service
+        self.chores = Chores(service, admin, ledger)
         self.kills_begun, self.kills_ended = [], []
         self.crashed = self.wrong = 0
 
     def take(self, number):
-        if number % FAULT_EVERY:
+        if number % CHORE_EVERY == CHORE_EVERY // 2:
+            self.judge(number, self.chores.all[number // CHORE_EVERY % len(self.chores.all)])
+        elif number % FAULT_EVERY:
             self.check(number, *jobs.job(number))
-            return
-        faults = (self.kill_sandbox, self.hang_up, self.kill_worker, self.read_slowly, self.refuse)
-        faults[number // FAULT_EVERY % len(faults)](number)
-        self.check(number, *jobs.marking(number))  # At once, so that it may meet the fault
+        else:
+            faults = [self.kill_sandbox, self.hang_up, self.kill_worker]
+            faults += [self.read_slowly, self.refuse]
+            faults[number // FAULT_EVERY % len(faults)](number)
+            self.check(number, *jobs.marking(number))  # At once, so that it may meet the fault
 
     def check(self, number, request, expected):
+        def run(_number):
+            reply = self.service.http.post("/execute", json=request).json()
+            for file in reply.get("files", ()):
+                url = file.pop("url")
+                if not url or self.service.http.get(url).content != base64.b64decode(
+                    file["content"]
+                ):
+                    file["url"] = f"{url} does not give the file"
+            return reply, expected
+
+        self.judge(number, run)
+
+    def judge(self, number, run):
+        """`run` gives a reply, and the fields that this must have."""
         kills = len(self.kills_ended)
-        reply = self.service.http.post("/execute", json=request).json()
+        reply, expected = run(number)
         if {field: reply.get(field) for field in expected} == expected:
             return
         if reply.get("error_kind") == "crashed" and len(self.kills_begun) > kills:
@@ -47,6 +74,14 @@ class Soak:
         else:
             self.wrong += 1
             print(f"Run {number} is wrong: {str(reply)[:500]}", flush=True)
+
+    def write_until_the_service_dies(self, numbers):
+        with contextlib.suppress(httpx.TransportError):
+            for number in numbers:
+                if number % 2:
+                    self.judge(number, self.chores.program)
+                else:
+                    self.check(number, *jobs.marking(number))
 
     def kill_sandbox(self, number):
         self._kill(number, sandboxes.pids(self.service))
@@ -59,12 +94,12 @@ class Soak:
             self.check(number, {"code": code}, {"error_kind": "crashed"})
 
     def _kill(self, number, processes):
-        """Any one of them, whether it is starting, waiting or running."""
+        """Kill one of the processes at random, whether it is starting, waiting or running."""
         victims = random.Random(number).sample(processes, min(1, len(processes)))
         self.kills_begun.append(number)
         sandboxes.send(signal.SIGKILL, victims)
         eventually(lambda: not any(map(proctree.alive, victims)))
-        self.service.pool()  # By its answer, the controller has seen the end.
+        self.service.pool()  # Once the controller answers this, it has noticed the death.
         self.kills_ended.append(number)
 
     def hang_up(self, _number):
@@ -110,46 +145,86 @@ def census(service):
 
 
 @contextlib.contextmanager
-def serving(isolation, tools):
-    with tempfile.TemporaryDirectory() as folder:
-        settings = {
-            "AUDIT_LOG": os.devnull,  # It is meant to grow.
-            "TOOLS_FILE": write(Path(folder) / "tools.yaml", tools),
-            "ENABLE_MCP_NETWORK_TOOLS": True,
-            "PACKAGES_POOL_SIZE": 1,
-            "EXECUTION_TIMEOUT": 240,
-            "QUEUE_TIMEOUT": 1500,
-        }
-        with Service(isolation, **settings) as service:
-            yield service.load_packages()
+def serving(isolation, folder, **more):
+    """Yields the service, and a client with ADMIN_TOKEN."""
+    settings = {
+        "AUDIT_LOG": os.devnull,  # It is meant to grow.
+        "TOOLS_FILE": folder / "tools.yaml",
+        "ENABLE_MCP_NETWORK_TOOLS": True,
+        "STATE_DIR": folder / "state",
+        "STATE_MAX_BYTES": f"{STORE_MIB}MiB",
+        "ADMIN_TOKEN": ADMIN_TOKEN,
+        "MAX_WAITING_RUNS": 3 * CALLERS,
+        "APPROVAL_TIMEOUT": 1500,
+        "EXECUTION_TIMEOUT": 240,
+        "QUEUE_TIMEOUT": 1500,
+    }
+    with Service(isolation, **settings, **more) as service, service.client(ADMIN_TOKEN) as admin:
+        yield service, admin
 
 
-def soak(isolation, runs):
-    """Returns whether it passed."""
+def run_the_mix(service, admin, ledger, runs):
+    """Returns whether each answer was right and nothing grew."""
     held, memory = [], []
-    with (
-        jobs.upstream() as (tools, marks),
-        serving(isolation, tools) as service,
-        ThreadPoolExecutor(CALLERS) as callers,
-    ):
-        began, state = time.monotonic(), Soak(service)
-        for _, request, expected in jobs.kinds(runs, jobs.CASES[0]):  # Each loads something once.
-            state.check(runs, request, expected)
-        state.read_slowly(1)
+    state = Soak(service.load_packages(), admin, ledger)
+    save_the_program(service, admin)
+    # Each kind of request loads something once, which must not count as growth.
+    for _, request, expected in jobs.kinds(-1, jobs.CASES[0]):
+        state.check(-1, request, expected)
+    for number, chore in enumerate(state.chores.all, start=2):
+        state.judge(-number, chore)
+    state.read_slowly(1)
+    with ThreadPoolExecutor(CALLERS) as callers:
         for part in range(PARTS):
             numbers = range(part * runs // PARTS, (part + 1) * runs // PARTS)
             list(callers.map(state.take, numbers))
             held.append(census(service))
+            ledger.read_the_store(admin)
             memory.append(proctree.kib(service.process.pid, "VmRSS") / 1024)
             print(
                 f"{numbers.stop:>6} runs, {state.wrong} wrong, {memory[-1]:.1f} MiB, {held[-1]}",
                 flush=True,
             )
     growth = max(memory) / memory[0] - 1
-    twice = sum(count > 1 for count in marks.values())
+    problems = service.http.get("/health").json()["problems"]
     print(
-        f"{time.monotonic() - began:.0f} s; {len(state.kills_ended)} kills ended {state.crashed} "
-        f"runs; {twice} of {len(marks)} marks came twice; memory grew {growth:.1%}"
+        f"{len(state.kills_ended)} kills of sandboxes ended {state.crashed} runs; "
+        f"memory grew {growth:.1%}; health names {problems or 'no problem'}"
     )
-    steady = all(now == held[0] for now in held)
-    return steady and growth <= 0.1 and not state.wrong and not twice and len(marks) > 0
+    return all(now == held[0] for now in held) and growth <= 0.1 and not (state.wrong or problems)
+
+
+def kill_under_load(service, admin, ledger, numbers):
+    """SIGKILL the service while it writes. Returns whether each answer until then was right."""
+    state, enough = Soak(service, admin, ledger), len(ledger.marks) + 3 * CALLERS
+    with ThreadPoolExecutor(CALLERS) as callers:
+        load = [callers.submit(state.write_until_the_service_dies, numbers) for _ in range(CALLERS)]
+        try:
+            eventually(lambda: len(ledger.marks) >= enough, "the writes")
+        finally:
+            service.stop(signal.SIGKILL)
+    for caller in load:
+        caller.result()
+    return not state.wrong
+
+
+def soak(isolation, runs):
+    """Returns whether it passed."""
+    began, kills = time.monotonic(), 2 + runs // 1000
+    with jobs.upstream() as (tools, marks), tempfile.TemporaryDirectory() as name:
+        folder, ledger, numbers = Path(name), Ledger(marks), itertools.count(runs)
+        write(folder / "tools.yaml", tools)
+        with serving(isolation, folder, PACKAGES_POOL_SIZE=1) as both:
+            passed = run_the_mix(*both, ledger, runs)
+            passed &= kill_under_load(*both, ledger, numbers)
+        for _ in range(kills - 1):
+            with serving(isolation, folder, POOL_SIZE=2) as both:
+                passed &= kill_under_load(*both, ledger, numbers)
+        with serving(isolation, folder, POOL_SIZE=0) as (_, admin):
+            ledger.read_the_store(admin)
+        stored = sum(file.stat().st_size for file in (folder / "state").iterdir()) / 2**20
+    print(f"The service was killed {kills} times; {ledger.summary()}")
+    print(f"{time.monotonic() - began:.0f} s; the store takes {stored:.0f} of {STORE_MIB} MiB")
+    for fault, numbers in (faults := ledger.faults()).items():
+        print(f"{len(numbers)} {fault}: {numbers[:20]}")
+    return passed and not faults and stored <= 1.25 * STORE_MIB

@@ -1,0 +1,155 @@
+"""The part of the soak's mix that has an owner in it: programs, approvals and cancellations."""
+
+import json
+import select
+import socket
+
+from tests.soak.jobs import ASSISTANT_TOKEN
+from tests.soak.ledger import PROGRAM
+from tests.support import sandboxes
+from tests.support.service import PATIENCE, eventually
+
+COUNT = """
+state["count"] = state.get("count", 0) + 1
+tools["soak.mark"].run(n=n)
+assert not fail
+state["count"]
+"""
+CANCEL_IN_CODE = """
+import asyncio, soak
+async def ask():
+    await soak.ask(n={number})
+task = asyncio.create_task(ask())
+await asyncio.sleep(0)
+task.cancel()
+await asyncio.sleep(0.01)
+"""
+
+
+def save_the_program(service, admin, version=0):
+    """A caller proposes it, and the owner approves. A new version must keep the old one's state."""
+    program = {
+        "code": COUNT,
+        "description": f"Counts its runs; version {version}",
+        "input": {"properties": {"n": {}, "fail": {}}},
+        "tools": ["soak.mark"],
+    }
+    proposal = service.http.put(f"/programs/{PROGRAM}", json=program).raise_for_status().json()
+    approval = admin.post(f"/programs/{PROGRAM}/approve", json={"sha256": proposal["sha256"]})
+    assert approval.status_code in (200, 409), (
+        approval.text
+    )  # Another caller's may have replaced it.
+
+
+class Chores:
+    """Each chore takes its write's number. It gives a reply, and the fields that this must have."""
+
+    def __init__(self, service, admin, ledger):
+        self.service, self.admin, self.ledger = service, admin, ledger
+        self.all = (
+            *(self.program, self.approve, self.failing_program, self.deny, self.program),
+            *(self.cancel_in_code, self.dry_run, self.hang_up, self.new_version, self.cancel_mcp),
+        )
+
+    def _run_program(self, number, fail=False, **fields):
+        body = {"arguments": {"n": number, "fail": fail}, **fields}
+        return self.service.http.post(f"/programs/{PROGRAM}/run", json=body).json()
+
+    def program(self, number):
+        self.ledger.unanswered.append(number)
+        reply = self._run_program(number)
+        self.ledger.unanswered.remove(number)
+        if reply.get("success"):
+            self.ledger.counts.append(reply["return_value"])
+        return reply, {"success": True}
+
+    def failing_program(self, number):
+        return self._run_program(number, fail=True), {"error": "AssertionError"}
+
+    def new_version(self, number):
+        save_the_program(self.service, self.admin, number)
+        return self.program(number)
+
+    def dry_run(self, number):
+        self.ledger.forbidden.add(number)
+        planned = {"name": "soak.mark", "arguments": {"n": number}, "needs_approval": False}
+        return self._run_program(number, dry_run=True), {"success": True, "planned": [planned]}
+
+    def approve(self, number):
+        def answer(connection, question):
+            if self._decide(question, approve=True):
+                self.ledger.approved.add(number)
+            return sandboxes.read_reply(connection)[1], {"return_value": [number]}
+
+        return self._ask(number, answer)
+
+    def deny(self, number):
+        def answer(connection, question):
+            self._decide(question, approve=False)
+            return sandboxes.read_reply(connection)[1], {"error_kind": "exception"}
+
+        self.ledger.forbidden.add(number)
+        return self._ask(number, answer)
+
+    def cancel_in_code(self, number):
+        self.ledger.forbidden.add(number)
+        reply = self.service.post(CANCEL_IN_CODE.format(number=number), tools=["soak.ask"])
+        return reply.json(), {"success": True}
+
+    def hang_up(self, number):
+        def answer(connection, question):
+            connection.close()
+            return self._tap_too_late(number, question)
+
+        self.ledger.forbidden.add(number)
+        return self._ask(number, answer)
+
+    def cancel_mcp(self, number):
+        def answer(_connection, question):
+            """The run's connection stays open, as the TypeScript SDK leaves it."""
+            cancel = {"method": "notifications/cancelled", "params": {"requestId": number}}
+            with self._send("/mcp", {"jsonrpc": "2.0", **cancel}) as connection:
+                connection.recv(1000)
+            return self._tap_too_late(number, question)
+
+        self.ledger.forbidden.add(number)
+        return self._ask(number, answer, over_mcp=True)
+
+    def _tap_too_late(self, number, question):
+        eventually(lambda: not self._question(number), "the question's withdrawal")
+        return {"accepted": self._decide(question, approve=True)}, {"accepted": False}
+
+    def _decide(self, question, approve):
+        """False if the question no longer waits."""
+        return self.admin.post(f"/approvals/{question['id']}", json={"approve": approve}).is_success
+
+    def _question(self, number):
+        waiting = self.admin.get("/approvals").json()
+        return next((one for one in waiting if one["arguments"] == {"n": number}), None)
+
+    def _ask(self, number, answer, over_mcp=False):
+        """Start a run that asks the owner, and give its connection and question to `answer`."""
+        path, body = "/execute", {"code": f"tools['soak.ask'].run(n={number})"}
+        if over_mcp:
+            call = {"method": "tools/call", "params": {"name": "execute_python", "arguments": body}}
+            path, body = "/mcp", {"jsonrpc": "2.0", "id": number, **call}
+        else:
+            body["tools"] = ["soak.ask"]
+        with self._send(path, body) as connection:
+            eventually(lambda: self._question(number) or select.select([connection], [], [], 0)[0])
+            if question := self._question(number):
+                return answer(connection, question)
+            reply = sandboxes.read_reply(connection)[1]
+        # Only a kill excuses this, so the expected field is one that no reply has.
+        return reply.get("result", {}).get("structuredContent", reply), {"asked": True}
+
+    def _send(self, path, body):
+        content = json.dumps(body).encode()
+        head = (
+            f"POST {path} HTTP/1.0\r\nHost: 127.0.0.1\r\nX-Executor-Token: {ASSISTANT_TOKEN}\r\n"
+            "Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"
+            f"Content-Length: {len(content)}\r\n\r\n"
+        )
+        connection = socket.create_connection(("127.0.0.1", self.service.port), PATIENCE)
+        connection.sendall(head.encode() + content)
+        return connection

@@ -1,0 +1,53 @@
+"""What the soak's callers were told, held against what the upstream and the store have."""
+
+from collections import Counter
+
+PROGRAM = "counter"
+
+
+class Ledger:
+    """Each write carries a number of its own, and `marks` counts how often each has arrived."""
+
+    def __init__(self, marks):
+        self.marks = marks
+        self.forbidden = set()  # Writes that were denied, cancelled or only planned
+        self.approved = set()  # Writes whose approval was accepted
+        self.counts = []  # What each successful run of the program gave: its new state
+        self.unanswered = []  # The program's runs whose reply a kill of the service took
+        self._recorded, self._runs_read, self._saved_count = set(), set(), 0
+
+    def read_the_store(self, admin):
+        """Call this at rest, and often enough that the store has dropped no run in between."""
+        self._saved_count = admin.get(f"/programs/{PROGRAM}").json()["state"].get("count", 0)
+        query = "?effect=write&limit=20"
+        while query:
+            page = admin.get(f"/runs{query}").raise_for_status()
+            new = [run for run in page.json() if run["run_id"] not in self._runs_read]
+            for run in new:
+                self._runs_read.add(run["run_id"])
+                self._recorded |= {(call["arguments"] or {}).get("n") for call in run["tool_calls"]}
+            query = new and page.links.get("next", {}).get("url")
+
+    def faults(self):
+        """For each kind of fault that there is, the numbers that show it."""
+        sent = set(self.marks)
+        unseen = self._saved_count - len(self.counts)
+        found = {
+            "writes came twice": [number for number, times in self.marks.items() if times > 1],
+            "writes are not on record": sent - self._recorded,
+            "forbidden writes were sent": sent & self.forbidden,
+            "approved writes were not sent": self.approved - sent,
+            "states were lost, so that a count came twice": [
+                count for count, times in Counter(self.counts).items() if times > 1
+            ],
+            "counts are beyond the saved state": [n for n in self.counts if n > self._saved_count],
+            "states were saved by runs that failed": range(unseen - len(self.unanswered)),
+        }
+        return {fault: sorted(numbers) for fault, numbers in found.items() if numbers}
+
+    def summary(self):
+        return (
+            f"{len(self.marks)} writes arrived, {len(self.approved)} of them after an approval; "
+            f"{len(self.forbidden)} were denied, cancelled or only planned; the program ran "
+            f"{len(self.counts)} times, and its state says {self._saved_count}"
+        )
