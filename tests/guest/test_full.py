@@ -55,7 +55,7 @@ def test_ordinary_programs_give_cpythons_answers(full, tmp_path, number):
     plain = subprocess.run(
         [sys.executable, "-I", "program.py"], cwd=tmp_path, capture_output=True, check=True
     )
-    reply = full.run(PROGRAMS[number])
+    reply = full.run(PROGRAMS[number], files=[{"name": "program.py", "text": PROGRAMS[number]}])
     assert reply["success"], reply["traceback"]
     assert reply["stdout"] == plain.stdout.decode()
 

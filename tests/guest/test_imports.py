@@ -70,6 +70,8 @@ PATHS_TO_THE_SYSTEM = [
 ]
 
 
+@pytest.mark.quick
+@pytest.mark.guest_python
 @pytest.mark.parametrize("code", MORE_STDLIB)
 def test_more_of_the_standard_library_works(service, code):
     assert service.value(code) == MORE_STDLIB[code]

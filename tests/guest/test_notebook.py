@@ -27,6 +27,8 @@ def test_the_name_display_stays_free(service, strict):
         ("for byte in '°'.encode(): sys.stdout.buffer.write(bytes([byte]))", "°"),
         ("sys.stdout.buffer.write(b'\\xff \\xc2')", "\ufffd \ufffd"),
         ("sys.stdout = io.TextIOWrapper(sys.stdout.buffer, 'utf-8'); print('°')", "°\n"),
+        ("out = io.TextIOWrapper(sys.stdout.buffer); out.write('on'); f = open('a', 'w')", "on"),
+        ("out = io.TextIOWrapper(sys.stdout.buffer); out.write('on')", "on"),
         ("sys.stdout = codecs.getwriter('utf-8')(sys.stdout.detach()); print('°')", "°\n"),
     ],
 )

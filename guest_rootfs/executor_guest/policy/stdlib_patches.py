@@ -10,6 +10,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import importlib.util
 import string
 import sys
 import types
@@ -25,6 +26,10 @@ from executor_guest.policy.violations import refuse
 
 
 def harden() -> None:
+    # tarfile copies objects that have private slots, so it gets an unpatched `copy` of its own.
+    if (tarfile := sys.modules.get("tarfile")) and (spec := copy.__spec__) and spec.loader:
+        vars(tarfile)["copy"] = unpatched = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(unpatched)
     vars(string)["getattr"] = guards.guarded_getattr  # Formatter.get_field
     vars(copy)["setattr"] = guards.guarded_setattr  # The state that __reduce_ex__ returns
     _patch(collections.UserString, format=_user_string_format, format_map=_user_string_format_map)

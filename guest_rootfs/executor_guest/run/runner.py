@@ -62,7 +62,6 @@ class Runner:
                     done = self._send_state() or done
         if self._limits.folder_mib:
             self._send_files()
-            streams.flush_all(self._streams)
         return done
 
     def _send_state(self) -> Done | None:
@@ -76,7 +75,9 @@ class Runner:
 
     def _send_files(self) -> None:
         pictures = list(self._figures.collect()) if self._figures else []
-        if pictures or not self._folder.is_empty():
+        streams.flush_all(self._streams)
+        wrapped = any(stream.buffer.is_wrapped for stream in self._streams)
+        if pictures or wrapped or not self._folder.is_empty():
             # As CPython does at its exit, this closes the files that the code left open.
             self._variables.clear()
             gc.collect()

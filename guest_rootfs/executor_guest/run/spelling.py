@@ -31,6 +31,8 @@ def accept_either() -> None:
     """Wrap the functions through which the standard library and the packages find a file."""
     builtins.open = io.open = _respelling(io.open)
     os.stat = _respelling(os.stat)
+    for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        functions.add(os.stat)  # `shutil` looks it up in these.
     if sqlite3 := sys.modules.get("sqlite3"):  # It would make an empty database in silence.
         vars(sqlite3)["connect"] = _respelling(sqlite3.connect)
 

@@ -20,8 +20,10 @@ class _Buffer(io.BufferedIOBase):
     def __init__(self, stream: "Stream") -> None:
         self._stream = stream
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self.is_wrapped = False
 
     def writable(self) -> bool:
+        self.is_wrapped = True  # `io.TextIOWrapper` asks this, and then holds text back.
         return True
 
     def write(self, data: Any) -> int:
