@@ -13,7 +13,7 @@ from executor_protocol.messages import BYTES_KEY
 from homeiq_executor.tools.failures import ToolFailure, too_large
 from homeiq_executor.tools.redaction import Redactor
 
-_MAX_CONTAINERS = 500_000  # Two bytes of JSON make a list of over fifty.
+_MAX_CONTAINERS = 500_000  # Two bytes of JSON, `[]`, take over fifty bytes of memory.
 
 
 class NestedBytes:

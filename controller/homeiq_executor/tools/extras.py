@@ -17,11 +17,11 @@ async def import_with_mcp(module: str) -> None:
     """Import a module of ours that uses the MCP SDK. That takes over a second, so in a thread."""
 
     def load() -> None:
-        # These quote whole messages and addresses. "client" is the SDK's name for its sessions.
+        # These loggers quote whole messages and addresses. "client" is that of the SDK's sessions.
         for talkative in ("mcp.client", "client", "httpx2", "httpcore2"):
             logging.getLogger(talkative).setLevel(logging.CRITICAL)
         logging.getLogger("mcp").setLevel(logging.WARNING)
-        importlib.import_module("mcp")  # First, so that two threads take its locks in one order.
+        importlib.import_module("mcp")  # First, or two importing threads could deadlock.
         importlib.import_module(module)
 
     await asyncio.to_thread(load)

@@ -55,7 +55,7 @@ class Redactor:
         self._in_bytes = [pair for text in longest_first for pair in _as_bytes(text)]
 
     def may_be_in(self, encoded: bytes) -> bool:
-        """A quick look at JSON that we wrote ourselves, which spares most answers the walk."""
+        """A quick search of JSON that we encoded. Without a hit, `value` need not be called."""
         return any(spelling in encoded for spelling in self._in_json)
 
     def text(self, text: str) -> str:

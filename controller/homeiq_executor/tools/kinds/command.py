@@ -69,7 +69,7 @@ class CommandTool(Tool):
 
     def checked(self, arguments: Arguments, budget: Budget) -> Arguments:
         arguments = super().checked(arguments, budget)
-        self._filled(arguments)  # So that nobody is asked to approve what would be refused
+        self._filled(arguments)  # Refuse bad arguments before the owner is asked.
         return arguments
 
     async def probe(self, context: CallContext) -> str:

@@ -11,7 +11,7 @@ from homeiq_executor.tools import answers
 from homeiq_executor.tools.arguments import Schema
 from homeiq_executor.tools.failures import ToolFailure, bad_status
 
-# These are bytes even when they happen to be valid text.
+# These media types are bytes even when they happen to be valid text.
 _BINARY = re.compile(
     r"(image|audio|video|font)/(?!.*\+xml$).*|.*/octet-stream"
     r"|application/(x-)?(pdf|zip|gzip|tar|cbor|msgpack|protobuf|vnd\.openxmlformats.*)"
@@ -41,7 +41,7 @@ def value_of(response: ClientResponse, body: bytes, output: Schema) -> Any:
 
 def failure_of(response: ClientResponse, body: bytes) -> ToolFailure:
     text = _text(body, _charset(response))
-    # Written out afresh, so that no choice of escapes hides a secret from redaction.
+    # Encode JSON again, so that unusual escapes cannot hide a secret from redaction.
     said = answers.parse_if_json(body.decode(errors="replace") if text is None else text)
     quoted = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
     return bad_status(response.status, quoted, response.headers.get("Retry-After", ""))

@@ -27,7 +27,7 @@ from homeiq_executor.tools.kinds import mcp_answers
 from homeiq_executor.tools.kinds.mcp_messages import LargeMessages
 
 _HANDSHAKE_BYTES = 65_536
-# A server uses these to turn down a protocol version or a stream, and the SDK then adapts.
+# A server uses these statuses to turn down a protocol version or a stream, and the SDK then adapts.
 _NEGOTIATION = (400, 404, 405, 406)
 _Result = TypeVar("_Result")
 
@@ -80,7 +80,7 @@ async def _ask(
         ):
             result = await question(client)
     except Exception as error:
-        if result is None:  # Otherwise only the goodbye failed.
+        if result is None:  # Otherwise only closing the session failed.
             raise transport.failure or _explained(error) from None
     return result
 
