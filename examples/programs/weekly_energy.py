@@ -35,8 +35,10 @@ if now["cost"].notna().any():
 names = {"consumption": "Used", "grid_import": "From the grid", "solar": "Solar"}
 bars = now[list(names)].dropna(axis="columns", how="all").rename(columns=names)
 bars.index = pd.to_datetime(bars.index).strftime("%a\n%d" if days <= 14 else "%d %b")
-axes = bars.plot.bar(rot=0 if days <= 14 else 90, ylabel="kWh", title="Electricity by day")
-axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=3, frameon=False)
+axes = bars.plot.bar(
+    rot=0 if days <= 14 else 90, xlabel="", ylabel="kWh", title="Electricity by day"
+)
+axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=3, frameon=False)
 axes.figure.tight_layout()
 
 _ = {"summary": f"{summary}.", "used_kwh": round(used, 1)}

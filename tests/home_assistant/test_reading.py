@@ -1,6 +1,7 @@
 """The entry's tools that read, against sums that `household.py` computes."""
 
 import json
+import re
 import time
 from datetime import datetime, timedelta
 from statistics import fmean
@@ -99,12 +100,12 @@ def test_an_entity_has_its_place_and_a_number_or_none(whole):
         ("logbook(date.today() - timedelta(1), entity_ids='sensor.house_power')", "use history()"),
         ("statistics('light.hall_lamp', '2020-01-01')", "use history()"),
         ("statistics('sensor.grid_imports', '2020-01-01')", "nearest are sensor.grid_import"),
-        ("statistics('sensor.gas_meter', '2020-01-01', '2021-01-01')", "its next are from"),
+        ("statistics('sensor.gas_meter', '2020-01-01', '2021-01-01')", "the next are from"),
         (
             "statistics('sensor.house_power', date.today() - timedelta(30), period='5minute')",
             "'hour'",
         ),
-        ("energy('2020-01-01', '2020-02-01')", "no statistics in this range"),
+        ("energy('2020-01-01', '2020-02-01')", "No statistics in this range (the next"),
         ("energy('2020-01-01', '2020-01-01')", "give the next day as the end"),
         ("todo('todo.shoping')", "todo.shopping_list"),
         ("calendar('2020-01-01', '2020-02-01', 'light.hall_lamp')", "no calendar"),
@@ -123,6 +124,17 @@ def test_history_gives_the_hours_that_the_heating_ran(whole, today):
     assert len(rows) == 7 * 4 + 1
     assert sum(row["seconds"] for row in rows if row["hvac_action"] == "heating") == 7 * 5.5 * 3600
     assert sum(column(rows, "seconds")) == today.timestamp() - start.timestamp()
+
+
+def test_a_change_at_the_very_start_counts(whole, today):
+    times = {"start": naive(today - timedelta(1)), "end": naive(today)}
+    rows = answer(whole, "home.history('light.hall_lamp', start, end)", **times)
+    assert [(row["time"][11:23], row["state"]) for row in rows] == [
+        ("00:00:00.000", "off"),
+        ("18:00:00.000", "on"),
+    ]
+    rows = answer(whole, "home.logbook(start, end, 'light.hall_lamp')", **times)
+    assert column(rows, "state") == ["off", "on"]
 
 
 def test_history_says_when_an_entity_is_newer_than_the_range(whole):
@@ -188,9 +200,8 @@ def test_statistics_that_begin_inside_the_range_say_so(whole, home, days_before)
     begins = {row["unit"]: row["data_begins"] for row in reply["return_value"]}
     assert begins == {"Wh": first.isoformat(), "m³": None}
     [note] = reply["stderr"].splitlines()
-    assert note.endswith(
-        f"car_charger_energy has no statistics in this range before {first.isoformat()}."
-    )
+    assert note.endswith(f"this range before {first.isoformat()}: sensor.car_charger_energy.")
+    assert reply["return_value"][0]["start"] == first.isoformat()
 
 
 def dashboard(start, end):
@@ -244,7 +255,7 @@ def test_energy_by_month_adds_no_month_at_the_end(whole, today):
     assert len(rows) == 12
     assert_is_the_dashboards(rows[-1], (end - timedelta(1)).replace(day=1), end)
     assert (rows[0]["device:Car charger energy"], rows[0]["data_begins"]) == (None, None)
-    assert "car_charger_energy has no statistics in this range before" in reply["stderr"]
+    assert re.search("in this range before .*: sensor.car_charger_energy", reply["stderr"])
     assert "Costs leave out sensor.water_meter" in reply["stderr"]
 
 

@@ -161,7 +161,7 @@ async def energy(visit: Visit, arguments: Arguments) -> Unparsed:
 
     def make() -> Table:
         found, text = query.periods(), visit.clock.text
-        lacks = [lack for meter in meters if (lack := query.lack(meter, found.get(meter)))]
+        lacks = query.lacks(meters, found)
         if not found:
             raise ToolFailure(lacks[0])
         if board.withheld:
@@ -170,8 +170,9 @@ async def energy(visit: Visit, arguments: Arguments) -> Unparsed:
             lacks.append(
                 f"Costs leave out {', '.join(board.unpriced)}: the dashboard has no price."
             )
+        earliest = min(query.begins.get(meter) or 0 for meter in found)
         rows = (
-            {"start": text(period.start), "end": text(period.end)}
+            {"start": text(max(period.start, earliest)), "end": text(period.end)}
             | board.row({meter: found[meter].get(period, []) for meter in found})
             for period in sorted({period for periods in found.values() for period in periods})
         )

@@ -19,6 +19,8 @@ from homeiq_executor.tools.kinds.home_assistant.visit import Visit
 
 _WITNESSES = 200  # How many entities are asked about, to learn whether history holds a moment
 _COMMIT_SECONDS = 120  # The recorder writes a change within 5 seconds, or 30 in some houses.
+# Home Assistant leaves out a change at exactly the start, so the start is moved by this much.
+_INSTANT = 0.000_002
 _OWN_COLUMNS = ("entity_id", "name", "unit", "time", "state", "value", "seconds")
 
 
@@ -92,7 +94,7 @@ async def history(visit: Visit, arguments: Arguments) -> Unparsed:
     await visit.expect_much()
     result = await visit.unparsed(
         "history/history_during_period",
-        start_time=visit.clock.text(asked.start, "microseconds"),
+        start_time=visit.clock.text(asked.start + _INSTANT, "microseconds"),
         end_time=visit.clock.text(asked.end, "microseconds"),
         entity_ids=[entity.id for entity in entities],
         no_attributes=not attributes,
@@ -170,7 +172,7 @@ async def logbook(visit: Visit, arguments: Arguments) -> Unparsed:
     await visit.expect_much()
     result = await visit.unparsed(
         "logbook/get_events",
-        start_time=visit.clock.text(asked.start, "microseconds"),
+        start_time=visit.clock.text(asked.start - _INSTANT, "microseconds"),
         end_time=visit.clock.text(asked.end, "microseconds"),
         **({"entity_ids": [entity.id for entity in entities]} if entities else {}),
     )

@@ -83,17 +83,24 @@ class Query:
             min(clock.next(start, self.period), last_hour),
         )
 
-    def lack(self, name: str, periods: Periods | None) -> str | None:
-        """A sentence on what this statistic lacks at either end of the range, if anything."""
-        text, begins = self.visit.clock.text, self.begins.get(name)
+    def lacks(self, ids: list[str], found: dict[str, Periods]) -> list[str]:
+        """Sentences on what these statistics lack at either end of the range."""
+        alike: dict[str, list[str]] = {}
+        for name in ids:
+            if lack := self._lack(self.begins.get(name), found.get(name)):
+                alike.setdefault(lack, []).append(name)
+        return [f"No statistics in this range{lack}: {', '.join(alike[lack])}." for lack in alike]
+
+    def _lack(self, begins: float | None, periods: Periods | None) -> str:
+        text = self.visit.clock.text
+        if not periods and begins and begins >= self.asked.end:
+            return f" (the next are from {text(begins)})"
         if not periods:
-            if begins and begins >= self.asked.end:
-                return f"{name} has no statistics in this range; its next are from {text(begins)}."
-            return f"{name} has no statistics in this range. An hour's are made once it has ended."
-        lacks = [f"before {text(begins)}"] if begins else []
+            return " (an hour's are made once it has ended)"
+        lacks = [f" before {text(begins)}"] if begins else []
         if (last := max(periods).end) < self.asked.end - DAY:
-            lacks.append(f"after {text(last)}")
-        return f"{name} has no statistics in this range {' or '.join(lacks)}." if lacks else None
+            lacks.append(f" after {text(last)}")
+        return " or".join(lacks)
 
 
 def _fields(visit: Visit, ids: list[str], asked: Range, period: str) -> Json:
@@ -175,12 +182,11 @@ async def statistics(visit: Visit, arguments: Arguments) -> Unparsed:
     await query.fetch([name for name in ids if not known[name]["has_sum"]], ["mean", "min", "max"])
 
     def make() -> Table:
-        table, found, text = Table(), query.periods(), visit.clock.text
+        found, text = query.periods(), visit.clock.text
+        if empty := [name for name in ids if name not in found]:
+            raise ToolFailure(" ".join(query.lacks(empty, found)))
+        table = Table(notes=query.lacks(ids, found))
         for name in ids:
-            if lack := query.lack(name, found.get(name)):
-                if name not in found:
-                    raise ToolFailure(lack)
-                table.notes.append(lack)
             circular, begins = (
                 known[name].get("mean_type") == _CIRCULAR_MEAN,
                 query.begins.get(name),
@@ -188,7 +194,7 @@ async def statistics(visit: Visit, arguments: Arguments) -> Unparsed:
             table.add(
                 (
                     {
-                        "start": text(period.start),
+                        "start": text(max(period.start, begins or 0)),
                         "end": text(period.end),
                         **_summary(rows, circular),
                     }
