@@ -83,7 +83,8 @@ def _install_seeding(folder):
 
 class HomeAssistant:
     def __init__(self, python, folder):
-        self._command = [python, "-m", "homeassistant", "--skip-pip", "--config", folder]
+        # Without -P, this repository's custom_components would shadow the folder's.
+        self._command = [python, "-P", "-m", "homeassistant", "--skip-pip", "--config", folder]
         self.folder = folder
 
     def __enter__(self):

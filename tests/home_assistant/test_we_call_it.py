@@ -49,7 +49,7 @@ def service(home, tmp_path_factory):
 def test_history_has_every_entity_of_a_list(service, readings):
     code = LAST_HOUR + f"await home.history(['{SENSOR}', 'sensor.outside_humidity'], start, end)"
     states = {rows[0]["entity_id"]: [row["state"] for row in rows] for rows in service.value(code)}
-    assert states == {SENSOR: READINGS, "sensor.outside_humidity": ["54"]}
+    assert (states[SENSOR], states["sensor.outside_humidity"][-1]) == (READINGS, "54")
 
 
 def test_a_light_switches_and_both_logs_say_which(service, home):

@@ -26,7 +26,7 @@ from homeiq_executor.tools.kinds.home_assistant.tables import Table
 from homeiq_executor.tools.kinds.home_assistant.visit import Visit
 from homeiq_executor.tools.tool import Plan
 
-_MAX_DATA_CHARS = 60_000  # So that the audit log has all of it
+_MAX_DATA_CHARS = 20_000  # So that the audit log has all of it
 _PLACES = ("area", "floor", "label")
 _OTHER_TARGETS = ("device_id", "area_id", "floor_id", "label_id", "exclude")
 _PROSE = ("message", "title", "item", "rename", "summary", "description")  # Read only by people

@@ -16,7 +16,7 @@ from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
 from homeiq_executor.tools.callers import covers
 from homeiq_executor.tools.config.variables import Filled
 from homeiq_executor.tools.endpoint import Endpoint
-from homeiq_executor.tools.failures import CallRefused, ToolFailure, bad_status, too_slow
+from homeiq_executor.tools.failures import CallRefused, ToolFailure, bad_status
 from homeiq_executor.tools.kinds.home_assistant import actions, energy, history, present, statistics
 from homeiq_executor.tools.kinds.home_assistant.operations import OPERATIONS, TABLE
 from homeiq_executor.tools.kinds.home_assistant.rules import Rules
@@ -59,7 +59,7 @@ _Names = list[Annotated[str, AfterValidator(_name_or_glob)]]
 
 
 class HomeAssistantTool(Endpoint):
-    max_audited_chars: ClassVar[int] = 65_536  # Every entity that a call reaches is recorded.
+    max_audited_chars: ClassVar[int] = 20_000  # Room for the data, or for some 600 entities
 
     kind: Literal["home_assistant"]
     token: Filled = Field(repr=False, min_length=1)
@@ -149,11 +149,8 @@ class HomeAssistantTool(Endpoint):
             name = plan.arguments["entity_id"].strip().lower()
             plan = Plan({"entity_id": name}, covers(self.ask, name) and not covers(self.hide, name))
         elif self.effect == "write":
-            try:
-                async with asyncio.timeout(self.timeout), self._visit(context) as visit:
-                    planner = await self._planner(visit)
-            except TimeoutError:
-                raise too_slow(self.timeout) from None
+            async with self._visit(context) as visit:
+                planner = await self._planner(visit)
             make = planner.notify if self.operation == "notify" else planner.call_service
             plan = await asyncio.to_thread(make, plan.arguments)
         if plan.asks and not self.owner_can_decide:
