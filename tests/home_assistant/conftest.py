@@ -69,7 +69,7 @@ def whole(home, plain_token, shared_relay, tmp_path_factory):
         | {
             "hide": hidden.split(),
             "allow": "vacuum.start scene.* scene.apply logbook.log homeassistant.* cover.carport "
-            "homeassistant.update_entity script.good_night".split(),
+            "homeassistant.update_entity script.good_night script.flip".split(),
             "ask": ["switch.boiler", "fan.turn_off", "camera.demo_camera"],
         },
         "relayed": entry | {"url": shared_relay.url},

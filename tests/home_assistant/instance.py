@@ -41,6 +41,9 @@ scene:
 script:
   good_night:
     sequence: [{action: light.turn_off, target: {entity_id: light.hall_ceiling}}]
+  flip:
+    fields: {entity_id: {selector: {entity: {}}}}
+    sequence: [{action: homeassistant.toggle, target: {entity_id: "{{ entity_id }}"}}]
 shell_command: {nothing: "true"}
 """
 # It keeps these in its own store, and undoes them after a while if they come from YAML.

@@ -36,6 +36,7 @@ ruled scene.turn_on 'scene.film_night'
 ruled script.good_night
 ruled script.turn_on 'script.good_night'
 ruled scene.apply entities={'light.attic_lamp': 'on'}
+ruled script.flip 'light.attic_lamp'
 ruled homeassistant.update_entity 'sensor.house_power'
 """
 ASKED = """
@@ -65,6 +66,8 @@ ruled homeassistant.turn_off 'switch.boiler'
 ruled homeassistant.turn_on 'siren.siren'
 ruled homeassistant.turn_off 'fan.ceiling_fan'
 ruled fan.toggle 'fan.ceiling_fan'
+ruled script.flip 'cover.garage_door'
+home script.flip 'light.attic_lamp'
 ruled scene.apply entities={'lock.front_door': 'unlocked'}
 ruled scene.apply entities={'SWITCH.BOILER': 'off'}
 ruled scene.apply entities={'group.outside': 'on'}

@@ -168,9 +168,11 @@ class Planner:
         return Plan({"domain": domain, "service": service, **sent}, any(asks))
 
     def _verdicts(self, action: str, targets: list[Entity]) -> set[bool]:
-        if not targets:
-            return {self._rules.asks(action, self._scripts.get(action))}
-        return {self._rules.asks(action, entity) for entity in targets}
+        if targets and "target" in self._actions[action]:
+            return {self._rules.asks(action, entity) for entity in targets}
+        # Here `entity_id` is only a field, such as a script's, and so is judged as data is.
+        asks = self._rules.asks(action, self._scripts.get(action))
+        return {asks or self._rules.asks_to_name(entity) for entity in targets} or {asks}
 
     def _asks_to_notify(self, action: str, data: Json) -> bool:
         if _PHONE_COMMAND.fullmatch(str(data.get("message")).strip()):
