@@ -23,6 +23,7 @@ def home(house, tmp_path_factory):
     }
     tools = {
         "house.change": catalogue.doing(house, effect="write", method="POST", audit=["tag"]),
+        "house.turns": catalogue.doing(house),  # One test makes it a write.
         "house.odd": catalogue.http(f"{house.url}/odd", description=MARKUP, input=awkward),
     }
     folder = tmp_path_factory.mktemp("console")

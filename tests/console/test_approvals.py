@@ -129,7 +129,7 @@ def test_a_card_that_takes_another_s_place_ignores_a_finger_on_its_way(phone, ow
         phone.mouse.up()
         assert (posts, new.locator(".outcome").count()) == ([], 0)
         phone.clock.resume()
-        phone.touchscreen.tap(*spot)
+        phone.mouse.click(*spot)  # Another touch this soon could count as a double tap.
         shows(phone, ".outcome", "door.unlock was approved")
         assert reply.result()["success"]
 

@@ -2,11 +2,14 @@
 
 import json
 import re
+import signal
 
 import pytest
+import yaml
 
 from tests.approvals.owner import UNLOCK, sent, unlocking
-from tests.console.screens import MARKUP, centre, fits, go, press, run, shows, sign_in
+from tests.console.screens import MARKUP, centre, fits, go, press, run, shows, sign_in, stop_clock
+from tests.support.service import eventually
 
 pytestmark = pytest.mark.services
 
@@ -81,9 +84,39 @@ def test_a_proposal_that_was_swapped_is_not_approved_unseen(page, home, owner):
     shows(page, "#program-view", "There is no program swapped now")
 
 
+def test_a_tap_meant_for_stop_cannot_approve(page, home, house):
+    propose(home, "slow", "tools['house.do'].run('release', 'slow-proposal')", tools=["house.do"])
+    open_program(page, "slow")
+    press(page, "Dry run")
+    eventually(lambda: house.asked("slow-proposal"))
+    stop_clock(page)
+    house.released["slow-proposal"].set()
+    shows(page, "#program-verdict", "success")
+    assert page.get_by_role("button", name="Approve").is_disabled()
+    page.clock.resume()
+    press(page, "Reject")
+    shows(page, "#program-view", "There is no program slow now")
+
+
+def test_a_program_whose_read_became_a_write_is_shown_so_and_approved_again(page, home, owner):
+    save(owner, "turned", "'ran'", tools=["house.turns"])
+    file = home.settings["TOOLS_FILE"]
+    content = yaml.safe_load(file.read_text())
+    content["tools"]["house.turns"]["effect"] = "write"
+    file.write_text(yaml.safe_dump(content, sort_keys=False))
+    home.process.send_signal(signal.SIGHUP)
+    eventually(lambda: stored(owner, "turned")["status"] == "stopped")
+    open_program(page, "turned")
+    shows(page, "#program-view .notice", "house.turns")
+    shows(page, "#program-view .badge", "house.turns · writes")
+    press(page, "Approve again")
+    press(page, "Run")
+    assert result(page) == "ran"
+
+
 def test_the_form_sends_typed_arguments_and_state_and_runs_follow(page, owner):
     properties = {
-        "room": {"type": "string", "description": MARKUP},
+        "room": {"type": ["string", "null"], "description": MARKUP},
         "days": {"type": "integer", "default": 7, "maximum": 31},
         "price": {"type": "number"},
         "loud": {"type": "boolean"},
@@ -105,7 +138,7 @@ def test_the_form_sends_typed_arguments_and_state_and_runs_follow(page, owner):
     typed = {"room": "007", "price": 0.34, "loud": False, "mode": 2, "hours": [7, 23]}
     assert result(page) == typed | {"days": 7}
     shows(page, "#program-past .card", '"runs": 1')
-    shows(page, "#program-past .run", "program formed")
+    shows(page, "#program-past .run", re.compile("formed.*success"))
     page.get_by_label("days").fill("32")
     press(page, "Run")
     shows(page, "#program-problem", "days")

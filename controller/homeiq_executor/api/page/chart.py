@@ -1,7 +1,7 @@
 """The geometry of the latency chart, in percent, so that it fits any width and its text stays put.
 
-Runs take from a millisecond to half a minute, so the scale is logarithmic. That gives a bar no
-true foot, so each run is a dot.
+Runs take from a millisecond to half a minute, so the scale is logarithmic. Such a scale has no
+zero for a bar to start from, so each run is a dot.
 """
 
 import math

@@ -40,7 +40,7 @@ function programLink(program) {
 }
 
 // All that a version's hash covers, with its changes from `active` marked.
-function versionView(version, active = version) {
+function versionView(version, active = version, isProposal = false) {
   const toolBadge = (name) => {
     const writes = version.writes.includes(name);
     return badge(writes ? "warn" : "quiet", [name, writes && " · writes", !active.tools.includes(name) && " · new"]);
@@ -64,7 +64,7 @@ function versionView(version, active = version) {
     ),
     make(
       "details",
-      { open: schema !== activeSchema },
+      { open: schema !== activeSchema || (isProposal && parametersOf(version.input).length > 0) },
       make("summary", { className: "note" }, "The schema of its arguments"),
       codeView(schema, activeSchema),
     ),
@@ -79,7 +79,7 @@ function runForm(name, version, mayRun) {
     if (!form.reportValidity()) return;
     const asAdmin = bestToken() === "admin";
     const json = () => ({ ...(asAdmin && { sha256: version.sha256 }), arguments: readArguments(), dry_run: dryRun });
-    hold(buttons);
+    buttons.disabled = true;
     form.after(resultCard);
     resultCard.dataset.of = name + version.sha256 + mayRun;
     resultCard.hidden = stopProgram.hidden = false;
@@ -90,6 +90,7 @@ function runForm(name, version, mayRun) {
     });
     stopProgram.hidden = true;
     resultCard.scrollIntoView({ block: "nearest" });
+    $("program-view").querySelectorAll("fieldset").forEach(hold); // Approve may now be where Stop was.
     if (asAdmin) read("admin", `programs/${name}`).then(showPast, () => {});
   };
   const buttons = make(
@@ -158,7 +159,7 @@ function showProgram(program) {
     proposal &&
       section(
         "Proposed",
-        versionView(proposal, active ?? proposal),
+        versionView(proposal, active ?? proposal, true),
         isOwner && runForm(name, proposal, false),
         isOwner &&
           decisions(

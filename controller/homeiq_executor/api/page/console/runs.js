@@ -1,6 +1,7 @@
 // Runs: what ran, newest first. Rows are updated in place, so that the reader keeps their place.
 
 const RUNS_IN_A_PAGE = 25;
+const FRESH_LINKS_MS = 3600e3; // An older row is fetched again as it is opened, since links expire.
 const LIVE = { queued: "queued", waiting: "waits for approval", running: "running" };
 const listed = new Map(); // The rows, by run id
 let search = new URLSearchParams(); // Replaced at each new search, which tells late replies apart
@@ -26,7 +27,7 @@ function runSummary(past) {
     make(
       "span",
       { className: "row" },
-      note(`${dated(past.time)} · ${past.caller}`, past.program && ` · program ${past.program}`),
+      note(`${dated(past.time)} · ${past.caller}`, past.program && past.purpose && ` · program ${past.program}`),
       [...effects].map(([name, effect]) => badge(effect === "write" ? "tool warn" : "tool quiet", revealed(name))),
     ),
   ];
@@ -82,7 +83,7 @@ function runView(first) {
   const showBody = () => fill(body, view.open && runBody(view.past, view));
   let shown;
   view.update = (past) => {
-    view.past = past;
+    Object.assign(view, { past, fetched: Date.now() });
     // Links are signed afresh in each answer, and a live run's time grows. Neither is a change to show.
     const content = JSON.stringify({ ...past, files: past.files.map((file) => !file.url), seconds: 0 });
     if (content === shown) return;
@@ -92,8 +93,7 @@ function runView(first) {
   };
   view.ontoggle = async () => {
     showBody();
-    if (!view.open || !view.past.files.length) return;
-    // Its links may have expired since it was listed.
+    if (!view.open || Date.now() - view.fetched < FRESH_LINKS_MS) return;
     view.past = await read("admin", `runs/${first.run_id}`).catch(() => view.past);
     showBody();
   };
@@ -131,7 +131,9 @@ async function refreshRuns() {
   if (!gap) listRuns(page.runs);
   for (const [id, view] of listed) {
     if (isLive(view.past) && !page.runs.includes(view.past)) {
-      view.update(await read("admin", `runs/${id}`).catch(() => view.past));
+      // Without STATE_DIR, a restart forgets the runs that it interrupted.
+      const lost = (error) => (error.status === 404 ? { ...view.past, outcome: "interrupted" } : view.past);
+      view.update(await read("admin", `runs/${id}`).catch(lost));
     }
   }
   const filtered = [...search.values()].some((value) => value);

@@ -10,10 +10,10 @@ function typeOf(value) {
 // Each key of the context becomes an argument, whose default is the value that was tried.
 function schemaFor(context) {
   const entries = Object.entries(isObject(context) ? context : {});
-  const rules = entries.map(
-    ([name, value]) => `    ${JSON.stringify(name)}: ${JSON.stringify({ type: typeOf(value), default: value })}`,
+  const properties = Object.fromEntries(
+    entries.map(([name, value]) => [name, { type: typeOf(value), default: value }]),
   );
-  return rules.length ? `{\n  "properties": {\n${rules.join(",\n")}\n  }\n}` : "";
+  return entries.length ? JSON.stringify({ properties }, null, 2) : "";
 }
 
 async function offerToSave({ code, calls, context, description }) {

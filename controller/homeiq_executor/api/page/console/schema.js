@@ -5,7 +5,9 @@ function resolved(rule, root) {
     ?.split("/")
     .slice(1)
     .reduce((found, step) => found?.[step], root);
-  return { ...target, ...rule };
+  const whole = { ...target, ...rule };
+  const types = [whole.type].flat().filter((type) => type !== "null"); // A field that may be null can be left empty.
+  return types.length === 1 ? { ...whole, type: types[0] } : whole;
 }
 
 function parametersOf(schema, root = schema) {
@@ -40,7 +42,8 @@ function sampleOf(given, root, depth = 5) {
 }
 
 // Gives the field, and a function that reads it. An empty field reads as undefined, so that its default applies.
-function fieldFor({ name, rule, required }) {
+function fieldFor({ name, rule, required: mustBeGiven }) {
+  const required = mustBeGiven && !("default" in rule);
   const choices = rule.enum ?? (rule.type === "boolean" ? [true, false] : null);
   const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
   const usual = !("default" in rule)
@@ -53,7 +56,13 @@ function fieldFor({ name, rule, required }) {
     const select = make("select", { required }, make("option", { value: "" }, usual && `Default: ${usual}`), options);
     return [select, () => choices[select.value]];
   }
-  const input = make("input", { type: "text", required, placeholder: usual, autocapitalize: "off", spellcheck: false });
+  const input = make("input", {
+    type: rule.format === "date" ? "date" : "text",
+    required,
+    placeholder: usual,
+    autocapitalize: "off",
+    spellcheck: false,
+  });
   const value = () => {
     if (!input.value) return undefined;
     if (rule.type === "string") return input.value;

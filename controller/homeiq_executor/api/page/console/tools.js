@@ -63,7 +63,9 @@ screens.tools = async () => {
     const paragraph = await (await ask("token", "prompt")).text();
     fill($("tool-list"), tools.map(toolView));
     $("no-tools").hidden = tools.length > 0;
-    $("prompt").value = [paragraph, ...tools.map(stub)].join("\n\n");
+    // The prompt lists only so many tools, and a model that is given this text cannot look up the rest.
+    const leftOut = tools.filter((tool) => !paragraph.includes(`${tool.name}(`));
+    $("prompt").value = [paragraph, ...leftOut.map(stub)].join("\n\n");
     $("copy").textContent = "Copy";
   });
   $("tools-found").hidden = !$("tools-problem").hidden;
