@@ -12,11 +12,13 @@ from tests.tools import catalogue
 @pytest.fixture(scope="package")
 def home(house, tmp_path_factory):
     awkward = {
-        "required": ["from", "a-b", "on", "mode", "levels"],
+        "required": ["from", "a-b", "on", "mode", "levels", "start", "end"],
         "properties": {
             "from": {"type": "string", "examples": ['say "hi"\n']},
             "a-b": {"type": "integer", "minimum": 3},
             "on": {"type": "boolean"},
+            "start": {"type": "string", "format": "date-time"},
+            "end": {"type": "string", "format": "date-time"},
             "mode": {"enum": ["eco", "away"]},
             "levels": {"type": "array", "items": {"type": "number"}},
         },

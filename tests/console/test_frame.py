@@ -78,6 +78,7 @@ def test_the_call_that_tools_shows_runs_as_it_is(phone, house):
     shows(phone, "#verdict", "success")
     query = json.loads(phone.inner_text("#events pre:not(.output)"))["query"]
     assert (query["from"], query["a-b"], query["mode"]) == (['say "hi"\n'], ["3"], ["eco"])
+    assert query["start"] < query["end"]
 
 
 def test_the_prompt_is_copied(page, home):

@@ -21,11 +21,11 @@ function parametersOf(schema, root = schema) {
   return [...names].map(parameter);
 }
 
-function sampleOf(given, root, depth = 5) {
+function sampleOf(given, root, name, depth = 5) {
   const rule = resolved(given, root);
   const stated = [rule.examples?.[0], rule.default, rule.const, rule.enum?.[0]].find((value) => value !== undefined);
   if (stated !== undefined || !depth) return stated ?? null;
-  const inner = (one) => sampleOf(one, root, depth - 1);
+  const inner = (one) => sampleOf(one, root, name, depth - 1);
   const [choice] = rule.anyOf ?? rule.oneOf ?? [];
   if (choice) return inner(choice);
   const type = [rule.type].flat()[0];
@@ -36,9 +36,10 @@ function sampleOf(given, root, depth = 5) {
     const required = parametersOf(rule, root).filter((parameter) => parameter.required);
     return Object.fromEntries(required.map((parameter) => [parameter.name, inner(parameter.rule)]));
   }
-  const yesterday = new Date(Date.now() - 864e5).toISOString().slice(0, 10);
-  if (rule.format === "date") return yesterday;
-  return rule.format === "date-time" ? `${yesterday}T00:00:00Z` : "example";
+  const daysAgo = /^(end|stop|until|to$)/.test(name) ? 0 : 1; // So that a range is not empty
+  const day = new Date(Date.now() - daysAgo * 864e5).toISOString().slice(0, 10);
+  if (rule.format === "date") return day;
+  return rule.format === "date-time" ? `${day}T00:00:00Z` : "example";
 }
 
 // Gives the field, and a function that reads it. An empty field reads as undefined, so that its default applies.

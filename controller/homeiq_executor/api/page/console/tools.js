@@ -21,7 +21,7 @@ function asPython(value) {
 function exampleCall(tool) {
   const isName = (name) => /^[A-Za-z]\w*$/.test(name) && !PYTHON_KEYWORDS.includes(name);
   const argument = ({ name, rule }) => {
-    const value = asPython(sampleOf(rule, tool.input));
+    const value = asPython(sampleOf(rule, tool.input, name));
     return isName(name) ? `${name}=${value}` : `**{${asPython(name)}: ${value}}`;
   };
   const required = parametersOf(tool.input).filter((parameter) => parameter.required);
