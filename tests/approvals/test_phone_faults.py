@@ -154,10 +154,18 @@ async def test_each_phone_is_told_to_unlock_in_its_own_way_and_android_gets_a_ti
     assert all(0 < data["timeout"] <= PATIENCE for data in sent)
 
 
-def message(arguments):
-    fields = {"id": "1", "tool": "t", "caller": "c", "request_id": "r"}
+def shown(arguments, **more):
+    fields = {"id": "1", "tool": "t", "caller": "assist", "request_id": "r", **more}
     approval = Approval(**fields, arguments=arguments, expires="2030-01-01T00:00:00+00:00")
-    return Notification(approval).showing("android")["message"]
+    return Notification(approval).showing("android")
+
+
+def message(arguments):
+    return shown(arguments)["message"]
+
+
+def test_the_title_names_the_program():
+    assert shown({}, program="night")["title"] == "Approve a call of the program night for assist?"
 
 
 TRICKY = st.lists(st.sampled_from([*'\\nr:| "<&\n\r1+é', "100", "lock"]), max_size=8).map("".join)

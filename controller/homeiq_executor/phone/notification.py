@@ -47,8 +47,9 @@ class Notification:
         # Android removes the notification after this time, even if `clearing` never arrives.
         left = datetime.fromisoformat(self._approval.expires) - datetime.now(UTC)
         timeout = max(1, math.ceil(left.total_seconds()))
+        program = f" of the program {self._approval.program}" if self._approval.program else ""
         return {
-            "title": f"Approve a call for {self._approval.caller}?",
+            "title": f"Approve a call{program} for {self._approval.caller}?",
             # It opens with the tool's name, so that the app cannot take it for a command.
             "message": f"{self._approval.tool}\n{self._text}".rstrip(),
             "data": {"tag": self._tag, "actions": actions, "timeout": timeout, **urgent},
