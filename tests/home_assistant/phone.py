@@ -45,6 +45,8 @@ class Phone:
         )
         self._webhook = registered.raise_for_status().json()["webhook_id"]
         eventually(lambda: f"mobile_app_{name}" in home.http.get("/api/services").text)
+        devices = home.command("config/device_registry/list")
+        [self.device] = [one["id"] for one in devices if ["mobile_app", name] in one["identifiers"]]
 
     def __enter__(self):
         threading.Thread(target=self._relay.serve_forever, args=[0.02], daemon=True).start()

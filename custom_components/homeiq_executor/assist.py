@@ -1,0 +1,96 @@
+"""An LLM API for conversation agents. Its tools, prompt and rule for writes are those of /mcp."""
+
+from typing import Any
+
+import probatio
+from homeassistant.core import HomeAssistant
+from homeassistant.helpers import llm
+
+from .api import ANSWER_SECONDS, DOMAIN, RUN_SECONDS, ExecutorError, loads
+from .coordinator import ASSIST, Chart, Coordinator
+
+_PICTURES_PROMPT = (
+    "You cannot see pictures. To show one to the person, put its `address` in a Markdown image."
+)
+
+
+class ExecutorApi(llm.API):
+    def __init__(self, coordinator: Coordinator) -> None:
+        super().__init__(hass=coordinator.hass, id=DOMAIN, name=coordinator.config_entry.title)
+        self._coordinator = coordinator
+
+    async def async_get_api_instance(self, llm_context: llm.LLMContext) -> llm.APIInstance:
+        try:
+            listed = (await _mcp(self._coordinator, "tools/list", {}, ANSWER_SECONDS))["tools"]
+        except ExecutorError as error:  # Raising would stop the agent's other APIs as well.
+            return llm.APIInstance(self, f"Python cannot be run now. {error}", llm_context, [])
+        # Some agents cut a long description, so all but its first paragraph goes in the prompt.
+        prompt: list[str] = []
+        tools: list[llm.Tool] = []
+        for tool in listed:
+            summary, _, rest = tool["description"].partition("\n\n")
+            tools.append(_Tool(self._coordinator, tool, summary))
+            if rest:
+                prompt.append(f"About {tool['name']}:\n{rest}")
+        return llm.APIInstance(self, "\n\n".join([*prompt, _PICTURES_PROMPT]), llm_context, tools)
+
+
+class _Tool(llm.Tool):
+    integration = DOMAIN
+
+    def __init__(self, coordinator: Coordinator, listed: dict[str, Any], summary: str) -> None:
+        self._coordinator = coordinator
+        self.name, self.description = listed["name"], summary
+        self.parameters = probatio.from_openapi(listed["inputSchema"])
+        if listed.get("annotations", {}).get("readOnlyHint"):
+            self.annotations = llm.ToolAnnotations(read_only=True, destructive=False)
+
+    async def async_call(
+        self, hass: HomeAssistant, tool_input: llm.ToolInput, llm_context: llm.LLMContext
+    ) -> llm.ToolResult:
+        arguments = {name: _unwrapped(value) for name, value in tool_input.tool_args.items()}
+        call = {"name": self.name, "arguments": arguments}
+        result = await _mcp(self._coordinator, "tools/call", call, RUN_SECONDS)
+        first, *blocks = result["content"]
+        failed = bool(result.get("isError"))
+        if not first["text"].startswith('{"success"'):  # Signatures, or why nothing ran
+            return llm.ToolResult({"error" if failed else "text": first["text"]}, failed)
+        reply = loads(first["text"])
+        chart = _add_files(reply, blocks)
+        if reply.get("program") and not reply.get("dry_run"):
+            await self._coordinator.keep(reply["program"], reply, chart)
+        if chart:
+            await self._coordinator.keep(ASSIST, {"success": True}, chart)
+            if state := hass.states.get(self._coordinator.image_entity(ASSIST) or ""):
+                # The time keeps a browser from showing the chart before this one.
+                time = f"&time={state.last_updated_timestamp}"
+                reply["picture"] = {"address": state.attributes["entity_picture"] + time}
+        return llm.ToolResult(reply, failed)
+
+
+async def _mcp(coordinator: Coordinator, method: str, params: object, seconds: float) -> Any:
+    message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    answer = await coordinator.run("/mcp", message, seconds)
+    if "error" in answer:
+        raise ExecutorError("refused", answer["error"]["message"])
+    return answer["result"]
+
+
+def _unwrapped(value: Any) -> Any:
+    """Gemini's agent passes a free-form object as {"json": text}. The service reads such text."""
+    match value:
+        case {"json": str(text), **others} if not others:
+            return text
+    return value
+
+
+def _add_files(reply: dict[str, Any], blocks: list[dict[str, Any]]) -> Chart | None:
+    """Put the text files' contents in the reply, and give the first picture."""
+    chart = None
+    shown = [file for file in reply.get("files", []) if "not_shown" not in file]
+    for file, block in zip(shown, blocks, strict=True):
+        if block["type"] == "resource":
+            file["text"] = block["resource"]["text"]
+        elif chart is None:
+            chart = Chart(media_type=block["mimeType"], content=block["data"])
+    return chart

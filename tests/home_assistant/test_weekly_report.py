@@ -1,0 +1,127 @@
+"""The steps of docs/chart-on-your-phone.md, from its own text.
+
+With DASHBOARD_PICTURE=docs/images/dashboard.png, this also takes the page's picture.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from datetime import datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pytest
+import yaml
+
+from tests.home_assistant.instance import URL
+from tests.home_assistant.integration import DOMAIN, Integration
+from tests.home_assistant.phone import Phone
+from tests.support.service import (
+    ADMIN_TOKEN,
+    PATIENCE,
+    ROOT,
+    TOKEN,
+    Service,
+    environment,
+    eventually,
+)
+from tests.tools.files import documented
+
+pytestmark = pytest.mark.home_assistant
+
+PAGE = "chart-on-your-phone.md"
+TEXT = (ROOT / "docs" / PAGE).read_text()
+
+
+@pytest.fixture
+def saved(home, tmp_path):
+    """Steps 1 to 3. The tests' own service and Python stand in for the two scripts."""
+    start, save = re.findall(r"```sh\n(.*?)```", TEXT, re.S)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    prepare, variables = re.fullmatch(r"(.*\n)(.*) scripts/run\s*", start, re.S).groups()
+    subprocess.run(
+        prepare.replace("192.168.1.10", "127.0.0.1"), shell=True, cwd=tmp_path, check=True
+    )
+    settings = dict(pair.split("=") for pair in variables.split())
+    settings |= {"HA_TOKEN": home.token, "TOOLS_FILE": tmp_path / settings["TOOLS_FILE"]}
+    with Service("local", ADMIN_TOKEN=ADMIN_TOKEN, STATE_DIR="state", **settings) as service:
+        tokens = {"ADMIN_TOKEN": ADMIN_TOKEN, "EXECUTOR_API_TOKEN": TOKEN}
+        env = environment("local", SERVICE_PORT=service.port, **tokens)
+        script = save.replace("source scripts/activate", f"PATH={Path(sys.executable).parent}")
+        subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=env, check=True)
+        assert [file.suffix for file in (tmp_path / "charts").iterdir()] == [".png"]
+        yield service
+
+
+@pytest.fixture
+def page(home):
+    from playwright.sync_api import sync_playwright
+
+    # Until these are done, each page leads to them. The last counts even as it refuses our token.
+    for step in ("core_config", "analytics", "integration"):
+        home.http.post(f"/api/onboarding/{step}", json={"client_id": URL, "redirect_uri": URL})
+    assert all(step["done"] for step in home.http.get("/api/onboarding").json())
+    tokens = {"access_token": home.token, "hassUrl": URL, "expires": 2**50, "expires_in": 2**30}
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path="/usr/bin/chromium", chromium_sandbox=os.geteuid() != 0
+        )
+        page = browser.new_page(viewport={"width": 820, "height": 560}, service_workers="block")
+        page.set_default_timeout(1000 * PATIENCE)
+        page.add_init_script(f"localStorage.hassTokens = {json.dumps(json.dumps(tokens))}")
+        yield page
+
+
+def test_the_weekly_reports_chart_reaches_a_notification_and_a_dashboard(home, saved, page):
+    assert re.findall(r"^(\d)\. ", TEXT, re.M) == list("1234567")
+    assert "In seven steps" in TEXT
+    ours = Integration(home)
+
+    page.goto(f"{URL}/config/integrations/dashboard/add?domain={DOMAIN}")
+    page.get_by_role("button", name="OK").click()
+    page.locator("step-flow-form input").first.fill(saved.url)
+    page.locator("step-flow-form input[type=password]").fill(TOKEN)
+
+    page.get_by_role("button", name="Submit").click()
+    eventually(lambda: ours.entry and ours.entry["state"] == "loaded")
+
+    [path] = [
+        path
+        for path, blueprint in home.command("blueprint/list", domain="automation").items()
+        if f"**{blueprint['metadata']['name']}**" in TEXT
+    ]
+    with Phone(home, home.token, "weekly") as phone:
+        zone = ZoneInfo(home.http.get("/api/config").json()["time_zone"])
+
+        def sent_on_time():
+            """If the time has passed before the automation is loaded, it is set again."""
+            soon = datetime.now(zone) + timedelta(seconds=3)
+            inputs = {"program": "weekly_energy", "phone": phone.device, "at": f"{soon:%T}"}
+            inputs["days"] = [f"{soon:%a}".lower()]
+            ours.add_automation("weekly", use_blueprint={"path": path, "input": inputs})
+            eventually(lambda: datetime.now(zone) > soon + timedelta(seconds=2))
+            return home.command("trace/list", domain="automation", item_id="weekly")
+
+        eventually(sent_on_time)
+        assert "error" not in ours.trace("weekly")
+    [notification] = phone.received
+    assert (notification["title"], "kWh" in notification["message"]) == ("Weekly energy", True)
+    assert home.http.get(notification["data"]["image"]).content.startswith(b"\x89PNG\r\n")
+
+    page.goto(f"{URL}/config/automation/edit/weekly")
+    page.get_by_text("Wednesday").wait_for()  # The blueprint's form
+
+    home.command("lovelace/dashboards/create", url_path="our-house", title="Our house")
+    card = yaml.safe_load(documented("The steps", "yaml", PAGE))
+    config = {"views": [{"title": "Our house", "cards": [card]}]}
+    home.command("lovelace/config/save", url_path="our-house", config=config)
+    page.goto(f"{URL}/our-house")
+    page.get_by_text(notification["message"][:30]).wait_for()
+    chart = page.locator("hui-picture-entity-card img")
+    eventually(lambda: chart.evaluate("picture => picture.naturalWidth") > 300)
+    if picture := os.environ.get("DASHBOARD_PICTURE"):
+        page.screenshot(path=picture, animations="disabled")
+    ours.remove()
