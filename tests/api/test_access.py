@@ -147,5 +147,5 @@ def test_the_openapi_document_says_truly_which_routes_need_a_token(stranger):
     assert {"/execute", "/health", "/ready", "/metrics", "/pool", "/status"} <= set(paths)
     for path, operations in paths.items():
         for method, operation in operations.items():
-            refused = stranger.request(method, path.format(id="any")).status_code == 401
+            refused = stranger.request(method, re.sub(r"\{\w+\}", "any", path)).status_code == 401
             assert refused == ("security" in operation), path
