@@ -32,7 +32,8 @@ def text(result):
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_the_sdk_client_works_with_the_manuals_settings(tooled, mode):
-    written = documented("MCP server", "json").replace("http://127.0.0.1:8030", tooled.url)
+    written = documented("A chat client", "json", "connect-a-model.md")
+    written = written.replace("http://127.0.0.1:8030", tooled.url)
     [settings] = json.loads(written.replace("YOUR_TOKEN", READER))["mcpServers"].values()
     async with mcp_client(settings["url"], settings["headers"], mode) as client:
         execute, search = (await client.list_tools()).tools
