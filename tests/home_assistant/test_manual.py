@@ -68,7 +68,7 @@ def test_a_model_is_told_the_tools_and_the_zone_briefly(service):
         assert "`await home.overview()`" in about_tools
         assert "time zone is Europe/Berlin" in about_tools
         assert "home.history(entity_ids, start, end=, attributes=)" in about_tools
-        assert len(about_tools) < 5000  # About 1,300 tokens
+        assert len(about_tools) < 5400  # About 1,400 tokens
 
 
 def run_example(service, name):

@@ -142,6 +142,23 @@ def test_history_says_when_an_entity_is_newer_than_the_range(whole):
     assert "switch.washer has no recorded state before" in reply["stderr"]
 
 
+@pytest.mark.parametrize(
+    ("tool", "old", "new", "days_ago"),
+    [
+        ("history", "light.hall_lamp", "switch.washer", 3),
+        ("statistics", "sensor.gas_meter", "sensor.car_charger_energy", 300),
+    ],
+)
+def test_an_id_that_is_newer_than_the_range_costs_only_its_own_rows(
+    whole, today, tool, old, new, days_ago
+):
+    start, end = (naive(today - timedelta(days)) for days in (days_ago, days_ago - 1))
+    reply = run(whole, f"home.{tool}([{new!r}, {old!r}], {start!r}, {end!r})")
+    ids = {row.get("entity_id") or row["statistic_id"] for row in reply["return_value"]}
+    assert (ids, new in reply["stderr"]) == ({old}, True)
+    assert new in error(whole, f"home.{tool}({new!r}, {start!r}, {end!r})")
+
+
 def test_a_state_from_before_the_purge_still_holds(whole, relay, today):
     """The purge takes an entity's last row too, if it has not changed since."""
     then = (today - timedelta(40)).isoformat()

@@ -105,6 +105,12 @@ async def history(visit: Visit, arguments: Arguments) -> Unparsed:
     def make() -> Table:
         table, recorded, clock = Table(), json.loads(result), visit.clock
         series = [(one, _whole(one, recorded.get(one.id), asked, clock)) for one in entities]
+        if newer := [entity.id for entity, rows in series if not rows]:
+            lack = f"No rows of {', '.join(newer)}: recording began after this range."
+            if len(newer) == len(series):
+                raise ToolFailure(lack)
+            table.notes.append(lack)
+        series = [(entity, rows) for entity, rows in series if rows]
         _require_attributes(attributes, [row for _, rows in series for row in rows], house)
         for entity, rows in series:
             if rows[0]["lu"] > asked.start + 0.001:
@@ -118,11 +124,11 @@ async def history(visit: Visit, arguments: Arguments) -> Unparsed:
 
 
 def _whole(entity: Entity, rows: list[Json] | None, asked: Range, clock: Clock) -> list[Json]:
-    """The entity's rows, checked against its present state."""
+    """The entity's rows, checked by its present state. Empty if it is newer than the range."""
     if not rows and clock.read(entity.last_updated) <= asked.start:
         return [{"s": entity.state, "a": entity.attributes, "lu": asked.start}]
     if not rows:
-        raise ToolFailure(f"{entity.id} has no recorded state in this range; its history is newer")
+        return []
     changed = clock.read(entity.last_changed)
     missed = rows[-1]["lu"] + 1 < changed < min(asked.end, clock.now - _COMMIT_SECONDS)
     if missed and rows[-1]["s"] != entity.state:

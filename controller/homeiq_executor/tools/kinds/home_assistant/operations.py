@@ -86,7 +86,8 @@ OPERATIONS = MappingProxyType(
         "energy": Operation(
             "The energy dashboard, one row for each period: start, end; in kWh grid_import, "
             "grid_export, solar, battery_charge, battery_discharge, consumption (the home's "
-            "electricity) and a 'device:NAME' for each device; gas, water, gas_unit, water_unit; "
+            "electricity) and a 'device:NAME' or 'device:NAME (part of OTHER)' for each device; "
+            "gas, water, gas_unit, water_unit; "
             "grid_cost, export_income, gas_cost, water_cost, cost (their net total), currency; "
             "data_begins. None means not measured.",
             {"start": _TIME},
@@ -129,7 +130,7 @@ OPERATIONS = MappingProxyType(
             "Switch or set something: ('light', 'turn_on', area='Kitchen', brightness_pct=40), "
             "('todo', 'add_item', 'todo.shopping_list', item='Tea'). entity_id may be a list or "
             "'all'; area, floor and label narrow each other. Gives "
-            "{entities, unavailable, response}.",
+            "{entities (all that it reached, changed or not), unavailable, response}.",
             {"domain": _like(_WORD, "light"), "service": _like(_WORD, "turn_off")},
             {"entity_id": _TEXTS, **_PLACES},
             {"type": "object"},

@@ -96,7 +96,7 @@ class Query:
         if not periods and begins and begins >= self.asked.end:
             return f" (the next are from {text(begins)})"
         if not periods:
-            return " (an hour's are made once it has ended)"
+            return " or after it (an hour has its statistics only once it has ended)"
         lacks = [f" before {text(begins)}"] if begins else []
         if (last := max(periods).end) < self.asked.end - DAY:
             lacks.append(f" after {text(last)}")
@@ -183,10 +183,10 @@ async def statistics(visit: Visit, arguments: Arguments) -> Unparsed:
 
     def make() -> Table:
         found, text = query.periods(), visit.clock.text
-        if empty := [name for name in ids if name not in found]:
-            raise ToolFailure(" ".join(query.lacks(empty, found)))
+        if not found:
+            raise ToolFailure(" ".join(query.lacks(ids, found)))
         table = Table(notes=query.lacks(ids, found))
-        for name in ids:
+        for name in filter(found.__contains__, ids):
             circular, begins = (
                 known[name].get("mean_type") == _CIRCULAR_MEAN,
                 query.begins.get(name),
