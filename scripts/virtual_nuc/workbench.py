@@ -32,15 +32,8 @@ ENVIRONMENT: Mapping[str, str] = MappingProxyType(
         "START_TIMEOUT": "60",
     }
 )
-_SOURCES = (
-    "controller",
-    "guest_rootfs",
-    "scripts",
-    "tests",
-    "docs",
-    "examples",
-    "kernel",
-)
+_CODE = ("controller", "guest_rootfs", "scripts", "tests")
+_DATA = ("docs", "examples", "kernel")  # Not compiled: an example program has a top-level await.
 
 
 @contextlib.contextmanager
@@ -53,12 +46,13 @@ def workbench(
     with cache.scratch() as scratch:
         cache.progress("Virtual NUC: packing the checkout")
         tree, disk = scratch / "tree", scratch / "disk.img"
-        for name in _SOURCES:
+        for name in (*_CODE, *_DATA):
             ignored = shutil.ignore_patterns("__pycache__")
             shutil.copytree(ROOT / name, tree / "checkout" / name, ignore=ignored)
         for name in ("pyproject.toml", "README.md"):
             shutil.copy(ROOT / name, tree / "checkout")
-        rootdisk.byte_compile(python, tree / "checkout", CHECKOUT)
+        for name in _CODE:
+            rootdisk.byte_compile(python, tree / "checkout" / name, f"{CHECKOUT}/{name}")
         shutil.copytree(installed, tree / "packages", copy_function=os.link)
         for name, folder in images.items():
             shutil.copytree(folder, tree / "images" / name, copy_function=os.link)
