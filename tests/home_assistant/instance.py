@@ -86,8 +86,8 @@ def _install_seeding(folder):
 
 class HomeAssistant:
     def __init__(self, python, folder):
-        # Without -P, this repository's custom_components would shadow the folder's.
-        self._command = [python, "-P", "-m", "homeassistant", "--skip-pip", "--config", folder]
+        # Without -I, this repository's custom_components would shadow the folder's.
+        self._command = [python, "-I", "-m", "homeassistant", "--skip-pip", "--config", folder]
         self.folder = folder
 
     def __enter__(self):
