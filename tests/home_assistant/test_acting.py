@@ -200,7 +200,8 @@ def test_without_an_admin_token_a_risky_call_is_refused(service, home):
 
 def test_a_message_arrives_as_it_was_written(whole, home):
     text = "{{ 6 * 7 }} lock.front_door is open"
-    answer(whole, "home.notify(text, title='Ä', target='persistent_notification')", text=text)
+    call = "home.notify(text, title='Ä', target='persistent_notification')"
+    assert answer(whole, call, text=text)["entities"] == ["notify.persistent_notification"]
     shown = home.command("persistent_notification/get")
     assert (text, "Ä") in [(one["message"], one["title"]) for one in shown]
     assert answer(whole, "home.notify('x', target='notify.notifier')")["entities"] == [

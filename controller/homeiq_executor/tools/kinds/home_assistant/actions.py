@@ -267,9 +267,11 @@ async def send(visit: Visit, planned: Arguments) -> Unparsed:
             "It was not sent again; read the state to find out"
         ) from None
     up = {entity.id for entity in house.entities.values() if entity.state != "unavailable"}
+    # An older notify action is its own target, and an empty list would read as "reached nobody".
+    notified = [f"notify.{service}"] if domain == "notify" and not targets else []
     return visit.answer(
         lambda: {
-            "entities": [name for name in targets if name in up],
+            "entities": [name for name in targets if name in up] + notified,
             "unavailable": [name for name in targets if name not in up],
             "response": house.scrubbed(result.get("response")),
         }

@@ -99,13 +99,14 @@ OPERATIONS = MappingProxyType(
             {"end": _TIME, "entity_ids": _TEXTS},
         ),
         "calendar": Operation(
-            "Events. Rows: calendar, summary, start, end, all_day, location, description.",
+            "Events. Rows: calendar, summary, start, end (the day after, if all_day), all_day, "
+            "location, description.",
             {"start": _TIME, "end": _TIME},
             {"entity_ids": _TEXTS},
         ),
         "forecast": Operation(
-            "Weather; type is daily, hourly or twice_daily. Rows: time, condition, temperature, "
-            "temperature_unit and, where known, templow, precipitation and more.",
+            "Weather; type is daily, hourly or twice_daily. Rows: time, condition, temperature (a "
+            "day's high), temperature_unit and maybe templow, precipitation and more.",
             {},
             {"entity_id": _TEXT, "type": {"enum": list(FORECASTS)}},
         ),
