@@ -72,7 +72,11 @@ def _phones_of(service: str, devices: list[_Device]) -> list[_Device]:
         pattern = "mobile_app_" + re.sub(r"[^a-z0-9]+", "*", str(phone["name"]).lower())
         return len(pattern) if fnmatch.fnmatchcase(service, pattern) else 0
 
-    phones = [one for one in devices if any(pair[0] == "mobile_app" for pair in one["identifiers"])]
+    phones = [
+        device
+        for device in devices
+        if any(identifier[0] == "mobile_app" for identifier in device.get("identifiers", ()))
+    ]
     best = max(map(fit, phones), default=0)
     return [phone for phone in phones if fit(phone) == best]
 

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _TAP = "mobile_app_notification_action"
 _RETRY_SECONDS = (0.5, 30.0)
 _LAST_CLEARING_SECONDS = 3
+_MAX_MESSAGE_BYTES = 16 * 2**20  # The list of all devices comes as one message.
 # Home Assistant's words for a token of no user. It has others for a disabled or local-only user.
 _UNKNOWN_TOKEN = "Invalid access token"
 _MOST_REFUSED_LOGINS = 3  # Home Assistant may ban an address that keeps on trying.
@@ -97,7 +98,8 @@ class Notifier:
             await self._changed.wait()
 
     async def _serve(self) -> None:
-        async with connected(self._settings.url, self._settings.token, self._tapped) as connection:
+        url, token = self._settings.url, self._settings.token
+        async with connected(url, token, self._tapped, max_bytes=_MAX_MESSAGE_BYTES) as connection:
             self._refused_logins = 0
             try:
                 await connection.command("subscribe_events", event_type=_TAP)
