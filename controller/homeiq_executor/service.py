@@ -9,7 +9,6 @@ import signal
 from collections.abc import Iterator
 from pathlib import Path
 
-from homeiq_executor import keptfiles
 from homeiq_executor.api.app import make_app
 from homeiq_executor.api.auth import Tokens
 from homeiq_executor.api.server import listening
@@ -23,6 +22,7 @@ from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.settings import ENV_FILE, Settings
 from homeiq_executor.store import folder
 from homeiq_executor.store.runs import RunStore
+from homeiq_executor.system import keptfiles
 from homeiq_executor.telemetry.log import write_in_background
 from homeiq_executor.telemetry.observer import Telemetry
 from homeiq_executor.tools.callers import ADMIN, OPERATOR

@@ -29,8 +29,8 @@ from executor_guest.policy import imports
 from executor_guest.policy.imports import Level
 from executor_protocol.limits import Limits
 from executor_protocol.templates import Template, TemplateName
-from homeiq_executor import textfiles
 from homeiq_executor.errors import SetupError
+from homeiq_executor.system import textfiles
 
 ENV_FILE = Path(".env")
 MAKE_A_TOKEN = "Make one with: python3 -c 'import secrets; print(secrets.token_urlsafe(32))'"

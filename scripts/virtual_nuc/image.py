@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from homeiq_executor import namespaces
 from homeiq_executor.build import debian
 from homeiq_executor.build.cache import Cache, fingerprint
 from homeiq_executor.build.programs import require, run
 from homeiq_executor.errors import SetupError
+from homeiq_executor.system import namespaces
 
 _INSTALLED = """
     linux-image-cloud-amd64 systemd-sysv udev dbus openssh-server python3 tzdata iproute2 procps

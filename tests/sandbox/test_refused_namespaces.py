@@ -26,7 +26,8 @@ def host(tmp_path):
         (tmp_path / "restriction").write_text(f"{setting}\n")
         script = f"""
 import pathlib
-from homeiq_executor import cli, namespaces
+from homeiq_executor import cli
+from homeiq_executor.system import namespaces
 namespaces.RESTRICTION = pathlib.Path("{tmp_path}/restriction")
 namespaces.COPIES = "{tmp_path}/copies"
 cli.main()

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from homeiq_executor import namespaces
+from homeiq_executor.system import namespaces
 from tests.approvals.owner import Owner, sent
 from tests.store.helpers import (
     DRAW,

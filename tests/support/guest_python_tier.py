@@ -6,11 +6,11 @@ That Python needs Debian 13's C library, so pytest runs in bubblewrap with Debia
 import os
 import sys
 
-from homeiq_executor import namespaces
 from homeiq_executor.build import debian, rootdisk
 from homeiq_executor.build.cache import Cache, fingerprint
 from homeiq_executor.build.packages import build_packages
 from homeiq_executor.settings import load_settings
+from homeiq_executor.system import namespaces
 from virtual_nuc import workbench
 
 PYTHON = f"python{rootdisk.PYTHON_VERSION}"

@@ -13,8 +13,8 @@ from homeiq_executor.api.middleware import reply
 from homeiq_executor.api.openapi import Route
 from homeiq_executor.execution import intake
 from homeiq_executor.execution.submission import Submission
-from homeiq_executor.offload import SMALL_BYTES
 from homeiq_executor.programs.registry import Programs, version_for
+from homeiq_executor.system.offload import SMALL_BYTES
 from homeiq_executor.tools.callers import ADMIN, Caller
 
 

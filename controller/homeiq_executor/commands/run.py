@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from executor_protocol import frames
-from homeiq_executor import textfiles
 from homeiq_executor.commands import remote, showing
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.errors import RequestRefused
 from homeiq_executor.schemas import ExecuteReply
 from homeiq_executor.settings import load_settings
+from homeiq_executor.system import textfiles
 
 if TYPE_CHECKING:
     from homeiq_executor.client import Client

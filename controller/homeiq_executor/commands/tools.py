@@ -9,9 +9,9 @@ import typer
 from rich.console import Console
 from rich.table import Column, Table
 
-from homeiq_executor import textfiles
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import load_settings
+from homeiq_executor.system import textfiles
 from homeiq_executor.tools.callers import OPERATOR
 
 app = typer.Typer(no_args_is_help=True)

@@ -23,11 +23,11 @@ from homeiq_executor.execution.files import Collector
 from homeiq_executor.execution.memory import Account
 from homeiq_executor.execution.record import Stream
 from homeiq_executor.execution.toolcalls import AskOwner, ToolCalls
-from homeiq_executor.offload import offload
 from homeiq_executor.sandbox.base import Sandbox
 from homeiq_executor.sandbox.link import Link
 from homeiq_executor.schemas import ErrorKind, Output
 from homeiq_executor.settings import Settings
+from homeiq_executor.system.offload import offload
 from homeiq_executor.tools.session import Session
 
 log = logging.getLogger(__name__)

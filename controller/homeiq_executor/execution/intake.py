@@ -13,12 +13,12 @@ import pydantic_core
 
 from executor_guest.policy import rules, validator
 from executor_protocol import frames, nesting
-from homeiq_executor import textfiles
 from homeiq_executor.execution import contexts, files
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.offload import offload
 from homeiq_executor.schemas import ExecuteRequest
 from homeiq_executor.settings import Settings
+from homeiq_executor.system import textfiles
+from homeiq_executor.system.offload import offload
 
 _BODY_ALLOWANCE = 2**20  # For the code and the other fields, beside the context
 _ENVELOPE_CONTAINERS = 300  # The request itself, its lists, and an object for each file

@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.offload import SMALL_BYTES
+from homeiq_executor.system.offload import SMALL_BYTES
 
 _MIB = 2**20
 _OVERDRAFT = 8 * _MIB  # Replies and small answers are counted without waiting, and so may add this.

@@ -12,10 +12,10 @@ from typing import Any, Literal
 from executor_guest.policy import rules
 from homeiq_executor.execution import intake
 from homeiq_executor.execution.errors import RequestRefused
-from homeiq_executor.offload import SMALL_BYTES, offload
 from homeiq_executor.programs.errors import bad_field
 from homeiq_executor.schemas import ExecuteRequest, ProgramRequest, ProgramVersion, Proposal
 from homeiq_executor.settings import Settings
+from homeiq_executor.system.offload import SMALL_BYTES, offload
 from homeiq_executor.tools import signatures
 from homeiq_executor.tools.arguments import Schema
 from homeiq_executor.tools.budget import Budget

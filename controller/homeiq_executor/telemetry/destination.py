@@ -6,8 +6,8 @@ import os
 import sys
 from pathlib import Path
 
-from homeiq_executor import keptfiles
 from homeiq_executor.errors import SetupError
+from homeiq_executor.system import keptfiles
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 

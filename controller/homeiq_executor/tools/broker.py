@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from homeiq_executor.offload import offload
 from homeiq_executor.settings import Settings
+from homeiq_executor.system.offload import offload
 from homeiq_executor.tools import answers
 from homeiq_executor.tools.call import Answer
 from homeiq_executor.tools.call_context import (

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from executor_protocol.messages import Command
-from homeiq_executor.offload import SMALL_BYTES
 from homeiq_executor.schemas import ExecuteReply
+from homeiq_executor.system.offload import SMALL_BYTES
 
 # The most that a call reads, as a multiple of its answer. MCP sends one twice, once escaped.
 WIRE_FACTOR = 3

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from executor_protocol import frames
 from homeiq_executor.execution import intake
 from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.offload import SMALL_BYTES
 from homeiq_executor.settings import Settings
+from homeiq_executor.system.offload import SMALL_BYTES
 
 EXECUTE = "execute_python"
 _FROM_A_MODEL = ("code", "context", "files", "files_from", "purpose")

@@ -15,8 +15,8 @@ from mcp import types
 from homeiq_executor.api.mcp.clients import Client
 from homeiq_executor.execution.events import Result
 from homeiq_executor.execution.files import File
-from homeiq_executor.offload import SMALL_BYTES
 from homeiq_executor.schemas import SavedProgram
+from homeiq_executor.system.offload import SMALL_BYTES
 
 _FOR_A_MODEL = """
     stdout stderr error error_kind traceback truncated tool_calls files files_omitted

@@ -11,10 +11,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from homeiq_executor.readiness import readable
 from homeiq_executor.sandbox.console import Console
 from homeiq_executor.sandbox.firecracker.api import Api
 from homeiq_executor.sandbox.link import Link
+from homeiq_executor.system.readiness import readable
 from homeiq_launcher import orders
 from homeiq_launcher.orders import Order, OrderError
 

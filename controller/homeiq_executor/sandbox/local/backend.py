@@ -13,9 +13,7 @@ from pathlib import Path
 from executor_guest.boot import linux
 from executor_protocol.frames import ProtocolError
 from executor_protocol.templates import TemplateName
-from homeiq_executor import namespaces
 from homeiq_executor.errors import SetupError
-from homeiq_executor.readiness import readable
 from homeiq_executor.sandbox import agent
 from homeiq_executor.sandbox.base import StartError
 from homeiq_executor.sandbox.link import Link, max_frame_bytes
@@ -23,6 +21,8 @@ from homeiq_executor.sandbox.local import bubblewrap, installed
 from homeiq_executor.sandbox.local.process import AgentProcess, Job
 from homeiq_executor.schemas import Isolation
 from homeiq_executor.settings import Settings
+from homeiq_executor.system import namespaces
+from homeiq_executor.system.readiness import readable
 
 
 class LocalBackend:

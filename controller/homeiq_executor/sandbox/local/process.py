@@ -12,11 +12,11 @@ from typing import Literal
 from executor_guest.boot import linux
 from executor_protocol.limits import Limits
 from executor_protocol.templates import Template
-from homeiq_executor import namespaces
 from homeiq_executor.sandbox import agent
 from homeiq_executor.sandbox.base import StartError
 from homeiq_executor.sandbox.console import Console
 from homeiq_executor.sandbox.local import bubblewrap
+from homeiq_executor.system import namespaces
 
 Job = Literal["forks", "command"]
 _AGENT = "/agent.zip"

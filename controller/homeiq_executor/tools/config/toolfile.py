@@ -21,9 +21,9 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from executor_guest.policy import imports, rules
-from homeiq_executor import keptfiles, textfiles
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import MAKE_A_TOKEN, Settings
+from homeiq_executor.system import keptfiles, textfiles
 from homeiq_executor.tools.callers import OPERATOR, Caller
 from homeiq_executor.tools.config.variables import Filled, Variables
 from homeiq_executor.tools.config.yamlfile import Document, YamlError

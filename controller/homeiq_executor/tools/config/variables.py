@@ -8,8 +8,8 @@ from typing import Annotated
 from dotenv import dotenv_values
 from pydantic import AfterValidator, ValidationInfo
 
-from homeiq_executor import textfiles
 from homeiq_executor.settings import ENV_FILE
+from homeiq_executor.system import textfiles
 
 _REFERENCE = re.compile(r"\$\{(?:([A-Za-z_]\w*)\})?")
 

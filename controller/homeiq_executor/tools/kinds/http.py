@@ -13,7 +13,7 @@ import httpx
 from pydantic import Field, field_validator, model_validator
 from yarl import URL
 
-from homeiq_executor.offload import SMALL_BYTES
+from homeiq_executor.system.offload import SMALL_BYTES
 from homeiq_executor.tools import connections
 from homeiq_executor.tools.arguments import types
 from homeiq_executor.tools.budget import Budget

@@ -11,7 +11,7 @@ from mcp import Client, MCPError, types
 from mcp.client.streamable_http import streamable_http_client
 
 from homeiq_executor import __version__
-from homeiq_executor.offload import SMALL_BYTES
+from homeiq_executor.system.offload import SMALL_BYTES
 from homeiq_executor.tools import addresses
 from homeiq_executor.tools.call_context import (
     WIRE_FACTOR,

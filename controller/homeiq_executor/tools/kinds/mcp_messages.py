@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from homeiq_executor.offload import SMALL_BYTES
+from homeiq_executor.system.offload import SMALL_BYTES
 from homeiq_executor.tools.failures import ToolFailure
 
 _MAX_OTHER_BYTES = 2**20  # Of a message that the SDK must read, such as a page of the tools' list

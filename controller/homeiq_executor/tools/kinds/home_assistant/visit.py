@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import aiohttp
 
-from homeiq_executor.offload import offload
+from homeiq_executor.system.offload import offload
 from homeiq_executor.tools.call_context import WIRE_FACTOR, CallContext, Unparsed
 from homeiq_executor.tools.failures import ToolFailure, Transient
 from homeiq_executor.tools.kinds.home_assistant import connection, tables

@@ -4,8 +4,8 @@ import json
 import stat
 from pathlib import Path
 
-from homeiq_executor import keptfiles
 from homeiq_executor.errors import SetupError
+from homeiq_executor.system import keptfiles
 
 
 def encoding_of(data: bytes | bytearray) -> str:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import BinaryIO, NoReturn, TypeVar
 
 from executor_guest.boot import linux
-from homeiq_executor.readiness import readable
+from homeiq_executor.system.readiness import readable
 
 SMALL_BYTES = 256 * 1024  # Up to this, parsing takes about as long as forking.
 _Result = TypeVar("_Result")

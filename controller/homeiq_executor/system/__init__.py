@@ -1,0 +1,1 @@
+"""This host's files, namespaces, descriptors and child processes."""
