@@ -16,7 +16,7 @@ ON_IMPORT = {
     ),
     "with_a_file": "import tempfile\nheld = tempfile.TemporaryFile()",
     "with_shared_memory": "import mmap\nheld = mmap.mmap(-1, 1)",
-    "very_large": "held = b'x' * 40_000_000",
+    "very_large": "held = b'x' * 20_000_000",
 }
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from executor_protocol.templates import FOLDER
 
-_MOST_BYTES = 32 * 2**20  # For all the modules together. A guest's size leaves this much spare.
+# For all the modules together. With its memory and its folder full, a guest has about 25 MiB spare.
+_MOST_BYTES = 16 * 2**20
 _TRIAL_SECONDS = 60
 
 
