@@ -1,4 +1,7 @@
-"""Which addresses a tool may connect to. A name is resolved once, and that answer is used."""
+"""Which addresses a tool may connect to.
+
+A name is resolved once and the checked addresses are used, which defeats DNS rebinding.
+"""
 
 import asyncio
 import socket
@@ -12,7 +15,7 @@ _IPV6_LINK_LOCAL = ip_network("fe80::/10")
 
 
 def _destination(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
-    """An IPv6 address that carries an IPv4 one is judged by that."""
+    """Return the IPv4 address inside a NAT64, IPv4-mapped or 6to4 address, else the address."""
     if isinstance(address, IPv4Address):
         return address
     if address in _NAT64:

@@ -1,4 +1,4 @@
-"""From what an upstream sent to what a sandbox is given."""
+"""Parses an upstream's answer within limits, and encodes it for the sandbox without secrets."""
 
 import base64
 import json
@@ -51,7 +51,7 @@ def _refuse_if_vast(text: str) -> None:
 
 
 def parse_if_json(text: str) -> Any:
-    """For text of no declared type. Only an array or an object counts: `42` may be a name."""
+    """Parse untyped text only if it is a JSON array or object, since `42` may be a name."""
     try:
         return parse(text) if text.lstrip().startswith(("[", "{")) else text
     except ValueError:
@@ -59,7 +59,7 @@ def parse_if_json(text: str) -> Any:
 
 
 def encode(value: Any, redactor: Redactor, max_bytes: int) -> bytes:
-    """Bytes, or else strict JSON. Either is without secrets, whatever the upstream sent."""
+    """Encode an answer with its secrets redacted: `bytes` stay raw, and all else is strict JSON."""
 
     def marked(nested: NestedBytes) -> dict[str, str]:
         return {BYTES_KEY: base64.b64encode(redactor.binary(nested.content)).decode()}

@@ -1,4 +1,4 @@
-"""The calls that wait for the owner's decision, and those that waited lately."""
+"""The calls that wait for the owner's decision, and a history of the latest decisions."""
 
 import asyncio
 import contextlib
@@ -28,7 +28,11 @@ class Asker(NamedTuple):
 
 
 class _Ended(NamedTuple):
-    """It holds the call's entry, which stays current, and not the call, which holds its run."""
+    """An ended question.
+
+    It keeps the call's `entry`, which is updated as the call goes on. Keeping the `Call` itself
+    would keep the whole run in memory.
+    """
 
     approval: str  # An `EndedApproval` as JSON, which is far smaller than its arguments as objects
     id: str
@@ -47,7 +51,7 @@ class _Ended(NamedTuple):
 class Approvals:
     def __init__(self, most_runs: int) -> None:
         self.waiting: dict[str, Call] = {}  # By the question's id, oldest first
-        # Each is called as a question is asked, and again as it ends.
+        # Each listener is called when a question is asked, and again when it ends.
         self.listeners: list[Callable[[Call], None]] = []
         self._ended: deque[_Ended] = deque(maxlen=_ENDED_KEPT)  # Newest first
         self._most_runs = most_runs
@@ -58,7 +62,8 @@ class Approvals:
     def asking(self, calls: Sequence[Call], asker: Asker, seconds: float) -> Iterator[bool]:
         """Ask about one run's calls, and withdraw those that are open at the end of the block.
 
-        Yields False if they cannot be asked. They have then been withdrawn already.
+        Yields False if approvals are closed or too many runs wait. The calls are then already
+        withdrawn.
         """
         if refusal := self._closed_because or self._why_no_room(asker.caller):
             for call in calls:
@@ -106,7 +111,11 @@ class Approvals:
             call.withdraw(because)
 
     def _why_no_room(self, caller: str) -> str:
-        """The last place is kept for a caller that has no waiting run."""
+        """Say why another run may not wait for approval, or return "" if it may.
+
+        The last place is reserved for a caller with no waiting run, so one caller cannot starve the
+        rest.
+        """
         if self._runs.total() + (self._runs[caller] > 0) < self._most_runs:
             return ""
         return "too many runs wait for approval already (MAX_WAITING_RUNS)"

@@ -1,8 +1,8 @@
 """Checks arguments, which come from hostile code, against the operator's JSON Schema.
 
-Left alone, jsonschema fetches references and can be made to run for hours. Here a reference stays
-inside the schema, each keyword costs time in proportion to its input, and all are paid from a
-budget. The few keywords that cannot be held to that are refused when the file is read.
+By default, jsonschema fetches remote references and can be made to run for hours. Here a `$ref`
+must stay inside the schema, each keyword takes linear time, and every step is charged to a
+`Budget`. The few keywords that cannot be bounded are refused when the tools file is read.
 """
 
 import functools
@@ -26,7 +26,7 @@ from homeiq_executor.tools.failures import CallRefused
 Schema = dict[str, Any]
 _Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError]]
 
-# Of the check that is under way
+# The budget and the root schema of the check in progress, for the keyword functions below
 _budget: ContextVar[Budget] = ContextVar("budget")
 _root: ContextVar[Schema] = ContextVar("root")
 _CHARACTERS_PER_STEP = 200
@@ -75,7 +75,7 @@ def parts(schema: Any) -> Iterator[Schema]:
 
 
 def types(rule: Any) -> set[str]:
-    """The types that a schema names, itself or in its choices."""
+    """Return the types that a schema names, directly or in its `anyOf` and `oneOf`."""
     if not isinstance(rule, dict):
         return set()
     own = rule.get("type", [])
@@ -88,7 +88,7 @@ def _vet_part(part: Schema, root: Schema) -> None:
         if keyword in part:
             raise ValueError(f"{keyword} is not supported: {instead}")
     for keyword in part.keys() - Draft202012Validator.VALIDATORS.keys() - _ANNOTATIONS:
-        if not keyword.startswith("x-"):  # A misspelt limit would be no limit.
+        if not keyword.startswith("x-"):  # A misspelt keyword would be silently ignored.
             raise ValueError(f"'{keyword}' is not a keyword of JSON Schema 2020-12")
     if "$ref" in part:
         found = _LOCAL_REFERENCE.fullmatch(part["$ref"])
@@ -119,7 +119,7 @@ def fits(value: Any, part: Schema | bool, root: Schema, budget: Budget) -> bool:
 
 
 def referred(reference: str, root: Schema) -> Any:
-    """What a `$ref` of a vetted schema stands for."""
+    """Resolve a `$ref` in a schema that has passed `vet_any_schema`."""
     return functools.reduce(operator.getitem, reference.split("/")[1:], root)
 
 
@@ -137,7 +137,10 @@ def _errors(
 
 
 def _explained(error: ValidationError) -> tuple[str, str]:
-    """The place and the cause. Of an anyOf, the choices that take the value's type are quoted."""
+    """Return the path of the bad value, and the cause.
+
+    For `anyOf` and `oneOf`, prefer the causes from the choices that accept the value's type.
+    """
     where = error.json_path.removeprefix("$").removeprefix(".")[:100]
     if error.context:
         choices = [list(group) for _, group in groupby(error.context, _choice)]
@@ -148,7 +151,7 @@ def _explained(error: ValidationError) -> tuple[str, str]:
         texts = (text if place == where else f"{place}: {text}" for place, text in causes)
         return where, f"it fits none of the choices: {'; '.join(texts)}"
     message = error.message
-    if len(message) > 300:  # It opens with the value, and closes with the rule.
+    if len(message) > 300:  # Keep both ends: the value comes first, and the rule last.
         message = f"{message[:100]} ... {message[-200:]}"
     if error.validator in _COUNTS:
         message += f" ({error.validator} is {error.validator_value})"
@@ -178,7 +181,7 @@ def _metered(keyword: _Keyword) -> _Keyword:
 
 @functools.cache
 def _matcher(pattern: str) -> SchemaValidator:
-    """Rust's engine, which pydantic carries, does not backtrack."""
+    """Compile a pattern with pydantic's Rust engine, which never backtracks and so avoids ReDoS."""
     return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex"))
 
 
@@ -194,7 +197,7 @@ def _unique(_validator: Any, wanted: bool, value: Any, _schema: Any) -> Iterator
             return frozenset((key, identity(member)) for key, member in item.items())
         if isinstance(item, list):
             return tuple(map(identity, item))
-        # As text, since numbers can be chosen so that their hashes collide.
+        # Hash the text, since hostile code could choose numbers whose hashes collide.
         return repr(int(item) if isinstance(item, float) and item.is_integer() else item)
 
     if wanted and isinstance(value, list) and len(set(map(identity, value))) < len(value):

@@ -31,7 +31,7 @@ _BACKOFF_SECONDS = (0.1, 0.4)  # Before the second and the third attempt at a re
 
 @dataclass(frozen=True, repr=False)
 class Catalogue:
-    """One reading of the tools file."""
+    """The contents of the tools file, as loaded at start-up or by a reload."""
 
     tools: Mapping[str, "Tool"]
     callers: Mapping[str, Caller]  # By token
@@ -67,7 +67,7 @@ class Broker:
         return {name: tool for name, tool in self.tools.items() if covers(caller.grants, name)}
 
     def for_a_model(self, caller: Caller) -> dict[str, "Tool"]:
-        """The tools of a request that a model writes: the grant stands in for its `tools`."""
+        """Return the tools for a request that a model writes, where the grants replace `tools`."""
         return {
             name: tool for name, tool in self.tools.items() if reaches(caller.grants, name, tool)
         }
@@ -97,7 +97,7 @@ class Broker:
                         if asked := failure.retry_after or 0:
                             if asked >= seconds_left():
                                 raise
-                            # The run's time bounds this wait, and the tool's does not.
+                            # Retry-After counts against the run's timeout, so extend the tool's.
                             limit.reschedule((limit.when() or 0) + asked)
                     await asyncio.sleep(asked or backoff * random.uniform(0.5, 1.5))
                 return await tool.call(arguments, context)

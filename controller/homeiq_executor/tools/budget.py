@@ -7,7 +7,7 @@ _STEPS_PER_TRIAL = 200  # A millisecond or two
 
 
 class Budget:
-    """Counts steps rather than seconds, so that a busy host refuses nothing more."""
+    """A run's allowance, in steps and not seconds, so that the host's load cannot fail a check."""
 
     def __init__(self) -> None:
         self._left = _STEPS_PER_RUN
@@ -23,7 +23,7 @@ class TrialOver(Exception):
 
 
 class Trial(Budget):
-    """A few steps on the event loop, which spare most calls the switch to a thread and back."""
+    """A small budget for a first attempt on the event loop, so most checks need no thread."""
 
     def __init__(self) -> None:
         self.spent = 0

@@ -51,7 +51,8 @@ _NEXT: Mapping[State, tuple[State, ...]] = MappingProxyType(
         "sent": ("answered", "failed", "refused", "cancelled"),
     }
 )
-# What a reply says of a call in each state. In any other it says `refused`: nothing was sent.
+# The outcome that a reply reports for each state. Any other state reports `refused`, since nothing
+# was sent.
 _OUTCOMES: Mapping[State, CallOutcome] = MappingProxyType(
     {"sent": "cancelled", "cancelled": "cancelled", "answered": "ok", "failed": "error"}
 )
@@ -91,7 +92,8 @@ class Call:
         self.decided_at = ""
         self.by: str | None = None  # Who decided
         self.status: int | None = None  # The upstream's HTTP status, if it failed with one
-        # What the reply, the audit log and the kept run say. It is true at every moment.
+        # The call as the reply, the audit log and the stored run report it. `_move` keeps it
+        # current.
         effect = tool.effect if tool else None
         self.entry = ToolCall(name=name, effect=effect, outcome="cancelled", time=0)
         self._rules = rules
@@ -117,7 +119,10 @@ class Call:
     async def run(
         self, check: Callable[[], Awaitable["Plan"]], send: Callable[[], Awaitable[Answer]]
     ) -> Answer:
-        """Take the call to its end. If `entry.error` is then set, the answer means nothing."""
+        """Check the call, await any approval, and send it.
+
+        If `entry.error` is set afterwards, ignore the returned answer.
+        """
         try:
             plan = None if self.ended else await check()
             if plan is None or self.ended:
@@ -135,7 +140,8 @@ class Call:
             self._move("sent")
             answer = await send()
         except asyncio.CancelledError:
-            if self.state == "approved":  # Only the end of the whole service cancels such a call.
+            # An approved call is cancelled only when the service shuts down.
+            if self.state == "approved":
                 self._move("sent")
             if self.state == "sent":
                 self._move("cancelled")
@@ -190,7 +196,9 @@ class Call:
         self.state = state
         entry.outcome = _OUTCOMES.get(state, "refused")
         if state == "withdrawn" and not (self.tool and self.tool.asks):
-            entry.outcome = "cancelled"  # A moment later it would have been sent: say the same.
+            # Report a call that needs no approval the same whether its run ended just before or
+            # just after it was sent.
+            entry.outcome = "cancelled"
         entry.time = round(time.monotonic() - self._began, 6)
         if error:
             entry.error = self._rules.explain(self, error)

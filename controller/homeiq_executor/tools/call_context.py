@@ -8,14 +8,15 @@ from executor_protocol.messages import Command
 from homeiq_executor.schemas import ExecuteReply
 from homeiq_executor.system.offload import SMALL_BYTES
 
-# The most that a call reads, as a multiple of its answer. MCP sends one twice, once escaped.
+# The most bytes that a call may read, as a multiple of the limit on its answer. MCP sends an answer
+# twice: as structured content, and escaped as text.
 WIRE_FACTOR = 3
 
 Arguments = dict[str, Any]
-# Gives the reply without its value, and the value as JSON.
+# Runs code with a context. Returns the reply without its value, and the value as JSON.
 RunSnippet = Callable[[str, Arguments], Awaitable[tuple[ExecuteReply, bytes]]]
-# Takes the command, its seconds, and what to await before so many bytes are read. Gives the exit
-# code and both outputs, or raises `ToolFailure`.
+# Takes the command, its timeout, and a callback that reserves memory before output is read. Returns
+# the exit code, stdout and stderr, or raises `ToolFailure`.
 RunCommand = Callable[[Command, float, "Reserve"], Awaitable[tuple[int, bytes, bytes]]]
 Reserve = Callable[[int], Awaitable[None]]
 
@@ -32,7 +33,11 @@ class CallContext:
     reserve: Reserve | None = None
 
     async def make_room(self, read: int, *, most: int | None = None) -> None:
-        """Call this as an answer is read. Once it is large, this waits for memory for all of it."""
+        """Call this with the number of bytes read so far, while reading an answer.
+
+        Once the answer is large, this waits to reserve memory for the largest possible answer, all
+        at once, since partial reservations could deadlock.
+        """
         if self.reserve and read > SMALL_BYTES:
             await self.reserve(most or self.max_bytes)
 

@@ -10,13 +10,14 @@ _MAX_GLOB_LENGTH = 256
 class Caller:
     name: str
     grants: tuple[str, ...] = ()
-    programs: tuple[str, ...] = ()  # Names or globs of those that it may run or propose
+    programs: tuple[str, ...] = ()  # Names or globs of the programs that it may run or propose
     token: str = field(default="", repr=False)  # Empty unless it comes from the tools file
 
 
 # The holder of EXECUTOR_API_TOKEN, who is granted every tool and may watch the pool.
 OPERATOR = Caller("operator", ("*",), ("*",))
-# The holder of ADMIN_TOKEN, who decides, and runs only saved programs. No caller has this name.
+# The holder of ADMIN_TOKEN, who decides approvals and can run only saved programs. The brackets
+# keep this name from clashing with a caller in the tools file.
 ADMIN = Caller("(admin)", programs=("*",))
 
 
@@ -26,7 +27,7 @@ def covers(patterns: Iterable[str], name: str) -> bool:
 
 
 def _matches(pattern: str, name: str) -> bool:
-    # Requests bring their own globs, and fnmatch would compile and cache each one.
+    # Avoid fnmatch, which would compile and cache every glob that a request sends.
     if len(pattern) > _MAX_GLOB_LENGTH or "*" not in pattern:
         return pattern == name
     first, *middle, last = pattern.split("*")

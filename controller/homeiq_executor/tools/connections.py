@@ -16,7 +16,7 @@ from homeiq_executor.tools.call_context import CallContext
 from homeiq_executor.tools.failures import ToolFailure, Transient, bad_status, too_large
 
 BROKE_OFF = "the upstream broke off, or does not speak HTTP"
-_KEEP_SECONDS = 2  # Less than servers wait before they close an idle connection, often 5
+_KEEP_SECONDS = 2  # Below a server's usual keep-alive timeout, which is often 5 seconds
 _MAX_HEADER_BYTES = 65_536
 # By event loop, `private` and TLS context: a session, and the task that will close it
 _kept: dict[object, tuple[aiohttp.ClientSession, asyncio.Task[None]]] = {}
@@ -134,8 +134,10 @@ async def read_body(response: aiohttp.ClientResponse, context: CallContext) -> b
 
 
 def _acknowledge(response: aiohttp.ClientResponse) -> None:
-    """On a reused connection Linux delays its ACK by 40 ms. A server that uses Nagle's algorithm,
-    as Python's http.server does, holds back the body until the ACK for its headers has come.
+    """Send the ACK for the response's headers at once.
+
+    On a reused connection Linux delays an ACK by 40 ms. A server that uses Nagle's algorithm, as
+    Python's http.server does, holds back the body until that ACK arrives.
     """
     transport = response.connection and response.connection.transport
     if transport and (connected := transport.get_extra_info("socket")):
@@ -144,6 +146,6 @@ def _acknowledge(response: aiohttp.ClientResponse) -> None:
 
 
 def refuse_compression(encoding: str | None) -> None:
-    """No compression is asked for, so the bytes that are counted are the bytes that are held."""
+    """Refuse a compressed answer, which could expand far beyond the size limit."""
     if encoding and encoding.lower() != "identity":
         raise ToolFailure("the upstream compressed its answer, though it was asked not to")

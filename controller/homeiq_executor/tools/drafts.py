@@ -13,7 +13,7 @@ from homeiq_executor.tools.config.variables import Variables
 from homeiq_executor.tools.openapi.document import Unusable
 from homeiq_executor.tools.tool import Tool
 
-_MAX_NAMED = 5  # Tools in one warning. The draft has the note at each of them.
+_MAX_NAMED = 5  # The most tools named in one warning. The draft notes every one.
 
 
 class _Unset(Variables):
@@ -30,14 +30,14 @@ class _Unset(Variables):
 class Draft:
     namespace: str
     kind: type[Tool]
-    advice: list[str]  # On `effect`, for the first lines
+    advice: list[str]  # Advice about `effect`, for the draft's opening comment
     tools: dict[str, dict[str, Any]] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
     notes: dict[str, list[str]] = field(default_factory=dict)  # By tool
 
     def add(self, titles: list[str], entry: dict[str, Any], notes: Iterable[str]) -> None:
-        """Names it after the first title that has words. Raises `Unusable`."""
+        """Add a tool, named after the first of `titles` that has any words. Raises `Unusable`."""
         self.variables |= self._variables_of(entry)
         name = self._free_name(titles)
         self.tools[name] = entry
@@ -77,7 +77,7 @@ class Draft:
         return f"{comments}version: {toolfile.VERSION}\n\ntools:\n" + "\n".join(entries)
 
     def _variables_of(self, entry: dict[str, Any]) -> dict[str, str]:
-        """Also checks the entry, as the service will."""
+        """Validate the entry as the service will, and return the variables that it uses."""
         variables = _Unset()
         try:
             written = yamlfile.Document(yamlfile.dump(entry)).value

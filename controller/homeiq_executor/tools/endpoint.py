@@ -24,7 +24,7 @@ _OUR_HEADERS = ("accept-encoding", "connection", "content-length", "transfer-enc
 
 @cache
 def _tls_context(secure: bool) -> ssl.SSLContext:
-    """The system's authorities, which plain HTTP need not wait to load."""
+    """Return a TLS context. Loading the system's CA certificates is slow, so HTTP skips it."""
     return ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
@@ -67,7 +67,8 @@ class Endpoint(Tool):
     @model_validator(mode="after")
     def _allowed_address(self) -> Self:
         reason = None
-        with contextlib.suppress(ValueError):  # A name is checked at each connection.
+        # A host name is not an address. It is resolved and checked at each connection.
+        with contextlib.suppress(ValueError):
             reason = addresses.objection(self.host, private=self.private)
         if reason:
             raise ValueError(f"the url has {reason}")

@@ -7,14 +7,14 @@ import logging
 
 
 def missing(package: str, extra: str) -> str | None:
-    """What to do about it, if the package is not installed."""
+    """Return a message that says how to install the package, or None if it is installed."""
     if importlib.util.find_spec(package):
         return None
     return f"the package '{package}' is not installed: pip install 'homeiq-executor[{extra}]'"
 
 
 async def import_with_mcp(module: str) -> None:
-    """Import a module of ours that uses the MCP SDK. That takes over a second, so in a thread."""
+    """Import a module of ours that uses the MCP SDK, in a thread, since it takes over a second."""
 
     def load() -> None:
         # These loggers quote whole messages and addresses. "client" is that of the SDK's sessions.

@@ -17,7 +17,7 @@ class CallRefused(ToolFailure):
 
 
 class Transient(ToolFailure):
-    """The same call may work in a moment."""
+    """A temporary failure: a retry may succeed."""
 
     def __init__(self, cause: str, retry_after: float | None = None) -> None:
         super().__init__(cause)
@@ -42,7 +42,7 @@ def bad_status(status: int, body: str = "", retry_after: str = "") -> ToolFailur
 
 
 def _seconds(retry_after: str) -> int | None:
-    """The header gives seconds or a date."""
+    """Parse Retry-After, which holds either seconds or a date. Return None if it is neither."""
     with contextlib.suppress(ValueError, OverflowError):
         date = parsedate_tz(retry_after)
         return max(0, math.ceil(mktime_tz(date) - time.time() if date else float(retry_after)))

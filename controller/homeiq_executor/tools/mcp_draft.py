@@ -78,7 +78,7 @@ async def _listed(url: str, headers: dict[str, str]) -> tuple[list[dict[str, Any
 
 
 def _header_value(name: str, value: str, namespace: str) -> str:
-    """A credential that was spelt out, or that the shell filled in, becomes a variable."""
+    """Replace a literal credential, such as one that the shell expanded, with a ${VARIABLE}."""
     if "${" in value or not CREDENTIAL.search(name):
         return value
     if name.lower() == "authorization":
@@ -114,7 +114,7 @@ def _input(given: Schema, reads: bool, notes: list[str]) -> Schema:
         name: field if reads else without_default(field) for name, field in fields_of(rule).items()
     }
     kept = {key: rule[key] for key in ("required", "anyOf") if rule.get(key)}
-    others = rule.get("additionalProperties", "anyOf" in rule)  # A choice may add fields.
+    others = rule.get("additionalProperties", "anyOf" in rule)  # An `anyOf` choice may add fields.
     return {"additionalProperties": others, **kept, **({"properties": fields} if fields else {})}
 
 

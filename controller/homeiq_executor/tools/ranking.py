@@ -25,7 +25,7 @@ def ranked(texts: Mapping[str, str], query: str) -> list[str]:
     if not (terms := [word for word in words if word not in _STOP_WORDS]):
         return list(texts)
     match = " OR ".join(f'"{term}" OR "{term}"*' if term[2:] else f'"{term}"' for term in terms)
-    # Names have an index of their own, or a long description would count against a fitting name.
+    # Index the names separately, or BM25 would penalise a matching name for a long description.
     by_name = _bm25([_distinct(_words(name)) for name in texts], match)
     by_text = _bm25([_words(text) for text in texts.values()], match)
     scores: dict[str, float] = {}
@@ -37,12 +37,12 @@ def ranked(texts: Mapping[str, str], query: str) -> list[str]:
 
 
 def _distinct(words: list[str]) -> list[str]:
-    """get_chores_chore_id is no more about chores than get_chores is."""
+    """Drop repeated words and plurals, so that get_chores_chore_id does not outrank get_chores."""
     return list({word.removesuffix("s"): word for word in words}.values())
 
 
 def _bm25(texts: list[list[str]], match: str) -> dict[int, float]:
-    """The score of each text that matches, by its place. Higher is better."""
+    """Return the score of each matching text, by its index. Higher is better."""
     with contextlib.closing(sqlite3.connect(":memory:")) as index:
         index.execute("CREATE VIRTUAL TABLE texts USING fts5(words, tokenize='porter unicode61')")
         # FTS5 gives no weight to a word that half of the rows have. Blank rows prevent that.

@@ -33,7 +33,7 @@ def _spellings(secret: str) -> set[str]:
 
 
 def _as_bytes(text: str) -> list[tuple[bytes, bytes]]:
-    """The text and its mark in each encoding, so that what is left can still be decoded."""
+    """Return the text and MARK in each encoding, so that redacted bytes can still be decoded."""
     pairs = []
     for encoding in _ENCODINGS:
         with contextlib.suppress(UnicodeEncodeError):
@@ -55,7 +55,7 @@ class Redactor:
         self._in_bytes = [pair for text in longest_first for pair in _as_bytes(text)]
 
     def may_be_in(self, encoded: bytes) -> bool:
-        """A quick search of JSON that we encoded. Without a hit, `value` need not be called."""
+        """Quickly search JSON that we encoded for secrets. With no hit, `value` can be skipped."""
         return any(spelling in encoded for spelling in self._in_json)
 
     def text(self, text: str) -> str:

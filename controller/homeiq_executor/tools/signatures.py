@@ -17,7 +17,8 @@ _MAX_ENTRY_CHARS = 3_000  # Of one tool, unless the query is its name
 _MAX_SIGNATURE_CHARS = 1_500
 _SEE_MORE = " Search for its name alone to see more."
 _MAX_DEPTH = 5  # A schema may refer to itself.
-# Ever less detail, until a signature fits: the arguments' depth, the answer's, and an enum's values
+# The levels of detail, tried in order until a signature fits. Each gives the depth of the
+# arguments' types, the depth of the answer's type, and the most values shown of an enum.
 _DETAIL = ((5, 5, 9999), (5, 3, 9999), (5, 2, 9999), (5, 2, 100), (3, 1, 30), (2, 1, 10), (1, 1, 3))
 _TYPES: Mapping[str, str] = MappingProxyType(
     {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
@@ -46,9 +47,10 @@ class Described(Protocol):
 
 
 def signature(name: str, tool: Described, most: int = _MAX_SIGNATURE_CHARS) -> str:
-    """Such as `data.search(entity_id: str, *, limit: int = 100) -> list[dict]`.
+    """Write a signature such as `data.search(entity_id: str, *, limit: int = 100) -> list[dict]`.
 
-    One of over `most` characters loses detail, and then its last arguments, which `...` marks.
+    To fit in `most` characters, it first loses type detail, and then its last arguments, which
+    `...` replaces.
     """
     for depth, answer_depth, values in _DETAIL:
         parameters = ", ".join(_parameters(tool, _Hints(tool.input, values), depth))
@@ -71,7 +73,9 @@ def _parameters(tool: Described, hints: "_Hints", depth: int) -> list[str]:
         hint = hints.of(rule, depth)
         if key not in spelt:
             others.append(f"{key!r}: {hint}")
-        elif key in required:  # After a name that Python cannot spell, positions would mislead.
+        # After a name that is no Python identifier, the positions would be wrong, so the remaining
+        # parameters are shown as keyword-only.
+        elif key in required:
             (named if others else positional).append(f"{spelt[key]}: {hint}")
         else:
             default = repr(rule["default"]) if "default" in rule else "..."
@@ -120,7 +124,7 @@ def _choices(rule: Schema) -> list[Any]:
 
 
 def _flattened(rule: Any, root: Schema, depth: int = _MAX_DEPTH) -> Schema:
-    """The rule with the keywords of its `$ref` and its `allOf`."""
+    """Merge the keywords of the rule's `$ref` and `allOf` into the rule."""
     if not isinstance(rule, dict) or not depth:
         return {}
     inherited = [referred(rule["$ref"], root)] if "$ref" in rule else []
@@ -190,7 +194,7 @@ def _stub(name: str, tool: Described, most: int) -> str:
 
 
 def _notes(place: str, rule: Any, root: Schema, depth: int) -> Iterator[str]:
-    """What the hint cannot say of a value and of its members, a line for each."""
+    """Yield a line with the description and limits of the value, and of each of its members."""
     rule = _flattened(rule, root)
     choices = [_flattened(one, root) for one in _choices(rule)]
     either = ", or ".join(dict.fromkeys(filter(None, map(_facts, choices))))

@@ -45,7 +45,7 @@ def refuse_repeats(arguments: dict[str, Any], schema: Schema) -> None:
 
 
 def as_declared(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
-    """With the schema's names, and without an optional None whose schema has no null."""
+    """Rename the arguments to the schema's names, and drop each optional None that it rejects."""
     if None not in arguments.values() and arguments.keys() <= schema.get("properties", {}).keys():
         return arguments
     declared = {
@@ -55,7 +55,7 @@ def as_declared(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
     properties, required = schema.get("properties", {}), schema.get("required", ())
     nones = {name for name, value in renamed.items() if value is None and name not in required}
     left_out = {name for name in nones & properties.keys() if _no_null(properties[name], schema)}
-    # Where no other argument is allowed, a misspelt name stays and is refused.
+    # If the schema allows no other arguments, keep an unknown name, so that a typo is refused.
     if nones and (others := schema.get("additionalProperties")) and _no_null(others, schema):
         left_out |= nones - properties.keys()
     return {name: value for name, value in renamed.items() if name not in left_out}
@@ -63,6 +63,7 @@ def as_declared(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
 
 def _no_null(rule: Schema | bool, root: Schema) -> bool:
     try:
-        return not fits(None, rule, root, Budget())  # Only the operator's schema sets the cost.
+        # A fresh budget is safe: only the operator's schema affects the cost.
+        return not fits(None, rule, root, Budget())
     except CallRefused:  # The schema loops, which the check of the arguments will report.
         return False

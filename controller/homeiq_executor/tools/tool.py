@@ -1,4 +1,4 @@
-"""What every kind of tool has."""
+"""The base class of every kind of tool, and the fields that all kinds share."""
 
 import asyncio
 import re
@@ -96,7 +96,7 @@ class Tool(Entry, ABC):
         return self.timeout
 
     def offer(self) -> dict[str, object]:
-        """What a guest that may call it is told."""
+        """Return what the guest is told about this tool when a run may call it."""
         return {
             "required": self.input.get("required", []),
             "writes": self.effect == "write",
@@ -122,7 +122,7 @@ class Tool(Entry, ABC):
         return self.defaults | spelling.as_declared(arguments, self.input)
 
     def checked(self, arguments: Arguments, budget: Budget) -> Arguments:
-        """The same as `as_declared`, but raises `CallRefused` if they break the schema."""
+        """Like `as_declared`, but raises `CallRefused` if the arguments break the schema."""
         spelling.refuse_repeats(arguments, self.input)
         arguments = spelling.as_declared(arguments, self.input)
         schemas.check(arguments, self.input, budget)
@@ -134,26 +134,26 @@ class Tool(Entry, ABC):
         return self.approval is not None
 
     def credentials(self) -> Iterator[str]:
-        """Values that must be kept secret, even if the file spells them out."""
+        """Yield the values to redact, including those written literally in the tools file."""
         yield from ()
 
     def risks(self) -> Iterator[str]:
-        """What a reviewer should know about this kind's own fields."""
+        """Yield the warnings that `tools check` gives about this kind's own fields."""
         yield from ()
 
     async def load(self) -> None:
-        """Slow work that comes before a call, and does not count towards `timeout`."""
+        """Do slow set-up, such as an import, before a call. It does not count towards `timeout`."""
 
     async def probe(self, context: CallContext) -> str:
         """Try the upstream, and change nothing. Says what was found, or raises `ToolFailure`.
 
-        The operator alone reads either, so they may name addresses.
+        Only the operator sees the result or the error, so both may name addresses.
         """
         return "it has no upstream"
 
     @abstractmethod
     async def call(self, arguments: Arguments, context: CallContext) -> Unparsed:
-        """One attempt, with checked arguments. Returns JSON's values or bytes.
+        """Make one attempt, with checked arguments. The result parses to a JSON value or bytes.
 
         Raises `ToolFailure`.
         """

@@ -37,7 +37,7 @@ def exempts(rule: Schema, arguments: dict[str, Any], budget: Budget) -> bool:
     try:
         matches = fits(arguments, rule, rule, budget)
         return matches and _Reading(rule, budget).verdict(rule, arguments) == _YES
-    except (CallRefused, RecursionError):  # Too much work to tell
+    except (CallRefused, RecursionError):  # The check ran out of budget, so ask the owner.
         return False
 
 
@@ -56,7 +56,9 @@ def _speaks_of(rule: Schema, kind: str) -> bool:
     if named and kind in ("null", "boolean"):  # No keyword could say more about these.
         return True
     limited = {_TYPE_OF_KEYWORD[keyword] for keyword in rule.keys() & _TYPE_OF_KEYWORD.keys()}
-    if kind in _MEMBERS and limited - {kind}:  # `pattern` beside `maxItems` leaves the items free.
+    # A rule such as `pattern` with `maxItems` is meant for text, and does not limit a list's items.
+    # So require a keyword that checks the members.
+    if kind in _MEMBERS and limited - {kind}:
         return bool(rule.keys() & _MEMBERS[kind])
     return not limited or kind in limited
 

@@ -1,4 +1,4 @@
-"""Makes every class that exists before the code runs as unchangeable as `int` is.
+"""Makes every class that exists before the code runs immutable, as `int` is.
 
 Code that could patch a library's class could undo the guards inside it. The flag costs nothing
 at run time, where a guard on each assignment would slow every program down. It also tells the

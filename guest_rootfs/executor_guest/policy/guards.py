@@ -1,6 +1,7 @@
-"""The run-time guards on attributes. Every route that takes a name ends in one of these."""
+"""The run-time guards on attributes. Every way of reaching an attribute by name uses one."""
 
-# Code can read a guard's annotations. As text, they hold no class, such as the true `type`.
+# Code can read a guard's annotations. Postponed evaluation keeps them as strings, so they cannot
+# leak a class such as the real `type`.
 from __future__ import annotations
 
 import functools
@@ -43,7 +44,10 @@ def guarded_delattr(owner: object, name: str, /) -> None:
 
 
 def check_name(owner: object, name: str) -> str:
-    """Return the name as a plain `str`: a subclass could compare differently after the check."""
+    """Refuse a forbidden attribute name, or return it as a plain `str`.
+
+    A `str` subclass could compare as one name during the check and as another afterwards.
+    """
     if not issubclass(type(name), str):
         raise TypeError(f"attribute name must be string, not '{type(name).__name__}'")
     name = str.__str__(name)
@@ -120,7 +124,7 @@ def _vetted(name: str, value: Any) -> Any:
 
 
 def _checked_accessor(method: Any) -> Callable[..., Any]:
-    """Wrap `__setattr__` and its kin, bound or not, so that they obey the same rules."""
+    """Wrap one of `rules.ACCESSORS`, bound or not, so that the name given to it is checked."""
     bound = type(method) in (types.MethodType, types.MethodWrapperType)
 
     def accessor(*args: Any) -> Any:
@@ -147,7 +151,7 @@ def guarded_format_map(template: str, mapping: Mapping[Any, object], /) -> str:
 
 
 def _check_fields(template: str, argument: Callable[[Any], object]) -> None:
-    """Let a template read plain attributes, and private ones straight off an argument."""
+    """Refuse a format string unless each attribute is plain, or private directly on an argument."""
     for first, position, name in _guarded_fields(str.__str__(template)):
         if rules.access(name) is Access.REFUSED or position:
             refuse(f"Attribute '{name}' is not allowed in a format string: use an f-string")

@@ -1,7 +1,7 @@
 """What `import` gives below the full level. Code never gets a real module, only a view of one.
 
-A view of a strict module holds the names in the catalogue. A view of any other module passes on
-all that the module has, except the way to a module that may not be imported.
+A view of a strict module holds the names in the catalogue. A view of any other module forwards
+every attribute, except those that lead to a module that may not be imported.
 """
 
 import importlib
@@ -25,7 +25,8 @@ _ONLY: Mapping[str, str] = MappingProxyType(
         """,
     }
 )
-# Views hide these modules' functions, which a package may hold, as after `from os import system`.
+# Views hide the functions of these modules, which a package may re-export, as it does after `from
+# os import system`.
 _SYSTEM_MODULES = frozenset("posix os subprocess socket _socket ctypes _ctypes importlib".split())
 
 
@@ -59,19 +60,23 @@ class Importer:
         view = self._view(name)
         if fromlist:
             return self._selection(name, fromlist)
-        # Set each step, or the interpreter would look in sys.modules for `import a.b as c`.
+        # Set each submodule on its parent's view. Otherwise, for `import a.b as c`, the interpreter
+        # would take the real module from sys.modules.
         for step in lineage(name)[:-1]:
             parent, _, child = step.rpartition(".")
             vars(view := self._view(parent))[child] = self._view(step)
         return view
 
     def _selection(self, name: str, wanted: tuple[str, ...]) -> ModuleType:
-        """Resolve `from` here: for a missing name, the interpreter would try sys.modules."""
+        """Return a module with just the names of a `from` import, or raise ImportError.
+
+        For a missing name, the interpreter would fall back to the real module in sys.modules.
+        """
         view = self._view(name)
         if wanted == ("*",):
             wanted = self._public_names(name)
         elif isinstance(view, _OpenView):
-            __import__(name, fromlist=wanted)  # Loads those that are submodules
+            __import__(name, fromlist=wanted)  # Load any of the wanted names that are submodules.
         selection = ModuleType(name)
         for key in wanted:
             try:
@@ -105,7 +110,8 @@ class Importer:
         if name not in self._catalogue:  # A submodule shows only what its package does.
             known = self._catalogue[name.partition(".")[0]]
             offered = {key: value for key, value in known.items() if live.get(key) is value}
-        elif name == "time":  # Read it afresh: its values depend on the clone's time zone.
+        # Do not use the cached values: they depend on this sandbox's time zone.
+        elif name == "time":
             offered = {key: live[key] for key in self._catalogue[name]}
         else:
             offered = dict(self._catalogue[name]) if self._imports.allows(name) else {}
@@ -113,7 +119,8 @@ class Importer:
         vars(view).update(offered)
         if name == "collections" and self._imports.allows("collections.abc"):
             vars(view)["abc"] = self._view("collections.abc")
-        if name not in ("math", "cmath", "itertools"):  # `__getattr__` would slow these.
+        # A module-level `__getattr__` slows attribute access, which matters in these hot modules.
+        if name not in ("math", "cmath", "itertools"):
             vars(view)["__getattr__"] = lambda key: self._beyond_the_catalogue(name, key, offered)
         return view
 
@@ -152,12 +159,13 @@ class _OpenView(ModuleType):
     def __getattr__(self, key: str) -> Any:
         name, real, member = self._view_of
         value = member(name, real, key)
-        if callable(value) or isinstance(value, ModuleType):  # Variables are read afresh.
+        # Cache functions, classes and modules. Other values may change, so they are read each time.
+        if callable(value) or isinstance(value, ModuleType):
             vars(self)[key] = value
         return value
 
     def __setattr__(self, key: str, value: object) -> None:
-        """Some settings are made this way, such as `sys.stdout` or `Image.MAX_IMAGE_PIXELS`."""
+        """Forward to the real module, for settings such as `sys.stdout`."""
         name, real, member = self._view_of
         if name in _ONLY:
             member(name, real, key)

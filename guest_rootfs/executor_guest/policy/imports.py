@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from enum import Enum
 from types import MappingProxyType
 
-# No route round the policy is known through these.
+# No known way to bypass the policy uses these modules.
 STRICT = frozenset(
     """
     __future__ abc asyncio base64 bisect calendar cmath collections collections.abc contextlib
@@ -14,7 +14,8 @@ STRICT = frozenset(
     unicodedata uuid zoneinfo
     """.split()
 )
-# These two sets can get round the policy. Seccomp, the RLIMITs and the VM still hold.
+# Code can bypass the policy through the next two sets. Seccomp, the RLIMITs and the VM still
+# contain it.
 MORE_STDLIB = frozenset(
     """
     array ast binascii codecs colorsys configparser fnmatch glob graphlib gzip hmac html ipaddress
@@ -35,7 +36,7 @@ RELATIVE_REFUSAL = "Relative imports are not permitted: import a module by its f
 
 NO_NETWORK = "there is no network, so call a tool or take data from `context`"
 NO_PROCESSES = "there are no other processes or threads, so call the function itself"
-# What to use in place of a module that is refused, or that a package asks for in vain
+# The advice for a module that is refused, or that a package imports but is not installed
 INSTEAD: Mapping[str, str] = MappingProxyType(
     {
         name: advice
@@ -67,7 +68,7 @@ class Level(Enum):
 
     @classmethod
     def of(cls, modules: Collection[str]) -> "Level":
-        if "os" in modules:  # Only the word `full` brings it in.
+        if "os" in modules:  # Only ALLOWED_IMPORTS=full allows `os`.
             return cls.FULL
         return cls.STRICT if STRICT.issuperset(modules) else cls.DEFAULT
 
@@ -93,7 +94,7 @@ class Imports:
         return not self.modules.isdisjoint(lineage(name)) or self.is_only_a_parent(name)
 
     def is_only_a_parent(self, name: str) -> bool:
-        """Whether this is allowed just as the way to a submodule, as `urllib` is."""
+        """Whether a module, such as `urllib`, is allowed only as an allowed module's parent."""
         return self.modules.isdisjoint(lineage(name)) and any(
             module.startswith(f"{name}.") for module in self.modules - STRICT
         )

@@ -51,7 +51,7 @@ _WITHOUT: Mapping[str, str] = MappingProxyType(
         "typing": "evaluate_forward_ref",
     }
 )
-# What the allowed modules import only when first used.
+# The modules that the allowed modules import lazily, at first use.
 _LAZY = """
     _strptime encodings.ascii encodings.latin_1 encodings.cp1252 encodings.utf_8_sig
     encodings.utf_16 encodings.unicode_escape locale
@@ -90,7 +90,7 @@ def _offered(module: ModuleType, name: str) -> dict[str, object]:
 
 
 def _attrgetter(attribute: str, /, *more: str) -> Callable[[Any], Any]:
-    # Like the real attrgetter, it must not become a method when a class keeps it.
+    # Like the real attrgetter, it must not bind as a method when it is a class attribute.
     return staticmethod(_getter(attribute, *more))
 
 

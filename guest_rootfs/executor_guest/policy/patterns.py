@@ -30,7 +30,11 @@ class _StandIn(type):
 
 
 class Patterns:
-    """Holds, under a name of the policy's choosing, the class that each pattern is to use."""
+    """Holds the stand-in class of each guarded pattern, under a name such as `p0`.
+
+    The transformer inserts a case whose guard calls `stage`, which returns False so that the
+    inserted case never matches.
+    """
 
     def stage(self, slot: str, cls: Any, positions: int, keywords: tuple[str, ...]) -> bool:
         if issubclass(type(cls), type):  # The pattern itself rejects what is not a class.

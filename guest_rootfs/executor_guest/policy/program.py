@@ -21,7 +21,11 @@ class Program:
     assigns_result: bool
 
     def result(self, variables: Mapping[str, object]) -> object:
-        """`_` as `=` left it, else a final expression that is not None, else `result`."""
+        """Pick the run's result.
+
+        That is the last value assigned to `_` with `=`, else the final expression unless it is
+        None, else the variable `result`.
+        """
         if "_assigned_" in variables and "_" in variables:
             return variables["_assigned_"]
         if (last := variables.get("_last_")) is not None:
@@ -54,7 +58,7 @@ def _assignment(name: str, value: ast.expr, place: ast.stmt) -> ast.stmt:
 
 
 def _declarations(scope: ast.AST, name: str) -> Iterator[ast.Global]:
-    """The `global` statements of this very scope that list a name."""
+    """Yield the `global` statements that list `name` in this scope, skipping nested scopes."""
     for field in _BLOCKS:
         for statement in getattr(scope, field, ()):
             if isinstance(statement, ast.Global) and name in statement.names:
@@ -64,7 +68,10 @@ def _declarations(scope: ast.AST, name: str) -> Iterator[ast.Global]:
 
 
 def _record_underscore(node: ast.AST, *, at_module_scope: bool) -> None:
-    """Copy the global `_` after each `=`, so that `for _ in` and `a, _ =` cannot replace it."""
+    """Insert `_assigned_ = _` after each plain assignment to the global `_`.
+
+    A throwaway use, as in `for _ in` or `a, _ =`, then cannot replace the result.
+    """
     if isinstance(node, _SCOPES):
         declaration = next(_declarations(node, "_"), None)
         at_module_scope = declaration is not None

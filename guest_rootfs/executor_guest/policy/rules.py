@@ -33,7 +33,8 @@ REFUSED_BUILTINS: Mapping[str, str] = MappingProxyType(
     }
 )
 
-# The full level allows the others. It refuses `input` only when called, since tests patch it.
+# The full level refuses only these builtins statically. It refuses `input` only when it is called,
+# since code's own tests often patch it.
 _REFUSED_AT_FULL = _words("eval exec compile breakpoint")
 
 # The names that the policy writes into code, then RestrictedPython's other guards.
@@ -126,7 +127,7 @@ def is_refused_builtin(name: str, level: Level) -> bool:
 
 
 def is_reserved_key(key: str) -> bool:
-    """Whether a top-level context key would stand in for something of the sandbox's own."""
+    """Whether a top-level context key would shadow a name that the sandbox defines."""
     return is_dunder(key) or key in GUARD_NAMES or key == "tools"
 
 

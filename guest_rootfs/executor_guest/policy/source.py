@@ -1,4 +1,4 @@
-"""Undoes what editors and chat models wrap around code, and keeps every line where it was."""
+"""Strips what editors and chat models wrap around code, and preserves the line numbers."""
 
 import re
 
@@ -24,7 +24,10 @@ def _unfenced(lines: list[str]) -> list[str]:
 
 
 def _dedented(lines: list[str]) -> list[str]:
-    """The first statement sets the margin: a comment or a long string may start left of it."""
+    """Remove the first statement's indentation from each line that has it.
+
+    A comment or a line of a multi-line string may be indented less.
+    """
     first = next((line for line in lines if line.strip()[:1] not in ("", "#")), "")
     margin = first[: len(first) - len(first.lstrip(" \t"))]
     return [line.removeprefix(margin) for line in lines] if margin else lines

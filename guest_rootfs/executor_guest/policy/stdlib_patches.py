@@ -1,4 +1,4 @@
-"""Closes the ways round the guards that lie inside the strict modules.
+"""Patches the functions in the strict modules that could bypass the guards.
 
 Each of these modules reads attributes, or evaluates text, on behalf of its caller. They are
 patched in place: with a patched copy, a subclass or a sibling function would reach the original.
@@ -45,7 +45,8 @@ def let_dataclasses_see_views() -> None:
     is_type = vars(dataclasses)["_is_type"]
 
     def is_type_through_view(text: str, cls: type, module: Any, wanted: Any, test: Any) -> Any:
-        # "typing.ClassVar[int]" is recognised by its module, and code holds only a view of that.
+        # dataclasses recognises "typing.ClassVar[int]" by the identity of the module `typing`, but
+        # the code holds only a view of that module.
         prefix, _, name = text.partition("[")[0].strip().rpartition(".")
         view = vars(sys.modules["__main__"]).get(prefix)
         if isinstance(view, types.ModuleType) and view.__name__ == module.__name__:

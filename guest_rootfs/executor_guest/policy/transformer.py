@@ -1,4 +1,4 @@
-"""Our RestrictedPython policy: refuse what the rules refuse, and guard what a name cannot decide.
+"""Our RestrictedPython policy: refuses what `rules` forbids, and inserts run-time guards.
 
 Attributes are the only way from one object to another that code was not given, so they are all
 that is guarded. Subscripts, loops, calls and unpacking compile as written, which keeps CPython's
@@ -155,7 +155,7 @@ def _call(guard: str, *arguments: ast.expr) -> ast.Call:
 
 
 def _at(place: ast.AST, new: _Node) -> _Node:
-    """Give new nodes a place in the source, and leave the old ones below them alone."""
+    """Copy `place`'s source location to the new nodes. Nodes that have a location keep theirs."""
     if not hasattr(new, "lineno"):
         ast.copy_location(new, place)
         for child in ast.iter_child_nodes(new):

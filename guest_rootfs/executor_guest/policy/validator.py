@@ -17,7 +17,8 @@ _MAX_GROWTH = 8
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 # Every class of node in this Python's grammar
 _KINDS = [v for v in vars(ast).values() if isinstance(v, type) and issubclass(v, ast.AST)]
-# Reversed for a stack, and without the commonest fields that never hold a node
+# Each node class's fields, reversed so that a stack pops them in source order. The commonest fields
+# that never hold a node are left out, for speed.
 _CHILD_FIELDS = {
     kind: [field for field in kind._fields[::-1] if field not in ("id", "attr", "kind")]
     for kind in _KINDS
@@ -79,8 +80,9 @@ def validate(
 
 
 def _parse(source: str, lines_to_skip: int = 4) -> tuple[str, ast.Module]:
-    """Skip the notebook's commands that only set up charts. The parser finds them, so that the
-    same text in a string stays.
+    """Parse, and replace notebook commands that set up charts, such as `%matplotlib`, with `pass`.
+
+    They are found through syntax errors, so the same text inside a string is left alone.
     """
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -145,7 +147,10 @@ def _imported(node: ast.AST, imports: Imports) -> list[str]:
 
 
 def _pattern_refusal(pattern: ast.pattern) -> str | None:
-    """A dotted name in a pattern must stay a dotted name, so no guard can be put on it."""
+    """Say why a pattern is refused, if it is.
+
+    A pattern's syntax allows no call, so its dotted names cannot be guarded and must be plain.
+    """
     for name in getattr(pattern, "kwd_attrs", ()):
         if rules.access(name) is Access.REFUSED or name in rules.ACCESSORS:
             return rules.attribute_refusal(name)
@@ -200,7 +205,7 @@ def syntax_refusal(error: SyntaxError, source: str) -> CodeRejected:
 
 
 def _bounded_nodes(tree: ast.Module, max_nodes: int) -> list[ast.AST]:
-    """Every node in source order, once the tree is known to be cheap to compile."""
+    """Return every node in source order. Raises `CodeRejected` if compiling would cost too much."""
     nodes: list[ast.AST] = []
     compiled = 0
     stack: list[tuple[ast.AST, int, int]] = [(tree, 0, 1)]

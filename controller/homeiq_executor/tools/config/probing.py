@@ -40,7 +40,7 @@ async def probe_all(file: ToolsFile, settings: Settings) -> list[Probe]:
             works, finding = False, f"no answer came within {seconds:g} seconds"
         except ToolFailure as failure:
             works, finding = False, str(failure)
-        # An upstream's words go to a terminal.
+        # The text comes from the upstream and goes to a terminal, so remove control characters.
         shown = (c if c.isprintable() else " " for c in redactor.text(finding)[:_MAX_CHARS])
         return Probe(name, works, " ".join("".join(shown).split()))
 

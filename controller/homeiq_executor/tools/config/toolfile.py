@@ -121,7 +121,8 @@ class _Content(Entry):
         if not isinstance(content, dict):
             raise ValueError("it must be a mapping with `tools:` at the top")
         if content.get("version", VERSION) not in (VERSION, str(VERSION)):
-            return {"version": content["version"]}  # The rest would only give noise.
+            # Report only the version, since errors in an unknown format would mislead.
+            return {"version": content["version"]}
         return {k: v for k, v in content.items() if v is not None and not k.startswith("x-")}
 
     @field_validator("version")
@@ -136,7 +137,7 @@ class _Content(Entry):
 class ToolsFile:
     tools: dict[str, Tool]
     callers: dict[str, Caller]  # By token
-    variables: dict[str, str]  # Those that the file uses
+    variables: dict[str, str]  # The ${NAME} variables that the file uses
     instructions: str = ""  # The owner's text for the model
 
     @property
@@ -179,7 +180,7 @@ def _tools_of(name: str, entry: Tool, settings: Settings) -> Mapping[str, Tool]:
 
 
 def _refuse_if_others_may_write(path: Path) -> None:
-    """Whoever can change the file can send its secrets anywhere."""
+    """Refuse a tools file that others can change: they could send its secrets anywhere."""
     real = path.resolve() if os.path.islink(path) else path
     file, folder = keptfiles.status_of(path, "read"), keptfiles.status_of(real.parent, "folder")
     ours = {"0", str(os.geteuid()), os.environ.get("SUDO_UID")}

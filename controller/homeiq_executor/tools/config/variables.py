@@ -40,5 +40,6 @@ def _fill(template: str, info: ValidationInfo) -> str:
     return info.context.fill(template)
 
 
-# Only for fields that stay in the controller: never one that is listed or sent to a sandbox.
+# A string whose ${NAME} variables are filled in. It may then hold secrets, so never use it for a
+# field that is listed to callers or sent to a sandbox.
 Filled = Annotated[str, AfterValidator(_fill)]

@@ -16,7 +16,7 @@ import yaml
 _UNQUOTED = "unquoted"
 _TAGS = (_UNQUOTED, *(f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map")))
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_MAX_VALUES = 50_000  # Aliases of aliases multiply.
+_MAX_VALUES = 50_000  # Nested aliases expand exponentially (the billion laughs attack).
 
 
 class YamlError(ValueError):
@@ -35,7 +35,7 @@ class _Composer(yaml.BaseLoader):
     def scan_flow_scalar(self, style: Any) -> Any:
         try:
             token = super().scan_flow_scalar(style)
-            # JSON writes an emoji as two escapes, which PyYAML leaves apart.
+            # JSON escapes an emoji as a surrogate pair, which PyYAML does not join.
             token.value = token.value.encode("utf-16", "surrogatepass").decode("utf-16")
         except (ValueError, OverflowError):
             raise YamlError(self.line, "not YAML: an escape names no character") from None
@@ -62,7 +62,7 @@ class Document:
             raise YamlError(0, "it is nested too deeply, or an alias holds itself") from None
 
     def line_of(self, path: Sequence[str | int]) -> int:
-        """The line of the deepest key on this path that the text has."""
+        """Return the line number of the deepest key on `path` that exists in the document."""
         node, line = self._root, 0
         for step in path:
             if isinstance(node, yaml.MappingNode):

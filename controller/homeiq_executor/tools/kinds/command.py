@@ -1,4 +1,4 @@
-"""`kind: command`: one program in a sandbox of its own. Arguments stay text, and meet no shell."""
+"""`kind: command`: one program in a sandbox of its own. No shell interprets its arguments."""
 
 import itertools
 import json
@@ -57,7 +57,7 @@ class CommandTool(Tool):
 
     @property
     def call_timeout(self) -> None:
-        """`timeout` is for the program alone, and not for the wait for its sandbox."""
+        """The broker sets no timeout: `timeout` covers the program, not the wait for a sandbox."""
 
     def offer(self) -> dict[str, object]:
         return super().offer() | {"stdin": self.stdin}

@@ -70,7 +70,9 @@ class HttpTool(Endpoint):
         return "it answered"
 
     async def call(self, arguments: Arguments, context: CallContext) -> Unparsed:
-        if self.effect == "read" and not self.approval:  # The broker tries only these again.
+        # Only reads without approval are retried, so only they may use a pooled connection, which
+        # the upstream may have closed.
+        if self.effect == "read" and not self.approval:
             session = connections.kept_session(private=self.private, tls=self.tls)
             return await self._send(session, arguments, context)
         async with self.session() as session:
@@ -116,7 +118,7 @@ class HttpTool(Endpoint):
         return URL(url, encoded=True), None if self.optional_body and body == {} else body
 
     def _in_path(self, name: str, value: object) -> str:
-        """A list is joined with commas, if `input` declares one."""
+        """Encode a value as a path segment. A list is comma-joined if `input` declares an array."""
         if value and isinstance(value, list) and "array" in types(self.parameters.get(name, {})):
             return ",".join(_segment(name, item) for item in value)
         return _segment(name, value)

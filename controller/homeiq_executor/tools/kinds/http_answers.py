@@ -20,7 +20,7 @@ _NDJSON = re.compile(r".*[/+](x-)?(ndjson|jsonl|json-?lines)")
 
 
 def value_of(response: ClientResponse, body: bytes, output: Schema) -> Any:
-    """`output` is the shape that the tool declares. Raises `ToolFailure`."""
+    """Decode a body by its media type and the tool's declared `output`. Raises `ToolFailure`."""
     media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     text = _text(body, _charset(response))
     if text is None or output.get("format") == "binary" or (body and _BINARY.fullmatch(media_type)):

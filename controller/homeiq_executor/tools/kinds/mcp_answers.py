@@ -12,11 +12,13 @@ from homeiq_executor.tools import answers
 from homeiq_executor.tools.arguments import Schema
 from homeiq_executor.tools.failures import ToolFailure
 
-_MAX_ERROR_CHARS = 100_000  # Far more than is shown, so that the cut leaves no part of a secret
+# This cut comes before redaction and could split a secret, so it lies far beyond the part that is
+# shown.
+_MAX_ERROR_CHARS = 100_000
 
 
 def parse(result: msgspec.Raw) -> types.CallToolResult:
-    """For a large result, which the SDK has not seen. Raises `ToolFailure`."""
+    """Parse a large result that was hidden from the SDK. Raises `ToolFailure`."""
     try:
         return types.CallToolResult.model_validate(answers.parse(str(result, "utf-8")))
     except ValueError:
@@ -24,7 +26,7 @@ def parse(result: msgspec.Raw) -> types.CallToolResult:
 
 
 def value_of(result: types.CallToolResult, output: Schema) -> Any:
-    """`output` is the shape that the tool declares. Raises `ToolFailure`."""
+    """Convert a result to the shape of the tool's declared `output`. Raises `ToolFailure`."""
     structured = result.structured_content
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
     others = [block for block in result.content if not isinstance(block, types.TextContent)]
@@ -57,7 +59,10 @@ def _unwrapped(structured: Any, output: Schema) -> Any:
 
 
 def _with_attachments(value: Any, blocks: list[Any], output: Schema) -> Any:
-    """Text beside structured content repeats it. A picture, a sound or a file does not."""
+    """Add the non-text blocks (pictures, sounds and files) to the structured content `value`.
+
+    Text blocks are left out, since they only repeat the structured content.
+    """
     if not (attached := [_value(block, {"format": "binary"}) for block in blocks]):
         return value
     if isinstance(value, list) and output.get("type") == "array":

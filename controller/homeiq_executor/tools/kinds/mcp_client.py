@@ -37,7 +37,8 @@ async def call_upstream(
 ) -> Unparsed:
     transport = await _Guarded.to(endpoint, context.max_bytes, context.reserve)
     result = await _ask(endpoint, transport, lambda client: client.call_tool(name, arguments))
-    # Taken out, since the SDK's reference cycles keep the transport until a garbage collection.
+    # Move the result out of the transport, which the SDK's reference cycles keep alive until the
+    # next garbage collection.
     large, transport.large.result = transport.large.result, None
     output = endpoint.output or {}
     return Unparsed(

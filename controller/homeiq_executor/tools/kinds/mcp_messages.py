@@ -40,7 +40,7 @@ class LargeMessages:
         yield self._for_the_sdk(message)
 
     async def in_events(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        """The same for server-sent events, where the `data` lines of an event are one message."""
+        """Like `in_body`, for server-sent events. The `data` lines of an event form one message."""
         line, message, after_cr = bytearray(), bytearray(), False
         async for chunk in chunks:
             pieces = (chunk.removeprefix(b"\n") if after_cr else chunk).splitlines(keepends=True)
@@ -50,7 +50,8 @@ class LargeMessages:
                 if not piece.endswith((b"\r", b"\n")):
                     continue
                 if line.startswith(b"data:"):
-                    line[:5] = b" " * 5  # Between the parts of JSON, a space is as good as a break.
+                    # Join the lines with spaces, which JSON treats like line breaks.
+                    line[:5] = b" " * 5
                     message += line
                 elif line:
                     yield _small(line) + b"\n"
@@ -67,7 +68,7 @@ class LargeMessages:
         except (ValueError, RecursionError):
             raise ToolFailure("the upstream sent a large message that is not JSON-RPC") from None
         if envelope.method and envelope.id is None:
-            return b""  # A notification, such as a log line. We act on none.
+            return b""  # Drop a notification, such as a log line: we use none.
         if envelope.result and self._call_id is not None and str(envelope.id) == str(self._call_id):
             self.result = envelope.result
             return msgspec.json.encode(

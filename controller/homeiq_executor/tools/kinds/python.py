@@ -18,7 +18,7 @@ class PythonTool(Tool):
     code: str
 
     def rejection(self, settings: Settings) -> str | None:
-        """Why every call would be refused, if it would."""
+        """Return the reason why the language policy rejects the snippet, or None if it passes."""
         try:
             checked = validator.validate(
                 self.code,
@@ -27,7 +27,8 @@ class PythonTool(Tool):
                 imports=settings.importable,
                 context_keys=self.parameters,
             )
-            compile_program(checked.source, Imports(settings.importable))  # It is trusted.
+            # Compiling on the host is safe here, since the operator wrote the code.
+            compile_program(checked.source, Imports(settings.importable))
         except validator.CodeRejected as rejection:
             return rejection.detail
         return None

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from psycopg import AsyncConnection
 
 _PERCENT = re.compile(r"%(?:%|\((\w+)\)s)?")
-# PostgreSQL writes the JSON, stops after the row that passes the cap, and withholds a vast row.
-# As a subquery, the text can be nothing but one statement that reads.
+# PostgreSQL encodes each row as JSON, stops one row after `max_rows`, and sends NULL for a row over
+# `max_bytes`. As a subquery, the operator's text can only be a single statement that reads.
 _WRAPPER = """
 SELECT CASE WHEN octet_length(tool_json) <= {max_bytes} THEN tool_json END
 FROM (SELECT row_to_json(tool_row.*)::text AS tool_json FROM (
@@ -46,7 +46,8 @@ class SqlTool(Tool):
             raise ValueError(problem)
         import psycopg
 
-        logging.getLogger("psycopg").setLevel(logging.ERROR)  # It quotes the address.
+        # psycopg's warnings quote the database's address.
+        logging.getLogger("psycopg").setLevel(logging.ERROR)
         try:
             psycopg.conninfo.conninfo_to_dict(dsn)
         except psycopg.Error:

@@ -20,7 +20,7 @@ def draft(text: str, namespace: str, url: str | None) -> Draft:
     """Raises `Unusable`."""
     document, made = Document(text), Draft(namespace, HttpTool, _ADVICE)
     for path, item in document.root.paths.items():
-        if not path.startswith("/"):  # An extension
+        if not path.startswith("/"):  # An `x-` extension, not a path
             continue
         try:
             item = document.follow(item) or {}
@@ -66,7 +66,7 @@ def _is_private(url: str) -> bool:
     try:
         host = httpx.URL(url).host
     except httpx.InvalidURL:
-        return False  # The entry's check names the cause.
+        return False  # Validating the entry will report the bad URL.
     try:
         return addresses.objection(host, private=False) is not None
     except ValueError:

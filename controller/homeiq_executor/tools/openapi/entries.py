@@ -29,7 +29,7 @@ def variable(*words: str) -> str:
 
 
 def literal(url: str) -> str:
-    """A document's text must not be able to name one of this host's variables."""
+    """Percent-encode a URL from the document, so that it cannot hold a ${NAME} of this host."""
     return quote(url, safe="/:@%{}[]!&'()*+,;=")
 
 
@@ -50,7 +50,7 @@ class Entry:
         self.notes: list[str] = []  # What the entry cannot carry
 
     def of(self, operation: Operation, origin: dict[str, Any], path: str) -> dict[str, Any]:
-        """`origin` has `url`, and `private` if it is. Raises `Unusable`."""
+        """Build the entry. `origin` holds its `url` and `private` fields. Raises `Unusable`."""
         root = self._document.root
         self._add_security(root.security if operation.security is None else operation.security)
         path = self._add_parameters(operation, path)
@@ -97,7 +97,10 @@ class Entry:
         return variable(self._namespace, place, name) if own in reserved else own
 
     def _add_credential(self, parameter: Parameter) -> None:
-        """An optional one is sent only if the whole API needs the same variable anyway."""
+        """Send a credential or header parameter from a variable, or note that it is left out.
+
+        An optional parameter is sent only if the API's global security needs the same variable.
+        """
         place, name = parameter.place, parameter.name
         everywhere = Entry(self._document, self._namespace, self._method)
         with contextlib.suppress(Unusable):
@@ -123,7 +126,8 @@ class Entry:
 
     def _add_parameters(self, operation: Operation, path: str) -> str:
         read = (self._document.read(Parameter, one) for one in operation.parameters)
-        parameters = {(one.place, one.name): one for one in read}  # The operation's own come last.
+        # The operation's parameters come last, so they override those of the path.
+        parameters = {(one.place, one.name): one for one in read}
         for name in dict.fromkeys(re.findall(r"\{([^{}]*)\}", path)):
             undeclared = Parameter.model_validate({"name": name, "in": "path"})
             argument = re.sub(r"\W", "_", name, flags=re.ASCII)  # Only the value is sent.
@@ -132,9 +136,8 @@ class Entry:
         for (place, name), parameter in parameters.items():
             if place == "query":
                 self._add_query_parameter(parameter)
-            elif place != "path" and not self._sends_already(
-                name
-            ):  # Code sets no header or cookie.
+            elif place != "path" and not self._sends_already(name):
+                # Code cannot set a header or a cookie, so it comes from a variable or is left out.
                 if parameter.required or _SECRET_HEADER.fullmatch(name):
                     self._add_credential(parameter)
                 else:
@@ -197,7 +200,8 @@ class Entry:
         if not (media_type := body.json_type):
             raise Unusable(f"its body is {', '.join(body.content)}, and a tool sends only JSON")
         if "*" not in media_type and media_type != "application/json":
-            self._headers["Content-Type"] = media_type.replace("$", "")  # It names no variable.
+            # Remove `$`, so that the document cannot name one of this host's variables.
+            self._headers["Content-Type"] = media_type.replace("$", "")
         rule = rules.for_input(self._document, body.content[media_type].rule, self.notes)
         fields, required = fields_of(rule), rule.get("required", [])
         taken = fields.keys() & {*self._properties, *self._fixed_query}
@@ -254,14 +258,14 @@ def fields_of(rule: Schema) -> dict[str, Schema]:
 
 
 def _fits_a_url(rule: Schema) -> bool:
-    """Whether it is a plain value or a list of them, or has such a choice."""
+    """Whether the schema, or one of its `anyOf` choices, is a scalar or a list of scalars."""
     if choices := [one for one in rule.get("anyOf", ()) if one != {"type": "null"}]:
         return any(map(_fits_a_url, choices))
     return "object" not in types(rule) and not types(rule.get("items")) & {"object", "array"}
 
 
 def _list_style(parameter: Parameter) -> str | None:
-    """The tool's `lists` that sends a list as the parameter needs, if there is one."""
+    """Return the value of `lists` that matches the parameter's style, or None if none does."""
     if parameter.style in ("", "form"):
         return "comma" if parameter.explode is False else "repeat"
     return "repeat" if parameter.explode else None
@@ -276,7 +280,10 @@ def _plain_outputs(answer: Message) -> Iterator[Schema]:
 
 
 def without_default(rule: Schema) -> Schema:
-    """We would send the default, and so a PATCH would overwrite what the code left alone."""
+    """Move a schema's `default` into its description.
+
+    The broker fills in defaults, so a PATCH would overwrite fields that the code did not set.
+    """
     if "default" not in rule:
         return rule
     without = {key: rule[key] for key in rule if key != "default"}

@@ -16,14 +16,16 @@ _LIMITS = """
     minimum maximum exclusiveMinimum exclusiveMaximum multipleOf
 """.split()
 _STRUCTURE = "items prefixItems properties additionalProperties allOf anyOf oneOf".split()
-# Each can allow fields that `properties` lacks, so an object that loses one must stay open.
+# These keywords can allow fields that `properties` lacks. They are dropped, so an object that had
+# one must allow additional properties.
 _ADD_FIELDS = frozenset(["patternProperties", "dependentSchemas", "then", "else"])
-_MAX_PARTS = 500  # References to references multiply.
-_HIDDEN = "readOnly"  # Marks a field that never travels in this direction, until the last step
+_MAX_PARTS = 500  # Nested references can expand exponentially.
+# Marks a field that is never sent in this direction. `_without_hidden` handles the marks last.
+_HIDDEN = "readOnly"
 
 
 def for_input(document: References, rule: Any, notes: list[str]) -> Schema:
-    """Adds a note if some rules were left out."""
+    """Convert an argument's schema, and add to `notes` each kind of rule that was left out."""
     converter = _Converter(document, (*_SHAPE, *_LIMITS), "readOnly")
     schema = _without_hidden(converter.convert(rule, levels=6))
     notes += [f"only the upstream checks {what}" for what in sorted(converter.left_out)]
@@ -31,7 +33,7 @@ def for_input(document: References, rule: Any, notes: list[str]) -> Schema:
 
 
 def for_output(document: References, rule: Any) -> Schema:
-    """The shape alone, and not deep: it is there for a model to read."""
+    """Convert an answer's schema to its types alone, three levels deep, for a model to read."""
     converter = _Converter(document, ("type", "enum", "const"), "writeOnly")
     return _without_hidden(converter.convert(rule, levels=3))
 
@@ -40,7 +42,7 @@ class _Converter:
     def __init__(self, document: References, keywords: tuple[str, ...], hiding: str) -> None:
         self._document = document
         self._keywords = keywords
-        self._hiding = hiding  # The document's flag for a field that does not travel this way
+        self._hiding = hiding  # `readOnly` for inputs, `writeOnly` for outputs
         self._parts_left = _MAX_PARTS
         self.left_out: set[str] = set()
 
@@ -82,7 +84,8 @@ class _Converter:
 
     def _own_keywords(self, rule: Schema) -> Schema:
         rule = dict(rule)
-        for bound in ("minimum", "maximum"):  # OpenAPI 3.0 makes these flags.
+        # In OpenAPI 3.0, exclusiveMinimum and exclusiveMaximum are booleans, not bounds.
+        for bound in ("minimum", "maximum"):
             if rule.get(flag := f"exclusive{bound.title()}") is True:
                 rule[flag] = rule.pop(bound, None)
         given = (key for key in self._keywords if rule.get(key) is not None)
@@ -94,7 +97,10 @@ class _Converter:
 
 
 def _without_hidden(schema: Schema, inherited: frozenset[str] = frozenset()) -> Schema:
-    """A hidden field is never required. It stays listed only where it would else be refused."""
+    """Remove the hidden fields from `required`, and from `properties` if the object is open.
+
+    A closed object keeps them listed, since it would otherwise reject them.
+    """
     schema, fields = dict(schema), schema.get("properties", {})
     hidden = inherited | {name for name, field in fields.items() if field.get(_HIDDEN)}
     if "required" in schema:
