@@ -40,8 +40,9 @@ def serve(settings: Settings) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
     return_large_buffers()
-    signal.signal(signal.SIGHUP, lambda *_: None)  # A reload that comes early must not end us.
-    # Files are read and opened first, since taking a backend may give up root.
+    # By default, a SIGHUP during start-up would kill the process.
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    # Read and open files first, since setting up the backend may give up root.
     holders = {settings.operator_token(): OPERATOR, settings.admins_token(): ADMIN}
     tokens = Tokens({token: holder for token, holder in holders.items() if token})
     phone = PhoneSettings.of(settings)
@@ -85,7 +86,8 @@ async def _run(
         reloading = asyncio.create_task(_reload_on_sighup(executor, tokens, programs))
         stack.callback(reloading.cancel)
         with _until_signalled():
-            await stack.enter_async_context(runs.running())  # First, so that it closes last.
+            # Entered first, so that it closes last.
+            await stack.enter_async_context(runs.running())
             if programs:
                 stack.push_async_callback(programs.database.close)
                 await programs.stop_outdated()
@@ -99,7 +101,8 @@ async def _run(
             url = await stack.enter_async_context(
                 listening(app, settings.service_host, settings.service_port)
             )
-            gc.freeze()  # What exists by now stays, so later collections need not walk it.
+            # These objects live for good, so spare the garbage collector from scanning them.
+            gc.freeze()
             log.info("Listening on %s with %s isolation", url, executor.backend.isolation)
             systemd.notify("READY=1")
             await _feed_watchdog()
@@ -144,7 +147,7 @@ async def _reload_on_sighup(executor: Executor, tokens: Tokens, programs: Progra
                 raise SetupError("TOOLS_FILE is not set")
             catalogue = await asyncio.to_thread(load_catalogue, executor.settings)
         except Exception as error:
-            # Any other message could quote a secret.
+            # Log the message only for our own errors and OSError: any other could quote a secret.
             known = isinstance(error, SetupError | OSError)
             cause = str(error) if known else type(error).__name__
             log.error("The tools file was not reloaded: %s", "; ".join(cause.splitlines()))
@@ -153,7 +156,8 @@ async def _reload_on_sighup(executor: Executor, tokens: Tokens, programs: Progra
             tokens.replace(catalogue.callers)
             if programs:
                 await programs.stop_outdated()
-            # A warning, so that whoever sent the signal finds it under that LOG_LEVEL too.
+            # Log this as a warning, so that it also shows under LOG_LEVEL=WARNING. The deployment
+            # waits for this line.
             counts = len(catalogue.tools), len(catalogue.callers)
             log.warning("Reloaded the tools file. Tools: %d. Callers: %d.", *counts)
 

@@ -38,7 +38,8 @@ MAKE_A_TOKEN = "Make one with: python3 -c 'import secrets; print(secrets.token_u
 _MIN_TOKEN_LENGTH = 16
 _WELL_KNOWN = re.compile(r"local.?dev|change.?(me|this)|your.?(\w+.)?token|example|password", re.I)
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?")
-_USUAL_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")  # Browsers leave it out.
+# Browsers omit a default port from the Origin header.
+_USUAL_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")
 _DEBIAN_PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]+(=[\w.+:~-]+)?")
 _LEVELS = {"strict": imports.STRICT, "default": imports.ALL, "full": imports.FULL}
 _COUNT_OR_SIZE = re.compile(r"-?[\d_]+|\d*\.?\d+ *[A-Za-z]+")
@@ -254,7 +255,7 @@ class Settings(BaseSettings):
 
     @property
     def pool_sizes(self) -> dict[TemplateName, int]:
-        """For each template that code may need."""
+        """The pool size of each template that code may need."""
         if imports.PACKAGES.isdisjoint(self.allowed_imports) and not self.extra_imports:
             return {"lean": self.pool_size}
         chosen = self.packages_pool_size
@@ -263,7 +264,11 @@ class Settings(BaseSettings):
 
     @property
     def max_sandboxes(self) -> int:
-        """Of one template: its pool, each run and its `python` tool, and each run that waits."""
+        """The most sandboxes of one template that can exist at once.
+
+        That is the pool, two for each run (its own and a `python` tool's), and one for each run
+        that waits for approval.
+        """
         may_ask = self.admin_token and self.enable_mcp_network_tools
         waiting = self.max_waiting_runs if may_ask else 0
         return max(self.pool_sizes.values()) + 2 * self.max_concurrent_executions + waiting
@@ -272,7 +277,7 @@ class Settings(BaseSettings):
         return Template(name == "packages", self.folder_mib, self.execution_timezone)
 
     def template_timeout(self, name: TemplateName) -> float:
-        """Loading the packages takes about ten times as long as the rest."""
+        """The seconds that a template may take to start: ten times as long with packages."""
         return self.boot_timeout * (10 if name == "packages" else 1)
 
     @functools.cached_property

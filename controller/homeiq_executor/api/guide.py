@@ -8,14 +8,16 @@ from homeiq_executor.tools.kinds.home_assistant.entry import HomeAssistantTool
 from homeiq_executor.tools.spelling import python_names
 from homeiq_executor.tools.tool import Tool
 
-_MAX_SIGNATURES_CHARS = 3_000  # Of tools other than Home Assistant's; beyond it, a model searches.
+# The limit on the signatures of tools other than Home Assistant's. Above it, the model is told to
+# search for them instead.
+_MAX_SIGNATURES_CHARS = 3_000
 _MAX_NAMESPACES = 30
 
 
 async def guide(
     settings: Settings, tools: Mapping[str, Tool], instructions: str, *, finder: str
 ) -> str:
-    """`finder` is where the model can look up the tools that are not shown."""
+    """Describe the tools. `finder` names where a model can look up those that are not shown."""
     houses: dict[str, dict[str, HomeAssistantTool]] = {}
     others: dict[str, Tool] = {}
     for name, tool in tools.items():
@@ -37,7 +39,7 @@ async def guide(
 
 
 def _calling(tools: Mapping[str, Tool]) -> str:
-    """The example is a tool that reads and needs no argument, if there is one."""
+    """Explain how to call a tool. The example is a read with the fewest required arguments."""
     name = min(
         tools, key=lambda one: (tools[one].effect, len(tools[one].input.get("required", ())))
     )
@@ -69,7 +71,7 @@ def _about_a_house(namespace: str, zone: str | None, settings: Settings) -> str:
 
 
 def _brief(tools: Mapping[str, Tool]) -> Iterator[str]:
-    """Without type hints, which would double the length and add little."""
+    """Yield one line for each tool. Type hints are left out: they would double the length."""
     for name, tool in tools.items():
         parameters = [
             key if key in tool.input["required"] else f"{key}={tool.defaults.get(key)!r}"

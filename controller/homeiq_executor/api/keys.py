@@ -1,4 +1,4 @@
-"""What the application and each request carry."""
+"""The keys under which aiohttp's application and requests store our objects."""
 
 from aiohttp import web
 

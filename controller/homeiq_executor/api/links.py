@@ -1,4 +1,4 @@
-"""GET of a file's link. The link is the only credential, and the file may be hostile."""
+"""Downloads a run's file. The signed link is the only credential, and the file may be hostile."""
 
 import re
 from urllib.parse import quote
@@ -15,7 +15,7 @@ from homeiq_executor.store.kept import PastFile
 
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _ACTIVE = re.compile(r"html$|[/+]xml$|script|css")  # Types that a browser could run or apply
-# A balancer takes 404 to mean that another host should be asked.
+# Sent with 404, which tells a load balancer to try another host.
 _UNKNOWN = "This link is not valid, or its file is no longer kept"
 
 
@@ -39,7 +39,9 @@ async def download(request: web.Request) -> web.StreamResponse:
                 async for piece in store.read(found, place):
                     await bodies.write(response, [piece])
         except (FileNotFoundError, StoreError):
-            raise ConnectionAbortedError from None  # A cut connection tells that it is not whole.
+            # The headers are already sent, so only an aborted connection can tell the client that
+            # the file is incomplete.
+            raise ConnectionAbortedError from None
     return response
 
 

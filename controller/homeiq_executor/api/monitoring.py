@@ -38,7 +38,7 @@ async def console(request: web.Request) -> web.Response:
 
 
 async def to_console(request: web.Request) -> web.Response:
-    """The address is relative, so that it also holds under a proxy's prefix."""
+    """Redirect with a relative URL, so that it also works under a proxy's path prefix."""
     location = "console" if request.path == "/" else "../console"
     return web.Response(status=302, headers={"Location": location})
 

@@ -24,8 +24,9 @@ class Route:
     summary: str
     reply: type[BaseModel] | str  # A schema, or the media type of a reply that has none
     request: type[BaseModel] | None = None
-    statuses: tuple[int, ...] = (200,)  # Those that carry `reply`
-    refusals: tuple[int, ...] = ()  # Those that carry a `Problem`; with 401, it needs a token
+    statuses: tuple[int, ...] = (200,)  # The statuses whose body is `reply`
+    # The statuses whose body is a `Problem`. Listing 401 marks the route as needing a token.
+    refusals: tuple[int, ...] = ()
 
 
 def document(routes: Sequence[Route]) -> dict[str, Any]:

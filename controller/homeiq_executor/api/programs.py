@@ -93,7 +93,9 @@ async def _run(
             version = version_for(saved, getattr(asked, "sha256", None))
             return version.sha256, version.request(asked, executor.settings)
 
-        with record.timed("check"):  # A schema can be slow even on a small body.
+        # Validating the arguments against the program's schema can be slow even for a small body,
+        # so it never runs on the event loop.
+        with record.timed("check"):
             if len(body) > SMALL_BYTES:
                 sha256, parsed = await intake.off_the_loop(read, len(body), executor.settings)
             else:

@@ -1,6 +1,6 @@
 """The operator's own packages: wheels for code to import, and Debian's for `command` tools.
 
-Each kind leaves a lock file, which goes with the images.
+Each kind of package produces a lock file, which is stored with the images.
 """
 
 import contextlib
@@ -34,7 +34,7 @@ def refuse(event, _arguments):
 sys.addaudithook(refuse)
 runpy.run_module("pip", run_name="__main__")
 """
-# Documents, and what mmdebstrap copies from the machine that builds
+# Documentation, and the files that mmdebstrap copies from the build machine
 _UNWANTED = """
     usr/share/doc usr/share/man usr/share/info usr/share/locale
     etc/apt etc/fstab etc/hostname etc/resolv.conf
@@ -42,9 +42,11 @@ _UNWANTED = """
 
 
 def add_wheels(cache: Cache, python: Path, ours: Path, requirements: Path) -> Path:
-    """The folder with the lock file, and a `tree` of what `ours` lacks.
+    """Fetch the operator's wheels, and return a folder with their lock file and a `tree`.
 
-    The file is resolved afresh each time, since it may name other files.
+    `ours` is the tree of our own packages. `tree` holds only the packages that `ours` lacks.
+
+    `requirements` is resolved on every call, since it may include other files.
     """
     if not requirements.is_file():
         raise SetupError(f"EXTRA_REQUIREMENTS names {requirements}, which is not a file")
@@ -77,7 +79,8 @@ def add_wheels(cache: Cache, python: Path, ours: Path, requirements: Path) -> Pa
                     for name in _own_files(one, ours):
                         (out / "tree" / name).parent.mkdir(parents=True, exist_ok=True)
                         shutil.copyfile(fetched / name, out / "tree" / name)
-            with contextlib.suppress(SetupError):  # A wheel may hold a file that is never imported.
+            # Ignore compile errors: a wheel may hold an invalid file that is never imported.
+            with contextlib.suppress(SetupError):
                 rootdisk.byte_compile(python, out / "tree", PACKAGES)
 
         return cache.get("added-wheels", fingerprint(lock, ours.name), build)
@@ -109,7 +112,10 @@ def check_imports(modules: Collection[str], trees: Collection[Path]) -> None:
 
 
 def add_debian(cache: Cache, python: Path, packages: Collection[str]) -> Path:
-    """The folder with the lock file, and a `tree`. It is fetched again whenever `python` is."""
+    """Unpack the operator's Debian packages, and return a folder with their lock file and a `tree`.
+
+    They are fetched again whenever the `python` tree is rebuilt.
+    """
 
     def build(out: Path) -> None:
         cache.progress(f"Root disk: fetching {', '.join(packages)}")

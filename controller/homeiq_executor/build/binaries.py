@@ -37,7 +37,7 @@ _WHEEL_FILES: Mapping[str, str] = MappingProxyType(
 
 
 def fetch_release(cache: Cache, archive: Path | None = None) -> Path:
-    """The folder with upstream's binaries, from `archive` if the release was fetched by hand."""
+    """Return the folder of upstream's binaries. `archive` is a release that was fetched by hand."""
 
     def build(out: Path) -> None:
         with cache.scratch() as scratch:
@@ -70,7 +70,10 @@ def fetch_for_tests(cache: Cache) -> Path:
 
 
 def take_from(cache: Cache, folder: Path) -> tuple[str, Path]:
-    """The version and the folder of another build, such as upstream's archive once unpacked."""
+    """Copy another Firecracker build into the cache, and return its version and the copy.
+
+    `folder` may be upstream's release archive, unpacked.
+    """
     programs = {name: _program_in(folder, name) for name in ("firecracker", "jailer")}
 
     def build(out: Path) -> None:

@@ -69,7 +69,7 @@ def build_bundle(cache: Cache, images: Path, python: str, folder: Path) -> Path:
 
 
 def pack(tree: Path, about: dict[str, object], archive: Path) -> None:
-    """Write the archive, then its checksum. In it everything is root's, and readable by all."""
+    """Write the archive, then its checksum. Every entry is owned by root and world-readable."""
     size = sum(path.lstat().st_size for path in tree.rglob("*"))
     text = json.dumps({**about, "unpacked_mb": size // 2**20 + 1}, indent=2).encode() + b"\n"
     header = tarfile.TarInfo("bundle.json")
@@ -118,7 +118,7 @@ def _make_environment(cache: Cache, python: str, tree: Path) -> None:
     with cache.scratch() as ours:
         run(*PIP_INSTALL, "--no-build-isolation", "--target", ours, CHECKOUT)
         for record in ours.glob("*.dist-info/direct_url.json"):
-            record.unlink()  # It names this checkout.
+            record.unlink()  # The file holds this checkout's path.
         _finish(cache, python, ours)
         shutil.copytree(ours, packages, dirs_exist_ok=True)
     (tree / "bin").mkdir()
@@ -136,7 +136,10 @@ def _dependencies(cache: Cache, python: str) -> Path:
 
 
 def _finish(cache: Cache, python: str, packages: Path) -> None:
-    """Drop scripts that name this machine's Python, and byte-compile if we have the target's."""
+    """Remove the scripts, whose shebangs name this machine's Python, and byte-compile.
+
+    Compiling needs the target's Python version, and the only one that we have is the guest's.
+    """
     shutil.rmtree(packages / "bin", ignore_errors=True)
     if python == rootdisk.PYTHON_VERSION:
         rootdisk.byte_compile(rootdisk.build_python(cache), packages, "site-packages")

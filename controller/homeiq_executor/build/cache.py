@@ -13,7 +13,7 @@ Progress = Callable[[str], None]
 
 
 def fingerprint(*inputs: str | Path) -> str:
-    """Hash strings, files and trees by content, wherever they sit."""
+    """Hash strings, files and trees by content, regardless of their location."""
     digest = hashlib.sha256()
     for item in inputs:
         if isinstance(item, str):
@@ -34,7 +34,7 @@ class Cache:
     def get(
         self, name: str, key: str, build: Callable[[Path], None], *, refresh: bool = False
     ) -> Path:
-        """Return the folder of a product, first having `build` fill one if there is none.
+        """Return a product's cached folder. On a miss or with `refresh`, `build` fills it first.
 
         A build that fails or is interrupted leaves the earlier product in place.
         """

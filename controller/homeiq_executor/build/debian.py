@@ -11,14 +11,18 @@ _DEBIAN_12_KEY = bytes.fromhex("B7C5D7D6350947F8")  # It signs Debian 13's archi
 
 
 def extract(cache: Cache, suite: str, packages: Iterable[str], target: Path, *more: str) -> None:
-    """With their dependencies and security updates. Needs no root. `more` is for mmdebstrap."""
+    """Unpack the packages into `target`, with their dependencies and security updates.
+
+    This needs no root. `more` holds further options for mmdebstrap.
+    """
     _extract(suite, packages, target, *keyring_options(cache), *more)
 
 
 def keyring_options(cache: Cache) -> list[str]:
-    """For mmdebstrap on a host, such as Ubuntu 22.04, whose keyring ends with Debian 11.
+    """Return mmdebstrap's options for a host whose Debian keyring is too old, as on Ubuntu 22.04.
 
-    That release's archive has a later keyring, and the host can check its signature.
+    Such a keyring ends with Debian 11. Debian 11's archive holds a newer keyring package, whose
+    signature the host can check.
     """
     require({"mmdebstrap": "mmdebstrap", f"/{_KEYRING}": "debian-archive-keyring"})
     if _DEBIAN_12_KEY in Path("/", _KEYRING).read_bytes():
@@ -26,7 +30,8 @@ def keyring_options(cache: Cache) -> list[str]:
     later = cache.get(
         "keyring", "bullseye", lambda out: _extract("bullseye", ["debian-archive-keyring"], out)
     )
-    # mmdebstrap ties its sources to the host's keyring, whatever it is given.
+    # mmdebstrap pins its apt sources to the host's keyring with `signed-by`, even when it is given
+    # --keyring. The hook removes that pin.
     untie = r"""sed -i 's/ \[signed-by=[^]]*\]//' "$1/etc/apt/sources.list" """
     return [f"--keyring={later / _KEYRING}", f"--setup-hook={untie}"]
 

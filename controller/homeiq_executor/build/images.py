@@ -76,7 +76,7 @@ def _packages_disk(cache: Cache, python: Path, settings: Settings) -> list[Path]
 
 
 def make_current(cache: Cache, images: Path) -> Path:
-    """Point the link that `serve` follows by default at these images."""
+    """Point the cache's `images` symlink, which `serve` uses by default, at these images."""
     with cache.scratch() as scratch:
         (scratch / "link").symlink_to(images.name)
         return (scratch / "link").replace(cache.root / "images")

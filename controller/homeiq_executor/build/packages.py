@@ -15,7 +15,7 @@ _FONTS = ("fonts-wqy-microhei", "fonts-symbola")  # Chinese, Japanese and Korean
 
 
 def build_packages(cache: Cache, python: Path) -> Path:
-    """A byte-compiled tree of our own packages."""
+    """Return a byte-compiled tree of the packages in requirements/data.txt."""
     lock = shipped("requirements/data.txt")
 
     def build(tree: Path) -> None:
@@ -48,7 +48,7 @@ def build_fonts(cache: Cache) -> Path:
 
 
 def build_packages_disk(cache: Cache, trees: list[Path]) -> Path:
-    """One disk with all of these trees, which are in the cache."""
+    """Merge these trees, which must be in the cache, into one disk image and return its path."""
 
     def build(out: Path) -> None:
         with cache.scratch() as joined:

@@ -11,19 +11,20 @@ from pathlib import Path
 from homeiq_executor.errors import SetupError
 
 _PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
-# Up to Ubuntu 24.04's C library, the oldest that a wheel meets, whatever this machine has
+# Accept wheels for glibc up to 2.39, whatever the build machine has. That is Ubuntu 24.04's
+# version, the oldest on any system where the wheels will run.
 PLATFORMS = ("manylinux2014", *(f"manylinux_2_{minor}" for minor in range(39, 16, -1)))
 PIP_INSTALL = (sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile")
 
 
 def shipped(name: str) -> Path:
-    """An input of the build: inside the package if that came as a wheel, else in the checkout."""
+    """Return a build input's path: in the package if installed from a wheel, else the checkout."""
     package = Path(__file__).resolve().parents[1]
     return package / name if (package / name).exists() else package.parents[1] / name
 
 
 def require(packages: Mapping[str, str]) -> None:
-    """Check for programs or files, each given with the Debian package that holds it."""
+    """Raise `SetupError` if a program or file is missing. Each maps to its Debian package."""
     missing = {
         package
         for name, package in packages.items()
@@ -59,7 +60,7 @@ def run(
 
 
 def wheels_for(python: str) -> list[str]:
-    """The options with which pip takes wheels for another Python."""
+    """Return the pip options that select wheels for another Python version."""
     platforms = (f"--platform={platform}_x86_64" for platform in PLATFORMS)
     return ["--python-version", python, "--only-binary", ":all:", *platforms]
 

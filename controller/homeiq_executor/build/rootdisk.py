@@ -55,7 +55,11 @@ def build_python(cache: Cache, *, refresh: bool = False) -> Path:
 
 
 def byte_compile(python: Path, folder: Path, shown_as: str) -> None:
-    """Compile with the Python in `python`, through its own loader: no root and no chroot."""
+    """Byte-compile `folder` with the interpreter in the tree `python`.
+
+    It runs through that tree's own dynamic loader, so it needs neither root nor a chroot.
+    `shown_as` is the folder's path in tracebacks.
+    """
     libraries = python / _LIBRARIES
     run(
         *(libraries / "ld-linux-x86-64.so.2", "--library-path", libraries),
@@ -65,7 +69,7 @@ def byte_compile(python: Path, folder: Path, shown_as: str) -> None:
 
 
 def make_disk(tree: Path, image: Path) -> None:
-    """In it, everything is root's and readable by all."""
+    """Pack `tree` into an EROFS image in which every file is owned by root and world-readable."""
     require({"mkfs.erofs": "erofs-utils"})
     run("chmod", "-R", "a+rX", tree)
     run("mkfs.erofs", "--all-root", "-x-1", "-T0", image, tree)
@@ -75,7 +79,8 @@ def make_disk(tree: Path, image: Path) -> None:
 def build_root_disk(cache: Cache, python: Path, packages: list[Path], added: Path | None) -> Path:
     """The folder with the disk image, and the list of the programs in it.
 
-    It holds `python`, the agent's `packages`, and the tree of the operator's Debian packages.
+    The disk holds the tree `python`, the agent's `packages`, and `added`, which is the tree of the
+    operator's Debian packages.
     """
 
     def build(out: Path) -> None:
@@ -101,7 +106,7 @@ def build_root_disk(cache: Cache, python: Path, packages: list[Path], added: Pat
 
 
 def _add(tree: Path, root: Path) -> None:
-    """Where both have a file, such as the C library, ours stays."""
+    """Copy `tree` into `root`. Files that `root` already has, such as the C library, are kept."""
     for path in sorted(tree.rglob("*")):
         if not os.path.lexists(target := root / path.relative_to(tree)):
             if path.is_dir() and not path.is_symlink():

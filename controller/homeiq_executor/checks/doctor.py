@@ -23,7 +23,7 @@ _AUDIT_ROOM_MB = 100
 
 
 def examine(settings: Settings, root: Path = Path("/")) -> Iterator[Finding]:
-    """`root` is where /proc and /sys are found."""
+    """Run every check of the host. `root` is the folder that holds /proc and /sys."""
     yield from (needed := list(_backends_needs(settings, root)))
     yield packages(settings)
     yield memory(settings, root)
@@ -82,7 +82,7 @@ def images(settings: Settings, root: Path = Path("/")) -> Iterator[Finding]:
 
 
 def packages(settings: Settings) -> Finding:
-    """Only whether they are set up: `images` checks their disk, and `verify` imports pandas."""
+    """Check that the data packages are set up. `images` checks their disk; `verify` imports one."""
     if "packages" not in settings.pool_sizes:
         return ok("packages", "ALLOWED_IMPORTS names none, so there is only the lean template")
     pool = f"{settings.pool_sizes['packages']} sandboxes with packages are kept ready"
@@ -150,7 +150,7 @@ def audit_log(settings: Settings) -> Finding:
 
 
 def store(settings: Settings) -> Finding:
-    """Only its room on the disk. The running service reports other faults in /health."""
+    """Check the free disk space for STATE_DIR. The service reports other faults in /health."""
     if settings.state_dir is None:
         return ok("store", "STATE_DIR is not set, so no run or program is kept on disk")
     folder = settings.state_dir.absolute()
@@ -167,7 +167,7 @@ def store(settings: Settings) -> Finding:
 def guest(settings: Settings) -> Finding:
     """Boot, snapshot, restore and run a guest. A child process does so, since it gives up root."""
     own = {"ISOLATION": settings.isolation, "ENABLE_MCP_NETWORK_TOOLS": "false", "TOOLS_FILE": ""}
-    own["STATE_DIR"] = ""  # The running service has locked it.
+    own["STATE_DIR"] = ""  # A running service holds the lock on STATE_DIR.
     environment = {**os.environ, **own, "IMAGES_DIR": str(settings.images)}
     # With a launcher of its own, the guest takes no slot or snapshot from a running service.
     environment.pop("LAUNCHER_SOCKET", None)

@@ -24,7 +24,7 @@ def warn(name: str, detail: str, remedy: str) -> Finding:
 
 
 def fail(name: str, detail: str, remedy: str = "") -> Finding:
-    """Without `remedy`, the detail holds it, as the message of a `SetupError` does."""
+    """Omit `remedy` if `detail` already says what to do, as a `SetupError`'s message does."""
     return Finding(name=name, status="fail", detail=detail, remedy=remedy)
 
 

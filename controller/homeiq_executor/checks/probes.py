@@ -20,7 +20,7 @@ class Probes:
         self._token = settings.operator_token()
 
     def self_test(self) -> Iterator[Finding]:
-        """What a new release must pass."""
+        """Run the checks that a new release must pass, or else the deployment is rolled back."""
         yield self._try("run", self._run)
         for module in self._settings.extra_imports:
             yield self._try(f"import {module}", self._added_module)
@@ -94,7 +94,7 @@ class Probes:
         return fail(name, f"`{name}` failed: {reply.error}", remedy)
 
     def _once_loaded(self, client: Client, code: str, files: dict[str, str]) -> ExecuteReply:
-        """Run code that imports a package, whose template may still be starting."""
+        """Run code that imports a package, and retry while the packages template is loading."""
         deadline = time.monotonic() + self._settings.template_timeout("packages")
         while True:
             try:

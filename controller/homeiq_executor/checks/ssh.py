@@ -42,7 +42,8 @@ def read_config(file: Path | None) -> paramiko.SSHConfig:
 @contextlib.contextmanager
 def connected(target: str, config: paramiko.SSHConfig) -> Iterator[paramiko.SSHClient]:
     """`target` is [USER@]HOST[:PORT]. Raises `SetupError` with the cause and the remedy."""
-    logging.getLogger("paramiko").setLevel(logging.CRITICAL)  # It logs what it also raises.
+    # paramiko logs the errors that it also raises.
+    logging.getLogger("paramiko").setLevel(logging.CRITICAL)
     with contextlib.ExitStack() as stack:
         yield _connect(stack, target, config, None, _MAX_HOPS)
 

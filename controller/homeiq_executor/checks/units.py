@@ -22,7 +22,7 @@ def examine() -> Iterator[Finding]:
 
 
 def judge(unit: Mapping[str, str], root: Path) -> Iterator[Finding]:
-    """`unit` is what `systemctl show` says, and `root` is where /proc and /sys are found."""
+    """Check the properties that `systemctl show` gave as `unit`. `root` holds /proc and /sys."""
     if unit.get("LoadState") != "loaded":
         yield skip("unit", f"This host has no {_UNIT}")
         return

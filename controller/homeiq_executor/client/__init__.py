@@ -79,7 +79,7 @@ _T = TypeVar("_T")
 
 
 class _Call:
-    """One request and its retries, without the I/O."""
+    """The retry policy for one request. It does no I/O, so both clients share it."""
 
     def __init__(self, retries: int) -> None:
         self._retries = retries
@@ -202,7 +202,10 @@ def _streamed_async(
 
 
 class Client:
-    """`timeout` bounds the wait for a reply: keep it above queue, run and approvals together.
+    """The blocking client.
+
+    `timeout` bounds the wait for a reply, so it should exceed the time that a request may spend
+    queued, running and waiting for approvals.
 
     `verify` is a PEM file of the certificates to trust, or an `ssl.SSLContext`.
     """
@@ -247,7 +250,7 @@ class Client:
         self.close()
 
     def _send(self, request: Request[Any], headers: dict[str, str] | None = None) -> Result:
-        """A stream is left open. Any other response has been read."""
+        """Send with retries. A streamed response is returned open; any other is read in full."""
         call = _Call(self._retries if request.retried else 0)
         while True:
             message = self._http.build_request(

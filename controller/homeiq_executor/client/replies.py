@@ -33,7 +33,10 @@ class OutcomeUnknown(ExecutorError):
 
 
 def was_turned_away(response: httpx.Response) -> bool:
-    """A proxy's 503 says nothing about the code. Ours has a request id and a time to wait."""
+    """Whether the service itself answered 429 or 503, which means that the code did not run.
+
+    A proxy's 503 proves nothing. Ours has the headers X-Request-ID and Retry-After.
+    """
     ours = (
         "X-Request-ID" in response.headers and response.headers.get("Retry-After", "").isdecimal()
     )
@@ -68,7 +71,7 @@ def is_stream(response: httpx.Response) -> bool:
 
 
 def events_of(reply: ExecuteReply) -> Iterator[Event]:
-    """For a service of release 0.1, which sends the reply alone."""
+    """Make events from a whole reply, for a service of release 0.1, which does not stream."""
     if reply.stdout:
         yield Output(stream="stdout", text=reply.stdout)
     if reply.stderr:
@@ -78,7 +81,7 @@ def events_of(reply: ExecuteReply) -> Iterator[Event]:
 
 
 def event_of(line: str) -> Event | None:
-    """None for a type that a later release has added."""
+    """Parse one line of a stream. Return None for an event type from a later release."""
     fields = json.loads(line)
     model = EVENT_TYPES.get(fields["type"])
     return model.model_validate(fields) if model else None

@@ -14,7 +14,8 @@ import pydantic
 from homeiq_executor import schemas
 
 _T = TypeVar("_T")
-# Contents or paths by name; or a list of paths, or of objects as the API takes them
+# Either a mapping from file names to contents or paths, or a list of paths or of the API's file
+# objects.
 Files = Mapping[str, str | bytes | Path] | Sequence[str | Path | Mapping[str, str]]
 
 
@@ -24,7 +25,7 @@ class Request(Generic[_T]):
     path: str
     parse: Callable[[bytes], _T]
     body: bytes | None = None
-    retried: bool = False  # Whether it is sent again when it certainly did not run
+    retried: bool = False  # Whether to retry it when it certainly did not run
 
 
 class Requests:
@@ -52,7 +53,8 @@ class Requests:
             files_from=files_from,
             purpose=purpose,
         )
-        # An older service would ignore a field `dry_run`, and write for real. It lacks the route.
+        # Use the route and not a `dry_run` field. An older service would ignore the field and write
+        # for real, whereas it answers the unknown route with 404.
         path = "/dry-run" if dry_run else "/execute"
         return Request("POST", path, _as(schemas.ExecuteReply), body, retried=True)
 
@@ -143,7 +145,7 @@ _SAVED = _as(schemas.SavedProgram)
 
 
 def _decided(data: bytes) -> None:
-    """The answer says nothing new, but a proxy's own page must not pass for it."""
+    """Validate the reply to a decision, so that a proxy's own page is not mistaken for success."""
     schemas.Decision.model_validate_json(data)
 
 
@@ -153,7 +155,7 @@ def _body(**fields: object) -> bytes:
 
 
 def _part(text: str) -> str:
-    """One part of a path. Unescaped, the part `..` would lead to another route."""
+    """Escape one path segment, dots included: a bare `..` would lead to another route."""
     return quote(text, safe="").replace(".", "%2E")
 
 
@@ -162,7 +164,10 @@ def _program(name: str) -> str:
 
 
 def _names(tools: Sequence[str] | None) -> Sequence[str] | None:
-    """The letters of "data.*" would include "*", so a string is left for the service to refuse."""
+    """Convert to a list, but pass a bare string on for the service to reject.
+
+    `list("data.*")` would contain "*", which allows every read tool.
+    """
     return tools if tools is None or isinstance(tools, str) else list(tools)
 
 

@@ -44,7 +44,10 @@ def build(
 
 @contextlib.contextmanager
 def cache_with_progress() -> Iterator[Cache]:
-    """Each step gets a line on standard error. On a terminal, what follows a tab is shown live."""
+    """Yield the build cache, with its progress printed to standard error.
+
+    Each step gets one line. Text after a tab in a message appears only in a terminal's live status.
+    """
     from rich.console import Console
     from rich.text import Text
 

@@ -29,7 +29,7 @@ def run_once(settings: Settings, body: bytes, on_event: Emit) -> ExecuteReply:
     settings = settings.model_copy(update=alone | patient)
     broker = load_broker(settings)
     with contextlib.ExitStack() as stack:
-        # Without AUDIT_LOG the lines would go to standard output, which is the code's.
+        # Audit only if AUDIT_LOG is set. The default, standard output, carries the code's output.
         audit = settings.audit_log and AuditLog(open_destination(settings.audit_log))
         executor = Executor(settings, stack.enter_context(backend_for(settings)), broker)
         if audit:
@@ -39,7 +39,10 @@ def run_once(settings: Settings, body: bytes, on_event: Emit) -> ExecuteReply:
 
 
 def run_in_a_child(settings: Settings, body: bytes, on_event: Emit) -> ExecuteReply:
-    """An error is raised in the child, which reports it. This process then exits as that did."""
+    """Call `run_once` in a forked child, so that this process does not give up root.
+
+    If the run raises, the child reports the error, and this process exits with the child's status.
+    """
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         with open(writing, "wb") as pipe:

@@ -10,7 +10,10 @@ from homeiq_executor.schemas import OutputFile
 
 
 def save(file: OutputFile, folder: Path) -> None:
-    """Raises OSError or ValueError. It follows no link, and replaces a file of the same name."""
+    """Write the file atomically, replacing any of the same name and following no symlink.
+
+    Raises OSError or ValueError.
+    """
     if problem := filenames.path_problem(file.name):  # A service at --url could send anything.
         raise ValueError(problem)
     *subfolders, name = file.name.split("/")

@@ -20,14 +20,14 @@ _BLOCK = re.compile(r"((?:#.*\n|[ \t]*\n)*?)# ?///[ \t]*(?:\n|\Z)(?:[ \t]*\n)?")
 
 
 def parse(text: str) -> dict[str, Any]:
-    """The body of PUT /programs/{name}, as far as the file has it. Raises ValueError."""
+    """Return the fields of PUT /programs/{name} that the file gives. Raises ValueError."""
     text = re.sub(r"\r\n?", "\n", text)
     if not (start := _START.search(text)):
         return {"code": text}
     skipped = text.count("\n", 0, start.end())
     if not (block := _BLOCK.match(text, start.end())):
         raise ValueError(f"line {skipped}: the header must be comments, down to a line '# ///'")
-    # With as many lines before it as in the file, YAML's errors give the file's line numbers.
+    # Pad the header with blank lines, so that YAML errors give the file's line numbers.
     header = yamlfile.Document("\n" * skipped + re.sub(r"(?m)^# ?", "", block[1]))
     fields = header.value or {}
     if not isinstance(fields, dict):
@@ -40,7 +40,7 @@ def parse(text: str) -> dict[str, Any]:
 
 
 def write(version: Mapping[str, Any]) -> str:
-    # With a list among the values, YAML gives each field a line of its own.
+    # `tools` is a list, which makes YAML use block style: one line for each field.
     header = yamlfile.dump({key: version[key] for key in _FIELDS})
     comments = "".join(f"# {line}\n" for line in header.removesuffix("\n").split("\n"))
     return f"# /// program\n{comments}# ///\n\n{version['code']}"

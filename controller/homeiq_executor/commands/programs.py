@@ -193,7 +193,10 @@ def _heading(program: Program, version: ProgramVersion) -> str:
 
 
 def _for_review(program: Program, version: ProgramVersion) -> str:
-    """Each line of the file has a mark, so that no code can pass for this command's own words."""
+    """Show a version as a diff against the active one.
+
+    Every line of the file gets a prefix, so that code cannot imitate this command's own output.
+    """
     new = programfile.write(version.model_dump()).split("\n")
     old = programfile.write(program.active.model_dump()).split("\n") if program.active else []
     lines = [_heading(program, version)]
@@ -216,7 +219,7 @@ def _escaped(text: str) -> str:
 
 
 def _typed(pairs: list[str], schema: dict[str, Any]) -> dict[str, Any]:
-    """A value is JSON if it reads as JSON, unless the program takes text there."""
+    """Parse KEY=VALUE pairs. A value is decoded as JSON if valid, unless its type is string."""
     arguments: dict[str, Any] = {}
     for pair in pairs:
         key, _, text = pair.partition("=")

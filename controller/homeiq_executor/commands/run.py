@@ -84,7 +84,7 @@ def run(
 
 @contextlib.contextmanager
 def reading_input(*, as_json: bool = False) -> Iterator[None]:
-    """A file that cannot be read or made here is refused input, not a fault of the set-up."""
+    """Exit with the status for refused input, not for bad set-up, if a local file is unusable."""
     try:
         yield
     except SetupError as error:
@@ -132,7 +132,7 @@ def make_folder(folder: Path | None) -> None:
 def _run_here(fields: dict[str, Any], out: Path | None, *, as_json: bool) -> ExecuteReply:
     from homeiq_executor.commands import oneshot
 
-    # Running code makes a process give up root, which it may need for writing to --out.
+    # The process that runs the code gives up root, and writing to --out may need root. So fork.
     run_once = oneshot.run_in_a_child if out and os.geteuid() == 0 else oneshot.run_once
     on_event = functools.partial(showing.show_event, as_json=as_json)
     try:

@@ -18,7 +18,7 @@ EXIT_FAILED, EXIT_REFUSED, EXIT_UNKNOWN = 1, 2, 4
 
 
 def use_utf8() -> None:
-    """No locale may lose the code's output."""
+    """Write standard output as UTF-8, so that the locale cannot make the code's output fail."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
 
@@ -35,7 +35,7 @@ def show_event(event: object, *, as_json: bool) -> None:
 
 
 def finish(reply: ExecuteReply, folder: Path | None, *, as_json: bool) -> NoReturn:
-    """The files are saved first, so that no trouble with the output can lose them."""
+    """Save the files, print the reply and exit. Saving is first, in case printing fails."""
     notes, failures = _save_files(reply, folder)
     if as_json:
         _write(sys.stdout, reply.model_dump_json(indent=2) + "\n")
@@ -58,7 +58,7 @@ def stop(detail: object, status: int, *, as_json: bool = False) -> NoReturn:
 
 
 def _write(stream: TextIO, text: str) -> None:
-    """When the reader has gone, as after `| head -1`, the run goes on and its output is dropped."""
+    """Write text. After a broken pipe, as with `| head -1`, discard output and keep running."""
     try:
         print(text, end="", file=stream, flush=True)
     except BrokenPipeError:
@@ -71,7 +71,7 @@ def _note(text: str) -> None:
 
 
 def _show_reply(reply: ExecuteReply) -> None:
-    """All but its output, which has been shown."""
+    """Print the reply, except for stdout and stderr, which were printed as they streamed."""
     if reply.return_value is not None:
         if reply.stdout and not reply.stdout.endswith("\n"):
             _write(sys.stdout, "\n")
@@ -89,7 +89,7 @@ def _show_reply(reply: ExecuteReply) -> None:
 
 
 def _save_files(reply: ExecuteReply, folder: Path | None) -> tuple[list[str], list[str]]:
-    """What became of each file: the notes, and the failures to write one."""
+    """Save the reply's files. Return the notes for the user, and the errors from failed writes."""
     notes = [f"{printable(file.name)} was left out: {file.reason}" for file in reply.files_omitted]
     failures = []
     for file in reply.files:

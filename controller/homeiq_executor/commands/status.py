@@ -13,7 +13,7 @@ from homeiq_executor.schemas import Health, Percentiles, PoolFigures, PoolReport
 from homeiq_executor.settings import load_settings
 from homeiq_executor.telemetry.display import boundary, duration
 
-if TYPE_CHECKING:  # Every command imports this module, and most need neither.
+if TYPE_CHECKING:  # Every command imports this module, and most need neither import.
     from rich.console import RenderableType
 
     from homeiq_executor.client import Client
@@ -53,7 +53,7 @@ def status(
 
 
 def _watch(client: "Client") -> None:
-    """Outlasts a restart of the service. A refused token will not get better, so that ends it."""
+    """Poll until interrupted, also across a restart of the service. A refused token ends it."""
     from rich.live import Live
     from rich.text import Text
 

@@ -1,4 +1,4 @@
-"""Sends notifications through Home Assistant's notify actions, and finds out if they left."""
+"""Sends notifications through Home Assistant's notify actions, and detects failed pushes."""
 
 import fnmatch
 import functools
@@ -27,14 +27,15 @@ class Delivery:
         self._log_once = functools.cache(log.error)
 
     async def send(self, connection: Connection) -> None:
-        """Try each phone in `unsent` once. A repeat is harmless: it replaces the earlier one."""
+        """Try each phone in `unsent` once. A retry is safe, since it replaces the earlier copy."""
         devices = await connection.command("config/device_registry/list")
         for service in list(self.unsent):
             showing = self.notification.showing(self._platform(service, devices))
             try:
                 await _push(connection, service, showing)
                 self.unsent.remove(service)
-            except Refused as error:  # Also while Home Assistant starts, before the action exists
+            # This also happens while Home Assistant is starting, before the action exists.
+            except Refused as error:
                 self._log_once(f"notify.{service} failed, and will be tried again: {error}")
 
     async def clear(self, connection: Connection) -> None:
@@ -65,10 +66,13 @@ class Delivery:
 
 
 def _phones_of(service: str, devices: list[_Device]) -> list[_Device]:
-    """The phones whose name fits the action's best; or all phones, as for a notify group."""
+    """Return the phones whose name best matches the notify action's name.
+
+    If no name matches, as for a notify group, return all phones.
+    """
 
     def fit(phone: _Device) -> int:
-        # Home Assistant transliterates the name, so only its ASCII letters and digits are sure.
+        # Home Assistant transliterates the name, so match only its ASCII letters and digits.
         pattern = "mobile_app_" + re.sub(r"[^a-z0-9]+", "*", str(phone["name"]).lower())
         return len(pattern) if fnmatch.fnmatchcase(service, pattern) else 0
 
@@ -82,7 +86,10 @@ def _phones_of(service: str, devices: list[_Device]) -> list[_Device]:
 
 
 async def _push(connection: Connection, service: str, data: dict[str, object]) -> None:
-    """Raises `Refused`. The action succeeds when the push fails, so only the log tells."""
+    """Send a notification, and raise `Refused` if the push fails.
+
+    The notify action reports success either way, so look for a new error in Home Assistant's log.
+    """
     before = await _push_failures(connection)
     await _notify(connection, service, data)
     for time, message in (await _push_failures(connection)).items():

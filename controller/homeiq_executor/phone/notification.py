@@ -12,12 +12,14 @@ from homeiq_executor.telemetry.display import visible
 
 Platform = Literal["android", "ios"]
 
-_MOST_CHARS, _MOST_LINES = 500, 10  # More might be cut off, and what is approved must be seen.
+# The app may truncate longer text, and the owner must see everything that they approve.
+_MOST_CHARS, _MOST_LINES = 500, 10
 # Android's app turns the two characters \n or \r into a line break, and :name: into an emoji.
 # It then reads the text as HTML, which joins spaces. A time of day is no emoji's name.
 _ALTERED_BY_ANDROID = re.compile(r"\\[\\nr]|(?<= ) |:(?!\d\d([+-]\d\d)?:)(?=[\w+-]+[:|])")
 _JSON_ESCAPES = {r"\\": "\\", r"\n": "\n", r"\r": "\r"}
-# The push relay drops an Android notification whose value is not text, and iOS reads text as false.
+# The value of `authenticationRequired`. Android needs a string, or the push relay drops the
+# notification. iOS needs a boolean, since it reads any string as false.
 _NEEDS_UNLOCKING: dict[Platform, bool | str] = {"android": "true", "ios": True}
 
 
@@ -32,9 +34,10 @@ class Notification:
         self._fits = len(self._text) <= _MOST_CHARS and len(approval.arguments) <= _MOST_LINES
         if not self._fits:
             self._text = "Its arguments are too long for a notification. Open the console."
-        # No caller is ever told these ids.
+        # The button ids are random and never given to a caller, so code cannot guess them.
         self._approve, self._deny = (f"HOMEIQ_{secrets.token_hex(16).upper()}" for _ in range(2))
-        self.buttons = {self._approve: True, self._deny: False}  # Whether each approves, by its id
+        # From a button's id to whether it approves
+        self.buttons = {self._approve: True, self._deny: False}
 
     def showing(self, platform: Platform | None) -> dict[str, object]:
         """Approve is left out for an unknown platform, where it might work on a locked phone."""
@@ -42,7 +45,7 @@ class Notification:
         if self._fits and platform:
             approve = {"action": self._approve, "title": "Approve"}
             actions.insert(0, {**approve, "authenticationRequired": _NEEDS_UNLOCKING[platform]})
-        # The first two wake an Android phone at once, and the third an iPhone.
+        # `ttl` and `priority` wake an Android phone at once, and `push` wakes an iPhone.
         urgent = {"ttl": 0, "priority": "high", "push": {"interruption-level": "time-sensitive"}}
         # Android removes the notification after this time, even if `clearing` never arrives.
         left = datetime.fromisoformat(self._approval.expires) - datetime.now(UTC)
@@ -50,7 +53,8 @@ class Notification:
         program = f" of the program {self._approval.program}" if self._approval.program else ""
         return {
             "title": f"Approve a call{program} for {self._approval.caller}?",
-            # It opens with the tool's name, so that the app cannot take it for a command.
+            # Start with the tool's name, so that the app cannot mistake the message for one of its
+            # commands, such as `clear_notification`.
             "message": f"{self._approval.tool}\n{self._text}".rstrip(),
             "data": {"tag": self._tag, "actions": actions, "timeout": timeout, **urgent},
         }

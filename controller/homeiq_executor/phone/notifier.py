@@ -1,4 +1,4 @@
-"""Keeps the phones' notifications in step with the open questions, and takes the taps."""
+"""Keeps the phones' notifications in sync with the open questions, and handles button taps."""
 
 import asyncio
 import base64
@@ -26,7 +26,8 @@ _TAP = "mobile_app_notification_action"
 _RETRY_SECONDS = (0.5, 30.0)
 _LAST_CLEARING_SECONDS = 3
 _MAX_MESSAGE_BYTES = 16 * 2**20  # The list of all devices comes as one message.
-# Home Assistant's words for a token of no user. It has others for a disabled or local-only user.
+# Home Assistant's message for a token that belongs to no user. A disabled or local-only user gets a
+# different message.
 _UNKNOWN_TOKEN = "Invalid access token"
 _MOST_REFUSED_LOGINS = 3  # Home Assistant may ban an address that keeps on trying.
 
@@ -45,9 +46,10 @@ class Notifier:
         self._on_connected = on_connected
         self._shown: dict[str, Delivery] = {}  # By the question's id
         self._cleared = asyncio.Event()
-        # The users who may be behind each token that a tool has held. Code can act as them.
+        # For each token that a tool has held, the Home Assistant users that it may belong to. Code
+        # could forge a tap as one of these users, so their taps are ignored.
         self._tools_users: dict[str, set[str]] = {}
-        self._refused_logins = 0  # In a row
+        self._refused_logins = 0  # Consecutive failures
         self._changed = asyncio.Event()
         self._retry_seconds = _RETRY_SECONDS[0]
         approvals.listeners.append(lambda _question: self._changed.set())
@@ -171,13 +173,18 @@ class Notifier:
         except BadToken as error:
             if _UNKNOWN_TOKEN in str(error):
                 return set()
-        # The token is real, and may work at the tool's own address or later on.
+        # The token is valid, but its user is local-only or disabled. It may still work from the
+        # tool's own address, or later, so suspect every such user.
         users = await connection.command("config/auth/list")
         return {user["id"] for user in users if user["local_only"] or not user["is_active"]}
 
 
 def _looks_like_home_assistants(token: str) -> bool:
-    """By its claims, since one Home Assistant has many addresses. Other secrets stay here."""
+    """Whether the token is a JWT with the claims of Home Assistant's access tokens.
+
+    The tool's URL cannot tell, since one Home Assistant has many addresses. This check keeps the
+    tools' other secrets from being sent to Home Assistant.
+    """
     try:
         _, claims, _ = token.split(".")
         return set(json.loads(base64.urlsafe_b64decode(claims + "=="))) == {"iss", "iat", "exp"}

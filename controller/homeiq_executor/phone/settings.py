@@ -16,7 +16,7 @@ class PhoneSettings:
 
     @classmethod
     def of(cls, settings: Settings) -> "PhoneSettings | None":
-        """None if none of them is set. Raises `SetupError`."""
+        """Return None if no APPROVAL_HA_ setting is given. Raises `SetupError` if some are bad."""
         given = {name.upper(): value for name, value in settings if name.startswith("approval_ha_")}
         if not any(given.values()):
             return None

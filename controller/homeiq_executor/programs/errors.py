@@ -25,6 +25,6 @@ def conflict(detail: str) -> RequestRefused:
 
 
 def no_such_program(name: str) -> RequestRefused:
-    """The same for a program that exists but is not granted: that is not the caller's business."""
+    """Also used for a program that is not granted, so that a caller cannot tell that it exists."""
     detail = f"There is no program '{name[:64]}' that is approved and granted to this token"
     return RequestRefused(Reason.NOT_FOUND, detail)

@@ -22,7 +22,7 @@ from homeiq_executor.tools.callers import ADMIN, Caller, covers
 from homeiq_executor.tools.tool import Tool
 
 MAX_PROGRAMS = 100
-MAX_PROPOSALS = 20  # That wait, from one caller
+MAX_PROPOSALS = 20  # Pending proposals from one caller
 
 _Result = TypeVar("_Result")
 
@@ -52,7 +52,10 @@ class Programs:
     async def put(
         self, name: str, proposal: Proposal, caller: Caller, callable_: Mapping[str, Tool]
     ) -> SavedProgram:
-        """The admin's version is active at once. Any other waits, in place of an older proposal."""
+        """Save a version. The admin's is active at once; any other replaces the pending proposal.
+
+        `callable_` holds the tools that this caller may call.
+        """
         if not covers(caller.programs, name):
             detail = f"This token's `programs` in the tools file do not cover '{name[:64]}'"
             raise RequestRefused(Reason.FORBIDDEN, detail)
@@ -107,7 +110,7 @@ class Programs:
         return SavedProgram(name=name, sha256=sha256, status="rejected")
 
     async def remove(self, name: str) -> SavedProgram:
-        """With its versions and its state. Its runs are cancelled, and so their questions."""
+        """Delete a program with its versions and state, and cancel its runs and their questions."""
 
         def remove(db: Connection) -> list[Change]:
             active = _existing(db, name).active
@@ -118,7 +121,11 @@ class Programs:
         return SavedProgram(name=name, sha256=change.sha256, status="removed")
 
     async def stop_outdated(self) -> None:
-        """Call this with each new tools file. A program stays stopped if the file changes back."""
+        """Stop each program whose approval the current tools file has invalidated.
+
+        Call this whenever the file is loaded. A program stays stopped even if the file changes
+        back.
+        """
         tools = self._tools
 
         def stop(db: Connection) -> list[Change]:
@@ -129,7 +136,8 @@ class Programs:
                     changes.append(Change("stopped", saved.name, saved.active.sha256, None))
             return changes
 
-        with contextlib.suppress(RequestRefused):  # /health has the cause, and each run checks too.
+        # Ignore a database failure: /health reports it, and `runnable` repeats the check.
+        with contextlib.suppress(RequestRefused):
             await self._change(stop)
 
     async def summaries(self, caller: Caller) -> list[ProgramSummary]:
@@ -166,7 +174,11 @@ class Programs:
         raise no_such_program(name)
 
     def runnable(self, saved: Saved, sha256: str, *, dry_run: bool) -> RunnableProgram:
-        """Submit the run with no `await` after this, so that no reload comes between."""
+        """Check that this version may run now.
+
+        Do not `await` between this call and submitting the run: that would race with a reload of
+        the tools file.
+        """
         if saved.active and saved.active.sha256 == sha256:
             if reason := _why_stopped(saved, self._tools):
                 until = "until the owner approves it again"
@@ -197,7 +209,7 @@ class Programs:
             return await self.database.read(work)
 
     async def _change(self, work: Callable[[Connection], list[Change]]) -> list[Change]:
-        """A change is audited even if its caller hangs up while it is written."""
+        """Write and audit a change, shielded so that a disconnect cannot skip the audit."""
 
         async def write() -> list[Change]:
             changes = await self.database.write(work)

@@ -44,13 +44,13 @@ def every(db: Connection) -> list[Saved]:
 
 
 def one(db: Connection, name: str) -> Saved:
-    """For an unknown name, a program with no version."""
+    """Load one program. An unknown name gives a `Saved` with no versions."""
     row = db.execute(f"{_SELECT} WHERE name = ?", [name]).fetchone()
     return _saved(*row) if row else Saved(name)
 
 
 def put(db: Connection, saved: Saved) -> None:
-    """A program with no version left is removed, with its state and its earlier versions."""
+    """Insert or update a program. If it has no version left, delete it, its state and history."""
     if not (saved.active or saved.proposal):
         db.execute("DELETE FROM programs WHERE name = ?", [saved.name])
         return
@@ -64,7 +64,7 @@ def put(db: Connection, saved: Saved) -> None:
 
 
 def activate(db: Connection, saved: Saved, version: Version) -> None:
-    """The version that was active joins the earlier ones."""
+    """Make `version` active, and move the version that it replaces into the history."""
     name, replaced = saved.name, saved.active
     proposal = (
         None if saved.proposal and saved.proposal.sha256 == version.sha256 else saved.proposal

@@ -1,4 +1,4 @@
-"""Runs of one program take turns, so that each starts with the state that the last one left."""
+"""Serialises the runs of each program, so that each starts with the previous run's state."""
 
 import asyncio
 import contextlib
@@ -15,13 +15,13 @@ from homeiq_executor.store.database import Database, StoreError
 
 
 class Turns:
-    """A run waits here before it asks for a run slot."""
+    """One lock for each program. A run takes this lock before it asks for a run slot."""
 
     def __init__(self, settings: Settings) -> None:
         self._most_waiting = settings.max_queued_executions
         self._seconds = settings.queue_timeout
         self._locks: dict[str, asyncio.Lock] = {}
-        self._runs: Counter[str] = Counter()  # That hold a program's lock or wait for it
+        self._runs: Counter[str] = Counter()  # By program: the runs that hold or await its lock
 
     @contextlib.asynccontextmanager
     async def taking(self, name: str) -> AsyncIterator[None]:
@@ -48,7 +48,7 @@ class Turns:
 
 @dataclass
 class RunnableProgram:
-    """What one run is given of its program. It fits `execution.submission.Program`."""
+    """A run's handle on its program's lock and state. Implements `execution.submission.Program`."""
 
     name: str
     sha256: str

@@ -28,7 +28,7 @@ _NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 
 
 class _Parameters(Tool):
-    """A program's arguments are checked and written as a tool's are. Nothing calls it as one."""
+    """Reuses `Tool`'s argument checks and signatures for a program. It is never called."""
 
     kind: str = "program"
     description: str = "A program"
@@ -39,7 +39,7 @@ class _Parameters(Tool):
 
 
 class Version(ProgramVersion):
-    """`writes` is as it was when the version was proposed or last approved."""
+    """A stored version. `writes` lists the tools that wrote when it was proposed or approved."""
 
     signature: str
 
@@ -51,7 +51,7 @@ class Version(ProgramVersion):
         return f"the tools file no longer has {', '.join(gone)}" if gone else None
 
     def why_unsafe(self, tools: Mapping[str, Tool]) -> str | None:
-        """What has changed in the tools file, so that the owner's approval no longer holds."""
+        """Describe the change to the tools file that invalidates the owner's approval, if any."""
         new = [name for name in self.writes_now(tools) if name not in self.writes]
         return self.missing(tools) or (f"{', '.join(new)} has become a write" if new else None)
 
@@ -78,7 +78,7 @@ class Version(ProgramVersion):
 async def checked(
     name: str, proposal: Proposal, by: str, callable_: Mapping[str, Tool], settings: Settings
 ) -> Version:
-    """Raises `RequestRefused`, with a cause that a model can mend."""
+    """Validate and hash a proposal. Raises `RequestRefused` with a cause that a model can fix."""
     if not _NAME.fullmatch(name):
         raise bad_field("name", "use a-z, 0-9 and _, start with a letter, and take at most 64")
     tools = sorted(set(proposal.tools or ()))
@@ -117,7 +117,8 @@ def _check_code(
     def modules(names: Mapping[str, Tool] | list[str]) -> list[str]:
         return sorted({name.partition(".")[0] for name in names})
 
-    # With every module first, so that what fails after that is only a tool that is not listed.
+    # Check first with all of the caller's tool modules allowed. The second check can then fail only
+    # because the code imports a tool that is not listed.
     intake.check_code(request, modules(callable_), settings)
     try:
         intake.check_code(request, modules(tools), settings)
@@ -129,7 +130,11 @@ def _check_code(
 async def _checked_schema(
     name: str, given: Schema | None, settings: Settings
 ) -> tuple[Schema, str]:
-    """In a child process, since a hostile schema can take any time and memory to compile."""
+    """Return the validated schema and the program's signature.
+
+    This runs in a child process, since compiling a hostile schema can take unbounded time and
+    memory.
+    """
     if len(_canonical(given, "input")) > MAX_SCHEMA_BYTES:
         raise bad_field("input", f"the schema may take {MAX_SCHEMA_BYTES} bytes")
 

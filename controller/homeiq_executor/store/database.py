@@ -1,7 +1,7 @@
 """One SQLite file, used from a thread of its own so that the event loop never waits for a disk.
 
-A fault of the disk or of the file is never fatal. The call raises `StoreError`, `trouble` has the
-cause for /health, and a trial write every few seconds finds out when the fault is over.
+A disk fault or a damaged file is never fatal. The call raises `StoreError`, `trouble` gives the
+cause for /health, and a test write is retried every few seconds until it succeeds.
 """
 
 import asyncio
@@ -45,7 +45,7 @@ class _NewerSchema(Exception):
 
 class Database:
     def __init__(self, path: Path | None, migrations: Sequence[str]) -> None:
-        """Opens nothing and starts no thread before the first call. No path means in memory.
+        """The file is opened lazily, at the first call. With no `path`, the database is in memory.
 
         `migrations[n]` is the SQL that takes the schema from version n to n + 1.
         """
@@ -85,7 +85,7 @@ class Database:
         return await self._call(work, "BEGIN IMMEDIATE")
 
     async def empty_log(self) -> bool:
-        """Empty the write-ahead log, which still holds deleted rows. False if a reader needs it."""
+        """Truncate the write-ahead log, which holds deleted rows. False if a reader blocks that."""
         return await self._call(_empty_log, "")
 
     async def close(self) -> None:
@@ -132,7 +132,7 @@ class Database:
             return self._transact(work, begin)
         except sqlite3.DatabaseError as error:
             if _code(error) == sqlite3.SQLITE_FULL and self._connection:
-                _empty_log(self._connection)  # Give back the room that the failed write took.
+                _empty_log(self._connection)  # Free the disk space that the failed write took.
             if _code(error) not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise
             self._set_aside()
@@ -170,11 +170,15 @@ class Database:
         return connection
 
     def _version_on_disk(self, path: Path) -> int:
-        """Makes the file if it is missing. SQLite gives its side files the same mode."""
+        """Return the schema version, and create the file with mode 0600 if it is missing.
+
+        SQLite gives the -wal and -shm files the same mode.
+        """
         os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
         path.chmod(0o600)
         self._inode = path.stat().st_ino
-        # Closing a connection that may write would move the log into a file that we may refuse.
+        # Open read-only. Closing a writable connection checkpoints the write-ahead log, which would
+        # modify a file whose schema may be too new for us.
         address = f"{path.absolute().as_uri()}?mode=ro"
         with contextlib.closing(sqlite3.connect(address, _LOCK_SECONDS, uri=True)) as connection:
             return int(connection.execute("PRAGMA user_version").fetchone()[0])
@@ -182,7 +186,7 @@ class Database:
     def _set_aside(self) -> None:
         assert self._path is not None
         name = f"{self._name}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
-        # Renamed before it is closed, since closing would write the log into the damaged file.
+        # Rename before closing, since closing would checkpoint the log into the damaged file.
         for suffix in ("-wal", "-shm", ""):
             with contextlib.suppress(FileNotFoundError):
                 os.rename(f"{self._path}{suffix}", self._path.with_name(name + suffix))
@@ -197,7 +201,7 @@ class Database:
 
 
 def _empty_log(connection: sqlite3.Connection) -> bool:
-    connection.execute("PRAGMA busy_timeout = 0")  # A backup may read for minutes.
+    connection.execute("PRAGMA busy_timeout = 0")  # Do not wait: a backup may read for minutes.
     try:
         return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
     finally:

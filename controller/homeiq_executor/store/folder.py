@@ -37,7 +37,11 @@ def claimed(state_dir: Path | None) -> Iterator[Path | None]:
 
 
 def _private_folder(folder: Path) -> Path:
-    """A folder that is in other use, such as a home, keeps its owner and mode: we go inside it."""
+    """Return a folder of mode 0700 for our files.
+
+    If `folder` holds only other files, as a home folder does, use a subfolder, so that the owner
+    and mode of `folder` stay as they are.
+    """
     folder.mkdir(0o700, parents=True, exist_ok=True)
     names = set(os.listdir(folder)) - {"lost+found"}
     if names and not any(name.startswith(_OURS) for name in names):

@@ -59,7 +59,7 @@ class PastRuns(RootModel[list[PastRun]]):
 def snapshot(
     record: Record, millisecond: int, outcome: str, files: Sequence[PastFile], max_chars: int
 ) -> PastRun:
-    """The run as it stands now. A text that is too long ends with a line that says so."""
+    """Copy the run's current state. A text over `max_chars` is truncated, and says so."""
     details = record.details
     assert details
     assert record.run_id

@@ -1,7 +1,7 @@
 """Links to kept files: /files/{run_id}/{place}-{expiry}-{signature}/{name}.
 
-Each run has a random key of its own, which is kept with it. So a link outlives a restart and a
-change of tokens, and dies with its run.
+Links are signed with a random key that is stored with each run. So a link survives a restart and a
+change of tokens, and stops working when its run is deleted. `place` is the file's index.
 """
 
 import hmac
@@ -24,7 +24,7 @@ def path(key: bytes, run_id: str, place: int, name: str) -> str:
 
 
 def place_of(key: bytes, token: str, name: str) -> int | None:
-    """Which of the run's files a link names, or None if we did not sign it."""
+    """Return the index of the file that a link names, or None if its signature is wrong."""
     if not (parts := _TOKEN.fullmatch(token)):
         return None
     place, expiry = map(int, parts.groups())

@@ -1,7 +1,7 @@
 """Keeps runs and their files: in runs.db under STATE_DIR, or else in a database in memory.
 
-A run that is under way is stored with the outcome `interrupted`, and shown with its real stage
-for as long as this process knows it. So after a kill the database is right without any repair.
+A run in progress is stored with the outcome `interrupted`, and this process shows its real stage
+from memory instead. So after a crash the database is correct without a recovery step.
 """
 
 import asyncio
@@ -39,13 +39,14 @@ class _Live:
 
 
 class RunStore:
-    """The service's `RunKeeper`. Its readers raise `StoreError`."""
+    """The service's `RunKeeper`. The methods that read runs may raise `StoreError`."""
 
     def __init__(self, settings: Settings, folder: Path | None) -> None:
         self._settings = settings
         self._file = folder and folder / "runs.db"
         self._on_disk = bool(folder and settings.keep_runs_days and settings.run_history)
-        # In memory, only the admin could ever see a run.
+        # Without a disk no files are kept, so runs are worth keeping only if an admin can read
+        # them.
         self._keeps = self._on_disk or bool(settings.run_history and settings.admin_token)
         self._max_chars = _CHARS_ON_DISK if self._on_disk else _CHARS_IN_MEMORY
         self._database = Database(self._file if self._on_disk else None, tables.MIGRATIONS)
@@ -83,14 +84,16 @@ class RunStore:
     def started(self, record: Record) -> None:
         if self._keeps:
             now = int(1000 * time.time())
-            # Runs of one millisecond get the next ones, unless the clock has been set back.
+            # The id is the current millisecond, or the last id plus one if that is taken. If the
+            # clock was set back by a minute or more, follow the clock.
             self._last_id = self._last_id + 1 if 0 <= self._last_id - now < 60_000 else now
             self._live[record.run_id] = _Live(record, self._last_id, secrets.token_bytes(32))
 
     async def before_write(self, record: Record) -> None:
         if self._on_disk and (live := self._live.get(record.run_id)):
             self._store(live)
-            with contextlib.suppress(StoreError):  # Health says so, and the writer tries again.
+            # /health reports a failure, and the writer retries.
+            with contextlib.suppress(StoreError):
                 await self._writer.write_rows()
 
     def keep_files(self, record: Record, files: Sequence[File]) -> list[str | None]:
@@ -146,7 +149,7 @@ class RunStore:
 
     async def find(self, run_id: str) -> Found | None:
         if unwritten := self._writer.files.get(run_id):
-            return unwritten.found  # A link must work at once, whatever the disk does.
+            return unwritten.found  # A link must work before its file is on the disk.
         self._store_changed()
         oldest, row = self._writer.oldest(), self._writer.rows.get(run_id)
         found = await self._database.read(lambda db: tables.find(db, run_id, oldest, row))
@@ -169,7 +172,7 @@ class RunStore:
         if live := self._live.get(run_id):
             outcome = live.record.outcome or live.record.stage
             found.run = snapshot(live.record, live.id, outcome, live.files, self._max_chars)
-        elif row := self._writer.rows.get(run_id):  # It ended while the query ran.
+        elif row := self._writer.rows.get(run_id):  # The run ended during the query.
             found.run = PastRun.model_validate_json(row.json)
         if unwritten := self._writer.files.get(run_id):
             found.kept_files |= unwritten.found.kept_files
@@ -184,7 +187,7 @@ class RunStore:
         return run.model_copy(update={"files": files})
 
     async def read(self, found: Found, place: int) -> AsyncIterator[bytes]:
-        """A file's content in pieces. Raises FileNotFoundError if it goes, even part way."""
+        """Yield a file in chunks. Raises FileNotFoundError if it is deleted, even part way."""
         run_id, file = found.run.run_id, found.run.files[place]
         for number, start in enumerate(range(0, file.size or 1, CHUNK_BYTES)):
             unwritten = self._writer.files.get(run_id)
@@ -199,6 +202,6 @@ class RunStore:
             yield piece
 
     async def forget(self, run_id: str) -> bool:
-        """Delete a run that has ended. False if there is none."""
-        self._live.pop(run_id, None)  # Its reply may still be on its way.
+        """Delete a run that has ended. Returns False if there is no such run."""
+        self._live.pop(run_id, None)  # An ended run stays in `_live` while its reply is being sent.
         return await self._writer.forget(run_id)

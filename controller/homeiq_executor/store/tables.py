@@ -44,8 +44,11 @@ MIGRATIONS = (
 CHUNK_BYTES = 2**16
 _MAX_PAGE_BYTES = 4 * 2**20
 _RESERVE_BYTES = 2**18
-_RARE = 5000  # A query of under three characters that occurs less often is found by the index.
-_UNSEARCHABLE = re.compile("[\0\ud800-\udfff\U000f0000-\U000fffff]")  # The last range makes tags.
+# A query of one or two characters uses the index if it occurs fewer times than this. A commoner
+# query scans the runs instead.
+_RARE = 5000
+# The last range is the private-use plane from which `_tag` takes its characters.
+_UNSEARCHABLE = re.compile("[\0\ud800-\udfff\U000f0000-\U000fffff]")
 
 
 class Row(NamedTuple):
@@ -67,7 +70,7 @@ class Query(NamedTuple):
 class Found:
     run: PastRun
     link_key: bytes
-    kept_files: set[int]  # The places in `run.files` of those whose content is kept
+    kept_files: set[int]  # The indexes in `run.files` of the files whose content is kept
 
 
 def row_of(millisecond: int, link_key: bytes, run: PastRun) -> Row:
@@ -77,7 +80,8 @@ def row_of(millisecond: int, link_key: bytes, run: PastRun) -> Row:
         namespace = call.name.partition(".")[0]
         tags |= {("tool", call.name), ("tool", f"{namespace}.*"), ("effect", effect)}
     texts = [run.code, run.purpose, *_texts([call.arguments for call in run.tool_calls])]
-    # Two characters follow the text, so that a trigram begins with each of its own.
+    # Pad the text with two characters, so that each of its characters starts a trigram. Queries of
+    # one or two characters rely on that.
     text = _folded("\n".join(filter(None, texts))) + "\n\n"
     text += "".join(_tag(name, value) for name, value in tags if value)
     return Row(millisecond, run.run_id, link_key, run.model_dump_json().encode(), text)
@@ -116,7 +120,10 @@ def put_runs(db: Connection, rows: Iterable[Row]) -> None:
 
 
 def put_files(db: Connection, run_id: str, contents: Mapping[int, bytearray]) -> bool:
-    """False if the disk lacks room. Files that filled it would leave none to delete them again."""
+    """Store a run's files, or return False if the disk lacks room.
+
+    Some space is kept in reserve, since SQLite needs free space even to delete rows.
+    """
     [(_, _, path), *_] = db.execute("PRAGMA database_list")
     needed = 2 * sum(map(len, contents.values()))  # In the write-ahead log, and then in the file
     if shutil.disk_usage(path).free < needed + _RESERVE_BYTES:
@@ -206,7 +213,7 @@ def forget(db: Connection, run_id: str) -> bool:
 
 
 def expire(db: Connection, oldest: int) -> bool:
-    """Delete some of the runs from before then. Call it until it returns False."""
+    """Delete a batch of runs whose ids are below `oldest`. Call it until it returns False."""
     some = "SELECT id FROM runs WHERE id < ? ORDER BY id LIMIT 500"
     return db.execute(f"DELETE FROM runs WHERE id IN ({some})", (oldest,)).rowcount > 0
 
@@ -235,7 +242,10 @@ def drop_oldest_files(db: Connection, spare: str) -> bool:
 
 
 def end_of_oldest_tenth(db: Connection, spare: str) -> int:
-    """The id below which the oldest tenth of the runs lies, short of `spare` and the newest."""
+    """Return the id below which the oldest tenth of the runs lies.
+
+    The run `spare` and the newest run are never below it.
+    """
     tenth = "SELECT id FROM runs ORDER BY id LIMIT 1 OFFSET (SELECT count(*) / 10 + 1 FROM runs)"
     query = f"SELECT min(id) FROM runs WHERE id = ({tenth}) OR run_id = ?"
     return int(db.execute(query, (spare,)).fetchone()[0] or 0)

@@ -32,7 +32,7 @@ class UnwrittenFiles:
 
     @property
     def size(self) -> int:
-        """With an allowance for the run itself, so that many empty files are bounded too."""
+        """The bytes held in memory. The run counts too, so that empty files are also bounded."""
         run = self.found.run
         texts = sum(map(len, (run.code, run.stdout, run.stderr, run.result)))
         return sum(map(len, self.contents.values())) + 4 * texts + 2**16
@@ -60,7 +60,8 @@ class Writer:
         self._failure: str | None = None
         self._lost = 0  # Since the last batch that was written
         self._next_sweep = 0.0
-        # True at first, since the last service may have had other limits, or have been killed.
+        # These start as True on disk: the previous process may have had other limits, or may have
+        # been killed before it cleaned up.
         self._over_limit = self._must_compact = self._must_empty_log = on_disk
         self._scrubbing = asyncio.Lock()
 
@@ -75,7 +76,7 @@ class Writer:
         return int(1000 * (time.time() - 86_400 * days)) if self._on_disk else 0
 
     def add(self, row: Row) -> None:
-        """A run's later row replaces its earlier one. When memory is short, the oldest is lost."""
+        """Queue a row, replacing the run's earlier one. If the queue is full, drop the oldest."""
         self._remove(row.run_id)
         self.rows[row.run_id] = row
         self._row_bytes += _size(row)
@@ -87,7 +88,7 @@ class Writer:
             self.hurry.set()
 
     def add_files(self, run: PastRun, link_key: bytes, contents: Sequence[bytearray]) -> Found:
-        """Takes the files that fit in STATE_MAX_BYTES, and in memory until they are written."""
+        """Queue the files that fit both in STATE_MAX_BYTES and in the queue's memory limit."""
         waiting = sum(files.size for files in self.files.values())
         in_memory = self._settings.max_files_bytes + 16 * _MIB - waiting
         on_disk = self._room * 3 // 4
@@ -127,7 +128,7 @@ class Writer:
                     await self.hurry.wait()
 
     async def write_rows(self) -> None:
-        """Any task may call this. The rows stay in memory until they are surely written."""
+        """Write the queued rows, and dequeue them once committed. Concurrent calls are safe."""
         if rows := list(self.rows.values()):
             used = await self._database.write(functools.partial(self._put, rows))
             self._over_limit = self._on_disk and used > self._room
@@ -142,7 +143,7 @@ class Writer:
         return tables.used_bytes(db)
 
     async def write_all(self) -> None:
-        """Files have their own transactions, so that a large one cannot keep runs off the disk."""
+        """Write the rows, then the files in separate transactions, so a file cannot block a row."""
         self._before_batch()
         with_files = list(self.files)
         await self.write_rows()
@@ -180,7 +181,10 @@ class Writer:
         await self._scrub()
 
     async def _make_room(self, spare: str) -> None:
-        """The oldest files go first, then the oldest runs. The run `spare` keeps its files."""
+        """Get within STATE_MAX_BYTES by deleting the oldest files, and then the oldest runs.
+
+        The run `spare` keeps its files.
+        """
         database = self._database
         while await database.read(tables.used_bytes) > self._room:
             self._must_empty_log = True
@@ -188,7 +192,7 @@ class Writer:
                 end = await database.read(lambda db: tables.end_of_oldest_tenth(db, spare))
                 if not await self._expire(end):
                     break
-                await self._scrub()  # Until then the index is larger than before.
+                await self._scrub()  # Deleting rows grows the search index until it is compacted.
         self._over_limit = False
 
     async def _expire(self, oldest: int) -> bool:
@@ -197,7 +201,7 @@ class Writer:
         return expired
 
     async def _scrub(self) -> None:
-        """Deleted runs leave traces in the search index and in the log. This removes both."""
+        """Erase what deleted runs left in the search index and in the write-ahead log."""
         async with self._scrubbing:
             if self._must_compact:
                 self._must_compact, self._must_empty_log = False, True
@@ -211,7 +215,10 @@ class Writer:
                 self._must_empty_log = not await self._database.empty_log()
 
     async def _repeat(self, step: Work[bool]) -> bool:
-        """Long work goes in short transactions, so that a write to the house need not wait."""
+        """Repeat `step` until it returns False, and return whether it did any work.
+
+        Each step is a short transaction, since a write tool's call waits for its run to be stored.
+        """
         did_work = False
         while await self._database.write(step):
             did_work = True

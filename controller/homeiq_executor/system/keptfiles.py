@@ -1,4 +1,4 @@
-"""The operator's files, which stay within reach once a controller has given up root."""
+"""Opens the operator's files after the controller has given up root, through a root helper."""
 
 import contextlib
 import errno
@@ -15,14 +15,14 @@ from homeiq_launcher.keeper import FLAGS
 
 Use = Literal["read", "append", "folder"]
 
-# For each file, the connection to the keeper and the order that opens it
+# For each file, the socket to the helper (the keeper) and the byte that asks it for that file
 _KEPT: dict[tuple[Use, Path], tuple[socket.socket, bytes]] = {}
 _ONE_AT_A_TIME = threading.Lock()
 
 
 @contextlib.contextmanager
 def keeping(files: Sequence[tuple[Use, Path]]) -> Iterator[None]:
-    """If we are root, leave a process behind that can open these, and nothing else."""
+    """If we are root, start the keeper: a process that stays root and opens only these files."""
     if os.geteuid() != 0 or not files:
         yield
         return

@@ -1,6 +1,7 @@
 """User namespaces on a host that restricts them, as Ubuntu does through AppArmor from 24.04 on.
 
-There, the owner gives one group a copy of the program, with a profile that allows them.
+On such a host, the owner installs a copy of the program that only one group can run, with an
+AppArmor profile that allows user namespaces.
 """
 
 import os
@@ -12,7 +13,7 @@ RESTRICTION = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
 def program(name: str) -> str | None:
-    """The owner's copy if we may run one, else the system's own."""
+    """Return the path of the owner's copy if we may run it, or else of the system's program."""
     return shutil.which(name, path=COPIES) or shutil.which(name)
 
 

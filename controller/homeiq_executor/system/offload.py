@@ -1,7 +1,7 @@
 """Parses large JSON in a short-lived child, so that the event loop goes on serving.
 
-A thread would not do: the parser holds the interpreter's lock from start to end. A child also takes
-with it the objects that it built, which can be fifty times the size of their text.
+A thread would not help, since the parser holds the GIL from start to end. A child's exit also frees
+the parsed objects, which can be fifty times the size of their text.
 """
 
 import asyncio
@@ -24,9 +24,10 @@ _LOCKS: "weakref.WeakKeyDictionary[object, asyncio.Lock]" = weakref.WeakKeyDicti
 
 
 async def offload(work: Callable[[], _Result], *, size: int, memory: int) -> _Result:
-    """Call `work`, which reads `size` bytes, takes no lock and changes nothing.
+    """Call `work`, in a forked child if its input of `size` bytes is large.
 
-    Raises what it raises, or MemoryError if it needs over `memory` bytes. One child runs at a time.
+    `work` must take no lock and have no side effects. Its exception is re-raised, and MemoryError
+    is raised if it needs over `memory` bytes. One child runs at a time.
     """
     if size <= SMALL_BYTES:
         return work()
@@ -52,7 +53,7 @@ async def _exit_status(child: int) -> int:
         finally:
             os.close(process)
     finally:
-        os.kill(child, signal.SIGKILL)  # Too late to matter, unless we were cancelled
+        os.kill(child, signal.SIGKILL)  # The child has already exited, unless we were cancelled.
         _, status = os.waitpid(child, 0)
     return status
 
@@ -61,7 +62,8 @@ def _work_and_exit(work: Callable[[], object], outcome: BinaryIO, memory: int) -
     try:
         gc.disable()
         signal.set_wakeup_fd(-1)
-        # Held open here, a connection that the controller closes would stay up.
+        # Close the inherited descriptors, or a connection that the controller closes would stay
+        # open.
         os.closerange(3, outcome.fileno())
         os.closerange(outcome.fileno() + 1, 2**16)
         used = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()

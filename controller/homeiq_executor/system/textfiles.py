@@ -9,7 +9,8 @@ from homeiq_executor.system import keptfiles
 
 
 def encoding_of(data: bytes | bytearray) -> str:
-    # JSON's rule fits any text that starts with ASCII: a mark, or else where the zero bytes are.
+    # JSON's detection works for any text that starts with ASCII. It looks for a byte order mark,
+    # and then at the positions of the zero bytes.
     return json.detect_encoding(data)
 
 

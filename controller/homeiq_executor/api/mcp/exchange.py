@@ -1,4 +1,4 @@
-"""One MCP message, and what our tools make of it. The SDK is not needed here."""
+"""The state of one MCP request, and the work behind each MCP tool. This does not import the SDK."""
 
 import asyncio
 import contextlib
@@ -27,7 +27,9 @@ from homeiq_executor.tools import signatures
 from homeiq_executor.tools.callers import Caller
 from homeiq_executor.tools.tool import Tool
 
-_WAIT_SECONDS = 2  # For a run slot and a sandbox, before a hurried client's run loses time
+# For a client with a time limit: how long its run may wait for a run slot and a sandbox before the
+# wait cuts into the run's own time.
+_WAIT_SECONDS = 2
 _CANCELLED = "the client cancelled it"
 
 
@@ -42,7 +44,7 @@ class Exchange:
         memory: Account,
     ) -> None:
         self.client = client
-        self.settings = executor.settings  # As this client should be told them
+        self.settings = executor.settings  # The limits that this client is told
         self.imports = executor.imports
         if client.run_seconds and client.run_seconds < self.settings.execution_timeout:
             shorter = {"execution_timeout": client.run_seconds}
@@ -52,14 +54,14 @@ class Exchange:
         self.caller = caller
         self._record = record
         self._memory = memory
-        self._request: intake.Request | str = ""  # Or why there is none
+        self._request: intake.Request | str = ""  # A string says why the request is invalid.
         self._run: Run | None = None
         self._cancelled = False
         self._until_answered = contextlib.ExitStack()
         self.envelope = Envelope()
-        self.message = b""  # For the SDK
-        self.approvals: list[Approval] = []  # Those that the run has asked for
-        self.asked = asyncio.Future[None]()  # Done at the first of them
+        self.message = b""  # The JSON-RPC message that the SDK is given
+        self.approvals: list[Approval] = []  # The approvals that the run has asked for
+        self.asked = asyncio.Future[None]()  # Resolves when the run first asks for approval
 
     @property
     def tools(self) -> dict[str, Tool]:
@@ -70,8 +72,8 @@ class Exchange:
         self._until_answered.close()
 
     async def read(self, body: bytearray) -> None:
-        # A model writes this request, so it has no say in `tools`. The grant stands in for
-        # that list, and so reaches a write tool only where it names it exactly.
+        # A model writes this request, so it may not choose `tools`. The caller's grants are used as
+        # that list, so a write tool is reachable only if a grant names it exactly.
         more = {"timeout": self.client.run_seconds, "tools": list(self.caller.grants)}
         settings = self.executor.settings
         with self._record.timed("check"):
@@ -90,7 +92,9 @@ class Exchange:
             if isinstance(self._request, str):
                 raise BadInput(self._request)
             run = self._submit(self._request)
-            self._request = ""  # The run drops the context and the files once they are sent.
+            # Drop our reference, so that the context and the files are freed once the sandbox has
+            # them.
+            self._request = ""
             return await self._result_of(run)
 
     async def run_program(self, arguments: dict[str, Any]) -> Result:

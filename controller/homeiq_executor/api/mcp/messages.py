@@ -1,7 +1,7 @@
 """Reads one MCP message. Code, context and files are checked here, as /execute checks them.
 
-They are kept from the SDK, so both routes read them alike, and a request that waits holds no parsed
-copy of them.
+The SDK never sees those three. That way both routes parse them identically, and a queued request
+holds no parsed copy of them in memory.
 """
 
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ RequestId = str | int
 
 
 class BadInput(Exception):
-    """The model can mend this, so it is a tool's result rather than an HTTP status."""
+    """An error that the model can fix, so it is sent as a tool result and not an HTTP status."""
 
 
 class Envelope(NamedTuple):
@@ -49,7 +49,7 @@ class Message(NamedTuple):
 
 
 def read(body: bytearray, settings: Settings, more: dict[str, Any]) -> Message:
-    """`more` has the request's fields that a model has no say in."""
+    """Parse a message. `more` holds the request fields that the model may not set."""
     message, _ = intake.parse_json(body, context_at_depth=3)
     request: intake.Request | str = "The arguments must be an object with `code`"
     match message:
@@ -63,7 +63,10 @@ def read(body: bytearray, settings: Settings, more: dict[str, Any]) -> Message:
 
 
 def as_meant(arguments: dict[str, Any], *structured: str) -> dict[str, Any]:
-    """Some clients and models send an object as JSON in a string, and null or "" for none."""
+    """Decode each `structured` argument that came as a JSON string, and drop null arguments.
+
+    Some clients and models send an object as JSON in a string, and null or "" for no value.
+    """
     fields = dict(arguments)
     for name in structured:
         if isinstance(text := fields.get(name), str):
@@ -82,7 +85,8 @@ def _request(
 ) -> intake.Request | str:
     try:
         fields = as_meant(arguments, "context", "files", "dry_run")
-        # A misspelt `dry_run` is kept, to be refused.
+        # Drop unknown fields, except a misspelt `dry_run`: validation must reject that, or the run
+        # would write for real.
         fields = {k: v for k, v in fields.items() if k in _FROM_A_MODEL or intake.DRY_RUN.match(k)}
         return intake.compact(intake.check_shape(fields).model_copy(update=more), settings)
     except (BadInput, RequestRefused) as problem:

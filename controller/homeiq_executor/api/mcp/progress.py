@@ -1,6 +1,7 @@
 """Progress notifications while a run waits for approval, which keep a client from giving up.
 
-A reply is plain JSON unless that happens. Then it becomes a stream of server-sent events.
+A reply is plain JSON unless its run waits for approval and the client asked for progress. The reply
+is then a stream of server-sent events.
 """
 
 import asyncio

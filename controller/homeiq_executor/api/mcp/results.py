@@ -25,7 +25,8 @@ _FOR_A_MODEL = """
 # Clients refuse a result of over a megabyte, and Base64 adds a third.
 _PICTURES_BYTES = 700_000
 _TEXT_BYTES, _TEXTS_BYTES = 32_000, 64_000  # For each file, and in all
-# What models can look at. A file that only has such a name would fail the model's next request.
+# The magic bytes of the image types that models accept. A file with such an extension but other
+# content would make the model's next API request fail.
 _PICTURE_STARTS = MappingProxyType(
     {
         "image/png": rb"\x89PNG",
@@ -48,7 +49,10 @@ def of_proposal(saved: SavedProgram) -> types.CallToolResult:
 
 
 class LargeValue:
-    """Keeps a large result from the SDK, which would parse and write it on the event loop."""
+    """Hides a large result from the SDK behind a placeholder.
+
+    The SDK would parse and serialise the result on the event loop.
+    """
 
     def __init__(self) -> None:
         self._stand_in = f'"{secrets.token_hex(16)}"'.encode()
@@ -61,7 +65,7 @@ class LargeValue:
         return dataclasses.replace(result, value=self._stand_in)
 
     def put_back(self, body: bytes) -> bytes:
-        """Into the reply's text, where JSON is quoted once more, and its structured content."""
+        """Replace the placeholder in the structured content, and its escaped form in the text."""
         if not self._value:
             return body
         body = body.replace(_quoted(self._stand_in), _quoted(self._value))
@@ -73,7 +77,10 @@ def _quoted(text: bytes) -> bytes:
 
 
 def of_run(result: Result, client: Client) -> types.CallToolResult:
-    """The whole reply for programs. The text, which a model reads, leaves out what is empty."""
+    """Put the whole reply in the structured content, and a shorter one in the text.
+
+    Client programs read the first. A model reads the text, which omits empty fields.
+    """
     blocks: list[types.ContentBlock] = []
     listed: list[dict[str, Any]] = []
     for file, shown in _shown(result.files, client):
@@ -93,7 +100,7 @@ def of_run(result: Result, client: Client) -> types.CallToolResult:
     has_pictures = any(isinstance(block, types.ImageContent) for block in blocks)
     return types.CallToolResult(
         content=[types.TextContent(text=json.dumps(brief, ensure_ascii=False)), *blocks],
-        # Given structured content, some clients show that alone.
+        # Some clients show only the structured content if there is any, and so lose the pictures.
         structured_content=None if has_pictures else whole,
         is_error=not result.summary.success,
     )
@@ -102,7 +109,7 @@ def of_run(result: Result, client: Client) -> types.CallToolResult:
 def _shown(
     files: Sequence[File], client: Client
 ) -> Iterator[tuple[File, types.ContentBlock | str]]:
-    """Each file with its block, or with the reason why it has none."""
+    """Yield each file with its content block, or with the reason why it is not shown."""
     pictures_left, texts_left = _PICTURES_BYTES, _TEXTS_BYTES
     for file in files:
         if start := _PICTURE_STARTS.get(file.media_type):

@@ -26,7 +26,7 @@ _UNADMITTED_BYTES, _UNADMITTED_SECONDS = 65_536, 2
 
 
 class Sdk:
-    """Imported at the first request, so that a service without MCP clients never pays for it."""
+    """Imports the MCP SDK at the first request, so a service without MCP clients never loads it."""
 
     def __init__(self) -> None:
         self._importing: asyncio.Task[None] | None = None
@@ -53,7 +53,8 @@ def set_up(app: web.Application) -> None:
 
 async def mcp(request: web.Request) -> web.StreamResponse:
     try:
-        # A browser sends Basic unasked once /status has had it, and names its origin in every POST.
+        # Refuse Basic auth from browsers, to prevent CSRF: after a login to /status, a browser
+        # resends those credentials by itself. Every POST from a browser has an Origin header.
         caller = authenticate(request, basic="Origin" not in request.headers)
         if "Origin" in request.headers and not allowed_origin(request):
             raise HttpError(403, "This origin is not in ALLOWED_ORIGINS")
@@ -116,7 +117,7 @@ def _key(request: web.Request, caller: Caller, request_id: object) -> tuple[str,
 
 
 def _cancel(request: web.Request, caller: Caller, envelope: Envelope) -> bool:
-    """Returns whether the message is a cancellation. It reaches only this caller's requests."""
+    """If the message is a cancellation, cancel this caller's matching request and return True."""
     if envelope.cancels is None:
         return False
     for exchange, key in request.app[IN_FLIGHT].items():
@@ -126,7 +127,7 @@ def _cancel(request: web.Request, caller: Caller, envelope: Envelope) -> bool:
 
 
 async def _envelope_of_unread(request: web.Request) -> Envelope:
-    """The request has no place in the queue, so it gets little time and memory."""
+    """Read the envelope of a request that was not admitted, within tight time and size limits."""
     if 0 < (request.content_length or 0) <= _UNADMITTED_BYTES:
         with contextlib.suppress(Exception):
             async with asyncio.timeout(_UNADMITTED_SECONDS):
@@ -135,7 +136,7 @@ async def _envelope_of_unread(request: web.Request) -> Envelope:
 
 
 def _error(refusal: HttpError, request_id: object, status: int | None = None) -> web.Response:
-    """The usual `detail`, inside a JSON-RPC error, which is what an MCP client shows."""
+    """Wrap a refusal in a JSON-RPC error, which MCP clients show, and keep the usual `detail`."""
     usual, code, message = refusal.status, _SERVER_ERROR, refusal.detail
     if isinstance(message, list):
         usual, code, message = 400, _PARSE_ERROR, message[0]["msg"]

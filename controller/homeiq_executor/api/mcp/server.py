@@ -46,7 +46,7 @@ async def answer(request: web.Request, exchange: Exchange) -> tuple[int, dict[st
 
 
 class _Asgi:
-    """A request that has been read, and a reply that is collected whole."""
+    """An ASGI adapter that replays a request's body from memory and buffers the whole reply."""
 
     def __init__(self, request: web.Request, body: bytes) -> None:
         ours = {
@@ -69,7 +69,7 @@ class _Asgi:
         self.body = bytearray()
 
     async def receive(self) -> _Event:
-        """After the body this waits, and never spins: a hang-up arrives as a cancellation."""
+        """Return the body once, and then block. A client's disconnect arrives as a cancellation."""
         return await self._events.get()
 
     async def send(self, event: _Event) -> None:
@@ -110,8 +110,9 @@ class _Handlers:
                 if params.name == listing.RUN
                 else exchange.execute()
             )
-            # The SDK cancels a handler again at every await, which would cut the run's clean-up
-            # short and leave its tool calls open. So `end_run` cancels it instead, once.
+            # The SDK's cancellation is level-triggered: it is raised again at every await, which
+            # would interrupt the run's clean-up and leave its tool calls open. So the run is
+            # shielded in its own task, which `end_run` cancels once.
             self._run = asyncio.create_task(run)
             result = self.large_value.take_out(await asyncio.shield(self._run))
             return results.of_run(result, exchange.client)

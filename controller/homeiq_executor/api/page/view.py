@@ -1,4 +1,4 @@
-"""Renders the pages. Autoescaping keeps a caller's text as text, and a policy backs it up."""
+"""Renders the pages. Autoescaping and a Content Security Policy keep callers' text inert."""
 
 import base64
 import hashlib
@@ -32,7 +32,7 @@ def _digest(text: str) -> str:
 
 
 class _Page:
-    """One response holds all of it, and the policy admits its style and script by their hashes."""
+    """A page with its style and script inline. Its Content Security Policy allows them by hash."""
 
     def __init__(self, html: str, style: str, script: str, *more_policy: str) -> None:
         shared = {"style": style, "script": script, "duration": duration, "boundary": boundary}
@@ -76,7 +76,7 @@ def status_page(health: Health, pool: PoolReport, recent: Sequence[Record]) -> w
 
 
 def console_page(settings: Settings, imports: Sequence[str]) -> web.Response:
-    """The page holds no data. Its script fetches that with the tokens that are typed into it."""
+    """Render the console. It holds no data: its script fetches data with the user's tokens."""
     examples = [example for example in EXAMPLES if set(example.imports) <= set(imports)]
     tools_are_on = settings.enable_mcp_network_tools and settings.tools_file
     return _CONSOLE.response(

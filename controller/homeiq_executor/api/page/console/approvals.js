@@ -4,7 +4,7 @@
 // has ended stays in its place and shows its outcome where its buttons were, and a new card joins
 // at the end. Where a card appears or moves all the same, its buttons are disabled for a moment.
 
-const READING_MS = 5000; // An outcome stays at least this long before new cards take its place.
+const READING_MS = 5000; // An outcome is shown for at least this long before new cards replace it.
 const MOST_EARLIER_SHOWN = 20;
 const cards = new Map(); // By the question's id
 let refreshing = Promise.resolve();
@@ -14,7 +14,7 @@ addEventListener("pointerdown", (event) => (pressed = event.target.closest("butt
 
 const holdCards = () => cards.forEach((card) => hold(card.buttons));
 
-// Makes a change to the screen, and holds the buttons that it moved.
+// Applies a change to the page, and briefly disables any buttons that the change moved.
 function steadily(change) {
   const top = (card) => card.buttons.getBoundingClientRect().top;
   const before = new Map([...cards.values()].map((card) => [card, top(card)]));
@@ -29,7 +29,8 @@ function showOutcome(card, tone, text) {
   say(card.outcome, text);
 }
 
-// `tap` is what this tab did about the question, if anything.
+// Returns the tone and text for an ended question. `tap` is the decision made in this tab: null if
+// there was none, and undefined for a question that has no card.
 function outcomeOf({ tool, state, by, call, error }, tap) {
   const elsewhere = by !== "admin" || tap === null || tap?.late || (tap && tap.approve !== (state === "approved"));
   const where = !by || !elsewhere ? "" : by === "admin" ? " elsewhere" : ` elsewhere by ${by}`;
@@ -174,7 +175,7 @@ async function fetchQuestions() {
   }
 }
 
-// One fetch at a time, so that an older list never replaces a newer one.
+// Fetches run one at a time, so that an older list never replaces a newer one.
 const refreshApprovals = () => (refreshing = refreshing.then(fetchQuestions));
 
 screens.approvals = () => {
@@ -182,7 +183,8 @@ screens.approvals = () => {
   holdCards();
   return refreshApprovals();
 };
-// Turning the phone moves every card. The height alone also changes as the address bar slides away.
+// Rotating the phone moves every card. Ignore a change of height alone, which happens whenever the
+// address bar hides.
 let pageWidth = innerWidth;
 addEventListener("resize", () => {
   if (pageWidth !== innerWidth) holdCards();

@@ -1,4 +1,5 @@
-// Try's code, context and files. The code and context outlive a reload, and typed code is never just replaced.
+// The Try screen's code, context and files. The code and context survive a reload, and replaced
+// code can be restored with Undo.
 
 const MOST_EARLIER = 10;
 // `typed` says that the draft has changed since it was loaded. `earlier` holds typed drafts that were replaced.
@@ -43,7 +44,8 @@ function showDraft({ code, context }, typed) {
 function openInTry(code, context = "") {
   draft.earlier.push(...typedDraft());
   showDraft({ code, context }, false);
-  for (const tick of $("writes").querySelectorAll("input")) tick.checked = false; // They were meant for other code.
+  // The write permissions were granted to the previous code.
+  for (const tick of $("writes").querySelectorAll("input")) tick.checked = false;
   location.hash = "try";
 }
 

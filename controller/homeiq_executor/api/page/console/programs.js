@@ -5,7 +5,8 @@
 
 const STATUS_TONES = { active: "good", proposed: "warn", stopped: "bad" };
 const ran = new Result($("program-verdict"), $("program-problem"), $("program-events"));
-const [resultCard, stopProgram] = [$("program-result"), $("program-stop")]; // They move to the form that was used.
+// These elements move to whichever form started the run.
+const [resultCard, stopProgram] = [$("program-result"), $("program-stop")];
 let programsAreOff = false;
 
 const bestToken = () => (saved("admin") || !saved("token") ? "admin" : "token");
@@ -39,7 +40,7 @@ function programLink(program) {
   );
 }
 
-// All that a version's hash covers, with its changes from `active` marked.
+// Shows every field that a version's hash covers, and marks the differences from `active`.
 function versionView(version, active = version, isProposal = false) {
   const toolBadge = (name) => {
     const writes = version.writes.includes(name);

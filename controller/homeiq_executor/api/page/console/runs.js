@@ -4,7 +4,8 @@ const RUNS_IN_A_PAGE = 25;
 const FRESH_LINKS_MS = 3600e3; // An older row is fetched again as it is opened, since links expire.
 const LIVE = { queued: "queued", waiting: "waits for approval", running: "running" };
 const listed = new Map(); // The rows, by run id
-let search = new URLSearchParams(); // Replaced at each new search, which tells late replies apart
+// Each search gets a new object, so a stale reply is detected by identity.
+let search = new URLSearchParams();
 
 const isLive = (past) => past.outcome in LIVE;
 

@@ -54,7 +54,7 @@ class Refusal extends Error {
 }
 
 const saved = (kind) => sessionStorage.getItem(kind) ?? localStorage.getItem(kind) ?? "";
-const refused = new Set(); // Kinds of token that need not be tried again until they are changed
+const refused = new Set(); // The kinds of token that got a 401. They are not retried until changed.
 
 // `json` is sent as the body. Throws a Refusal if the service said no, and another error if it is unreachable.
 async function ask(kind, path, { json, token = saved(kind), ...options } = {}) {

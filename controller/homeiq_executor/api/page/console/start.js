@@ -1,4 +1,4 @@
-// The tokens, the menu, and the clock that keeps the screens fresh.
+// The tokens, the menu, and the polling that keeps the screens up to date.
 
 const POLL_MS = 1000;
 const NEEDS = { try: "token", tools: "token", approvals: "admin", runs: "admin" }; // Programs takes either.

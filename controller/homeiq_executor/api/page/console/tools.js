@@ -63,7 +63,8 @@ screens.tools = async () => {
     const paragraph = await (await ask("token", "prompt")).text();
     fill($("tool-list"), tools.map(toolView));
     $("no-tools").hidden = tools.length > 0;
-    // The prompt lists only so many tools, and a model that is given this text cannot look up the rest.
+    // The prompt omits tools beyond a size limit. A model that is given this text cannot search for
+    // them, so append their signatures.
     const leftOut = tools.filter((tool) => !paragraph.includes(`${tool.name}(`));
     $("prompt").value = [paragraph, ...leftOut.map(stub)].join("\n\n");
     $("copy").textContent = "Copy";

@@ -29,7 +29,8 @@ async function run(dryRun) {
     effect === "write" &&
     !tools.includes(name) &&
     `To let it write, tick ${name} under “May change the house through”.`;
-  // A quick run ends between the taps of a double tap, and the second tap must not write again.
+  // A quick run can end between the taps of a double tap. Keep the buttons disabled for a moment,
+  // so that the second tap does not repeat the writes.
   const settled = !dryRun && writes.length > 0 && pause(SETTLE_MS);
   $("starters").disabled = true;
   $("stop").disabled = false;

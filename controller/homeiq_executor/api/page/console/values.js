@@ -26,7 +26,7 @@ function parse(text) {
 // JSON that a person typed into the field called `name`.
 function parseTyped(text, name) {
   try {
-    JSON.parse(text); // First as it is, so that an error's position is right.
+    JSON.parse(text); // Parse the unmodified text first, so that an error's position is right.
   } catch (error) {
     throw new Refusal(`${name} is not JSON: ${error.message}`);
   }
@@ -103,8 +103,8 @@ function valueView(value) {
   return make("div", {}, make("div", { className: "scrolls", tabIndex: 0 }, table), more);
 }
 
-// A reply holds each file's content. A kept run has only links, and those are made relative,
-// since PUBLIC_URL may name an origin that the page's policy does not admit.
+// A reply holds each file's content, but a stored run has only links. The links are made relative,
+// since the Content Security Policy may not allow PUBLIC_URL's origin.
 function filesView({ files, files_omitted, run_id }) {
   const fileView = (file) => {
     const link = file.url?.slice(file.url.indexOf(`/files/${run_id}/`) + 1);
