@@ -2,7 +2,7 @@
 - name: Provision the executor
   hosts: all
   gather_facts: false
-  # One host at a time, and none after one that fails
+  # Deploy to one host at a time, and stop at the first failure.
   serial: 1
   any_errors_fatal: true
   pre_tasks:

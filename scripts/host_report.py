@@ -35,7 +35,7 @@ def _installed_settings() -> dict[str, str]:
 
 
 def _section(title: str, command: list[str], environment: dict[str, str]) -> tuple[str, bool]:
-    """Standard error stays on the terminal, and out of the report."""
+    """Run a step, and return its section and whether it passed. The section omits stderr."""
     print(f"== {title}", file=sys.stderr)
     done = subprocess.run(
         command, env=environment, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False

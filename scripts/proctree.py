@@ -12,7 +12,7 @@ def _read(pid: int, name: str) -> str:
 
 
 def status(pid: int) -> dict[str, str]:
-    """Empty once the process has gone."""
+    """Return the fields of /proc/PID/status, or an empty dict if the process is gone."""
     pairs = (line.partition(":") for line in _read(pid, "status").splitlines())
     return {name: value.strip() for name, _, value in pairs}
 
@@ -22,7 +22,7 @@ def alive(pid: int) -> bool:
 
 
 def descendants(root: int) -> list[int]:
-    """Parents come before their children."""
+    """Return the pids of all descendants of `root`, parents before their children."""
     children: dict[int, list[int]] = {}
     for pid in sorted(int(name) for name in os.listdir("/proc") if name.isdecimal()):
         if fields := _read(pid, "stat").rpartition(")")[2].split():

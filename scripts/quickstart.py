@@ -102,7 +102,7 @@ def _serve_here(settings: Settings, token: str) -> NoReturn:
                 raise
             _fall_back(settings, reason)
     if load_settings().isolation == "local" and "packages" in settings.pool_sizes:
-        _set_up("need_python data")  # A microVM has its own copy.
+        _set_up("need_python data")  # Only `local` needs the data packages on the host.
     if settings.state_dir is None:
         os.environ["STATE_DIR"] = str(_STATE_DIR.absolute())
         _say(
@@ -120,7 +120,7 @@ def _serve_here(settings: Settings, token: str) -> NoReturn:
 
 
 def _prepare_firecracker(settings: Settings) -> None:
-    """Build the images and see a guest run."""
+    """Build the images and run one snippet in a guest. Raises `SetupError` if that fails."""
     if problem := host.problem():
         raise SetupError(problem)
     if not settings.images_dir:
@@ -141,7 +141,7 @@ def _prepare_firecracker(settings: Settings) -> None:
 def as_root(command: list[str]) -> tuple[list[str], str]:
     """The command under sudo, and the standard input that carries our settings to it.
 
-    They hold tokens, and sudo logs its arguments and the variables that it is told to keep.
+    The settings hold tokens, and sudo logs both its arguments and the variables that it preserves.
     """
     names = (*Settings.model_fields, "cors_origins")
     settings = {name: value for name, value in os.environ.items() if name.lower() in names}
@@ -227,7 +227,7 @@ def _serve_in_virtual_nuc(settings: Settings, token: str) -> None:
 
 
 def _carried(settings: Settings) -> dict[str, str]:
-    """The settings that were given, without those that name a file of this machine."""
+    """Return the settings for the virtual NUC: those that were given, except this host's paths."""
     carried = dict(workbench.ENVIRONMENT)
     for name in {*settings.model_fields_set, "execution_timezone"}:
         value = getattr(settings, name)

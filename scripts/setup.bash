@@ -19,7 +19,8 @@ can_be_root() { ((EUID == 0)) || { command -v sudo >/dev/null && { [[ -t 0 ]] ||
 
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
-# Installs those of the named Debian packages that are missing, or prints the command that would.
+# Installs the named Debian packages that are missing. If it cannot, it prints the command and
+# exits.
 need_packages() {
   if ! command -v dpkg-query >/dev/null; then
     say "This is not Debian or Ubuntu. Make sure that you have the equivalents of: $*"

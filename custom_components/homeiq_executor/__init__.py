@@ -20,7 +20,7 @@ _BLUEPRINT = Path(__file__).with_name("blueprints") / "chart_to_phone.yaml"
 
 
 async def async_setup(hass: HomeAssistant, _config: ConfigType) -> bool:
-    """The actions exist even while the service is away, so that automations stay valid."""
+    """Register the actions even if the service is down, so that automations stay valid."""
     register_actions(hass)
     return True
 
@@ -43,7 +43,10 @@ async def async_remove_entry(hass: HomeAssistant, _entry: Entry) -> None:
 
 
 def _add_blueprint(hass: HomeAssistant) -> None:
-    """A store installs only this folder, so copy the blueprint out. The owner's edits stay."""
+    """Copy the blueprint into Home Assistant's blueprints, unless a copy is already there.
+
+    An integration store installs only this folder, so the blueprint ships inside it.
+    """
     copy = Path(hass.config.path("blueprints", "automation", DOMAIN, _BLUEPRINT.name))
     if not copy.exists():
         copy.parent.mkdir(parents=True, exist_ok=True)

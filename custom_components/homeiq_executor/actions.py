@@ -60,13 +60,17 @@ async def _run_program(call: ServiceCall) -> ServiceResponse:
 
 
 async def _execute(call: ServiceCall) -> ServiceResponse:
-    # An older service ignores the field, and would write for real. It lacks the route.
+    # Choose the route by `dry_run`. An older service would ignore the field and write for real,
+    # whereas it answers the unknown route with 404.
     path = "/dry-run" if call.data["dry_run"] else "/execute"
     return _response(await _coordinator(call).run(path, dict(call.data)))
 
 
 def _response(reply: dict[str, Any], image_entity: str | None = None) -> dict[str, Any]:
-    """The reply without the files' contents, which a trace would store. Raises if it failed."""
+    """Return the reply without the files' contents, which an automation's trace would store.
+
+    Raises `ExecutorError` if the run failed.
+    """
     if not reply["success"]:
         traceback = reply["traceback"] or ""
         cause = traceback if reply["error"] in traceback else f"{traceback}{reply['error']}"

@@ -13,7 +13,8 @@ from homeassistant.helpers.aiohttp_client import async_get_clientsession
 DOMAIN = "homeiq_executor"
 ANSWER_SECONDS = 20
 RUN_SECONDS = 3600  # The service ends a run itself, but a run may first wait for approvals.
-# Home Assistant's own User-Agent would get the 25 seconds that its MCP client can wait.
+# The service limits a run to 25 seconds if it sees Home Assistant's own User-Agent, because the
+# built-in MCP client times out. This integration can wait longer.
 _USER_AGENT = "homeiq-executor-integration/1"
 
 

@@ -53,7 +53,8 @@ class _Tool(llm.Tool):
         result = await _mcp(self._coordinator, "tools/call", call, RUN_SECONDS)
         first, *blocks = result["content"]
         failed = bool(result.get("isError"))
-        if not first["text"].startswith('{"success"'):  # Signatures, or why nothing ran
+        # The text is no run's reply, but a search result or the reason why nothing ran.
+        if not first["text"].startswith('{"success"'):
             return llm.ToolResult({"error" if failed else "text": first["text"]}, failed)
         reply = loads(first["text"])
         chart = _add_files(reply, blocks)
@@ -62,7 +63,7 @@ class _Tool(llm.Tool):
         if chart:
             await self._coordinator.keep(ASSIST, {"success": True}, chart)
             if state := hass.states.get(self._coordinator.image_entity(ASSIST) or ""):
-                # The time keeps a browser from showing the chart before this one.
+                # The timestamp keeps a browser from showing the previous chart from its cache.
                 time = f"&time={state.last_updated_timestamp}"
                 reply["picture"] = {"address": state.attributes["entity_picture"] + time}
         return llm.ToolResult(reply, failed)

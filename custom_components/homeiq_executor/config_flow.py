@@ -67,7 +67,7 @@ class ExecutorFlow(ConfigFlow, domain=DOMAIN):
 
 
 def _address(typed: str) -> str:
-    """Also takes an address without its scheme, and that of the console or of MCP."""
+    """Normalise the typed URL: add a missing scheme, and strip a final /console or /mcp."""
     text = typed.strip().rstrip("/").removesuffix("/console").removesuffix("/mcp")
     try:
         url = URL(text if "://" in text else f"http://{text}")

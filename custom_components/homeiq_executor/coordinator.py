@@ -19,7 +19,8 @@ from .api import DOMAIN, RUN_SECONDS, Executor, ExecutorError
 
 log = logging.getLogger(__name__)
 
-ASSIST = "Assist"  # Its chart is kept beside the programs', whose names have no capitals.
+# The key of Assist's chart among the programs' results. No program's name has a capital letter.
+ASSIST = "Assist"
 _MAX_KEPT_CHARS = 16_000  # Attributes go to every open dashboard at each change.
 
 
@@ -37,7 +38,7 @@ class Kept(TypedDict, total=False):
 @dataclass
 class Status:
     health: dict[str, Any]
-    programs: set[str]  # Those that the token may run
+    programs: set[str]  # The programs that the token may run
 
 
 def results_store(hass: HomeAssistant) -> Store[dict[str, Kept]]:
@@ -76,9 +77,9 @@ class Coordinator(DataUpdateCoordinator[Status]):
             raise
 
     async def keep(self, program: str, reply: dict[str, Any], chart: Chart | None) -> None:
-        """A failed run adds its error, and leaves the last result and chart."""
+        """Store a run's result and chart. A failed run records its error and keeps the old ones."""
         if program != ASSIST and program not in self._programs:
-            await self.async_refresh()  # It was approved since the last poll.
+            await self.async_refresh()  # The program was approved after the last poll.
         kept, now = self.kept.setdefault(program, {}), dt_util.utcnow().isoformat()
         if not reply["success"]:
             kept.setdefault("attributes", {})["error"] = reply["error"]
@@ -121,7 +122,7 @@ class Coordinator(DataUpdateCoordinator[Status]):
         except ExecutorError as error:
             if error.status == 401:
                 raise ConfigEntryAuthFailed(str(error)) from error
-            # Programs are off, or their store is in trouble. That is no reason to lose results.
+            # Programs are off, or their database is failing. Keep the known programs and results.
             log.debug("The programs were not listed: %s", error)
         else:
             await self._follow({one["name"] for one in listed if one["status"] != "proposed"})

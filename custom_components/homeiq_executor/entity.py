@@ -34,7 +34,7 @@ class ProgramEntity(ExecutorEntity):
 
     @property
     def available(self) -> bool:
-        """The last result is kept here, so it shows while the service is away."""
+        """Always available: the last result is stored locally, even while the service is down."""
         return True
 
     @property
@@ -47,7 +47,7 @@ def add_for_each_program(
     add: AddConfigEntryEntitiesCallback,
     make: Callable[[Coordinator, str], Entity],
 ) -> None:
-    """Now, and as programs come. The coordinator removes the entities of those that go."""
+    """Add an entity for each current and future program. The coordinator removes stale ones."""
     known: set[str] = set()
 
     @callback

@@ -37,7 +37,7 @@ def run_python(
     stdout: int | None = None,
     requirements: tuple[str, ...] = ("run", "test"),
 ) -> "subprocess.CompletedProcess[bytes]":
-    """The command finds the `product` images in IMAGES_DIR, and the others beside them."""
+    """Run Python as root. IMAGES_DIR names the `product` images, and the others are beside it."""
     if emulated():
         with workbench(cache, images, requirements) as nuc:
             command = f"cd {CHECKOUT} && python3 -u {shlex.join(arguments)}"

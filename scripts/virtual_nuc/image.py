@@ -1,4 +1,4 @@
-"""The virtual NUC's disk: a bare Debian with sshd, and a package repository for a network."""
+"""The virtual NUC's disk: a bare Debian with sshd, and a local apt repository for offline use."""
 
 import os
 from pathlib import Path
@@ -49,7 +49,7 @@ mke2fs -q -t ext4 -d root "$1/disk.img" 6G
 
 
 def _as_root() -> list[str]:
-    """An ordinary user builds as root of a user namespace."""
+    """Return the prefix that runs a command as root of a user namespace. Root needs none."""
     if os.geteuid() == 0:
         return []
     unshare = namespaces.program("unshare") or "unshare"

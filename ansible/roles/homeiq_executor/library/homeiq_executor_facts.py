@@ -101,7 +101,7 @@ def main() -> None:
     module.exit_json(
         changed=False,
         data=[folder for folder in module.params["data"] if Path(folder).is_dir()],
-        # Not whether the folder exists: an upgrade that failed and went back leaves the folder.
+        # Test the settings and not the folder, which remains after an upgrade was rolled back.
         had_store=settings.is_file() and b"\nSTATE_DIR=" in b"\n" + settings.read_bytes(),
         **system(),
         **processor_and_packages(module),

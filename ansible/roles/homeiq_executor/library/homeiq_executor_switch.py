@@ -1,8 +1,8 @@
 """Ansible module: replaces the service's files together, and restores them if the service fails.
 
-The units name their release, so the files are the whole state of a deployment: going back restores
-the old code, settings, token and tools together. The whole switch runs on the host, so a laptop
-that sleeps or loses its connection cannot leave it half done.
+The units name their release, so the files are the whole state of a deployment, and a rollback
+restores the old code, settings, token and tools together. The whole switch runs on the host, so a
+laptop that sleeps or loses its connection cannot leave it half done.
 
 A change to the tools file alone is reloaded, so the service goes on serving.
 """
@@ -261,14 +261,14 @@ def prune(release: Path, keep: int) -> None:
     os.utime(release)
     others = sorted(set(release.parent.iterdir()) - {release}, key=os.path.getmtime, reverse=True)
     for old in others[max(keep - 1, 0) :]:
-        # Moved first, so that a half-deleted tree never passes for a release
+        # Move it away before deleting, so that a half-deleted tree is never taken for a release.
         with tempfile.TemporaryDirectory(dir=release.parent.parent) as scratch:
             shutil.move(old, scratch)
 
 
 @contextlib.contextmanager
 def alone() -> Iterator[None]:
-    """Lock out a second switch: the first goes on even if its playbook is interrupted."""
+    """Lock out a concurrent switch. An earlier one may still run after its playbook was stopped."""
     with open(os.open(LOCK, os.O_CREAT | os.O_WRONLY, 0o600), "w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

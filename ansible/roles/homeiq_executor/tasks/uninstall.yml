@@ -18,8 +18,8 @@
     - "{{ homeiq_executor_home }}"
     - "{{ homeiq_executor_etc }}"
 
-# Otherwise the next user with the same uid could read them. If the service is installed again,
-# systemd gives them back to its user.
+# The service's user is about to be removed, and a later user with the same uid could read these
+# files. If the service is installed again, systemd gives them back to its user.
 - name: Hand the audit log, the kept runs and the programs to root
   ansible.builtin.file:
     path: "{{ item }}"

@@ -35,7 +35,7 @@ homeiq_executor_strict: >-
 homeiq_executor_has_packages: >-
   {{ 'PACKAGES_POOL_SIZE' in homeiq_executor_about.settings and not homeiq_executor_strict }}
 
-# The service takes an empty setting for its default.
+# An empty setting means the default, as it does in the service.
 homeiq_executor_files_size: >-
   {{ homeiq_executor_settings.MAX_FILES_BYTES | default('') | string | trim or '32MiB' }}
 # The launcher needs only an upper bound, so every prefix counts as binary: 100MB gives 100 MiB.
@@ -53,7 +53,8 @@ homeiq_executor_slots: >-
   {{ [homeiq_executor_pool_size | int, homeiq_executor_packages_pool_size | int] | max
      + 2 * homeiq_executor_max_concurrent_executions | int + homeiq_executor_waiting_runs | int }}
 
-# VMs that can be full at once: each run's own, one for each run's `python` tool, and two templates.
+# The VMs that can use all their memory at once: each run's own, one for each run's `python` tool,
+# and the two templates.
 homeiq_executor_full_vms: "{{ 2 * homeiq_executor_max_concurrent_executions | int + 2 }}"
 # The least memory that a host must have. A full VM takes the code's memory and 128 MB, an idle VM
 # 32 MB, and the controller with the images 512 MB.
