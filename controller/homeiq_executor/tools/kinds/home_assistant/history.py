@@ -7,7 +7,7 @@ entities at a given moment.
 
 import itertools
 import json
-from collections.abc import Iterator
+import operator
 from typing import Any
 
 from homeiq_executor.tools.call_context import Arguments, Unparsed
@@ -117,7 +117,7 @@ async def history(visit: Visit, arguments: Arguments) -> Unparsed:
                 first = clock.text(rows[0]["lu"])
                 table.notes.append(f"{entity.id} has no recorded state before {first}.")
             changes = _changes(rows, attributes, asked.end, house, clock)
-            table.add(changes, entity_id=entity.id, name=entity.name, unit=entity.unit)
+            table.add_columns(changes, entity_id=entity.id, name=entity.name, unit=entity.unit)
         return table
 
     return visit.table(make)
@@ -147,21 +147,28 @@ def _require_attributes(wanted: list[str], rows: list[Json], house: House) -> No
 
 def _changes(
     rows: list[Json], attributes: list[str], end: float, house: House, clock: Clock
-) -> Iterator[Json]:
-    def shown(row: Json) -> list[Any]:
-        return [row["s"], *(row["a"].get(name) for name in attributes)]
-
-    firsts = [(next(same)["lu"], cells) for cells, same in itertools.groupby(rows, shown)]
-    names = [f"attribute_{name}" if name in _OWN_COLUMNS else name for name in attributes]
-    for (when, (state, *cells)), (until, _) in itertools.pairwise([*firsts, (end, [])]):
-        value = number(state)
-        yield {
-            "time": clock.text(when, "milliseconds"),
-            "state": house.scrubbed(state) if value is None else state,
-            "value": value,
-            "seconds": round(until - when, 3),
-            **dict(zip(names, map(house.scrubbed, cells), strict=True)),
-        }
+) -> dict[str, list[Any]]:
+    """The columns of the rows that differ from the row before. There may be 100,000 of them."""
+    shown = [[row["s"] for row in rows]]
+    shown += ([row["a"].get(name) for row in rows] for name in attributes)
+    cells = list(zip(*shown, strict=True))
+    differs = [True, *map(operator.ne, cells, cells[1:])]
+    states, *others = (list(itertools.compress(column, differs)) for column in shown)
+    times = [row["lu"] for row in itertools.compress(rows, differs)]
+    values = list(map(number, states))
+    columns = {
+        "time": [clock.text(when, "milliseconds") for when in times],
+        "state": [
+            house.scrubbed(state) if value is None else state
+            for state, value in zip(states, values, strict=True)
+        ],
+        "value": values,
+        "seconds": [round(until - when, 3) for when, until in itertools.pairwise([*times, end])],
+    }
+    for name, column in zip(attributes, others, strict=True):
+        name = f"attribute_{name}" if name in _OWN_COLUMNS else name
+        columns[name] = list(map(house.scrubbed, column))
+    return columns
 
 
 async def logbook(visit: Visit, arguments: Arguments) -> Unparsed:

@@ -21,7 +21,10 @@ class Table:
     def add(self, rows: Iterable[dict[str, Any]], **shared: object) -> "Table":
         rows = list(rows)
         names = dict.fromkeys(name for row in rows for name in row)
-        self.blocks.append((shared, {name: [row.get(name) for row in rows] for name in names}))
+        return self.add_columns({name: [row.get(name) for row in rows] for name in names}, **shared)
+
+    def add_columns(self, columns: dict[str, list[Any]], **shared: object) -> "Table":
+        self.blocks.append((shared, columns))
         return self
 
     def packed(self, max_bytes: int) -> dict[str, Any]:
