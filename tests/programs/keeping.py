@@ -14,8 +14,15 @@ def tools_file(house):
     plug = catalogue.http(
         f"{house.url}/do/echo/plug", effect="write", method="POST", input={"required": ["to"]}
     )
+    wipe = catalogue.http(
+        f"{house.url}/do/echo/{{shelf}}",
+        effect="write",
+        method="DELETE",
+        input={"required": ["shelf"], "properties": {"ids": {"type": "array"}}},
+        approval={"unless": {"properties": {"ids": {"items": {"pattern": "^tmp_"}}}}},
+    )
     return {
-        "tools": door_tools(house) | {"house.plug": plug | {"audit": ["to"]}},
+        "tools": door_tools(house) | {"house.plug": plug | {"audit": ["to"]}, "door.wipe": wipe},
         "callers": {
             "model": {"token": MODEL, "tools": ["house.*", "door.unlock"], "programs": ["*"]},
             "clock": {"token": CLOCK, "tools": [], "programs": ["daily_*"]},
@@ -77,3 +84,7 @@ def over_mcp(service, token, tool, **arguments):
 def audited(service, **wanted):
     lines = map(json.loads, service.stdout.split("\n")[:-1])
     return [line for line in lines if wanted.items() <= line.items()]
+
+
+def kept_runs(service, name):
+    return ask(service, ADMIN_TOKEN, "GET", f"/runs?program={name}").json()

@@ -66,3 +66,15 @@ def test_a_model_is_told_that_nothing_was_changed(kept):
     failed, text = over_mcp(kept, MODEL, "execute_python", code=code, dry_run=True, context=None)
     assert (failed, "nothing was changed" in json.loads(text)["note"]) == (False, True)
     assert json.loads(text)["planned"][0]["needs_approval"] is True
+
+
+@pytest.mark.parametrize("dry_run", [True, False])
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [("'../wiped', ids=['a']", "one part of a path"), ("'wiped', ids=[]", "an empty list")],
+)
+def test_what_a_url_cannot_carry_is_refused_before_it_is_planned_or_asked(
+    kept, house, arguments, cause, dry_run
+):
+    reply = kept.run(f"tools['door.wipe'].run({arguments})", tools=["door.wipe"], dry_run=dry_run)
+    assert (cause in reply["error"], reply["planned"], sent(house, "wiped")) == (True, [], [])

@@ -58,6 +58,12 @@ class HttpTool(Endpoint):
         if self.effect == "read" and self.method not in ("GET", "POST"):
             yield f"{self.method} usually changes something, yet the effect is `read`"
 
+    def checked(self, arguments: Arguments, budget: Budget) -> Arguments:
+        """Also refuse what the URL cannot carry, before the call is planned or the owner asked."""
+        arguments = super().checked(arguments, budget)
+        self._request(arguments)
+        return arguments
+
     async def probe(self, context: CallContext) -> str:
         await self.knock()
         if self.effect == "write" or self.method not in ("GET", "POST"):
@@ -111,11 +117,27 @@ class HttpTool(Endpoint):
         if any(name in rest for name, _ in self.fixed_query):
             raise CallRefused("an argument has the name of a parameter that the tool fixes")
         in_query, body = self._divided(rest)
+        self._refuse_empty_lists(in_query)
         if query := urlencode(list(_pairs(in_query, self.lists)), quote_via=quote):
             url += ("&" if "?" in url else "?") + query
         if len(url) > _MAX_URL_LENGTH:
             raise CallRefused(f"the arguments make a URL of over {_MAX_URL_LENGTH} characters")
         return URL(url, encoded=True), None if self.optional_body and body == {} else body
+
+    def _refuse_empty_lists(self, in_query: Arguments) -> None:
+        """A query cannot hold an empty list, and without its filter a DELETE may take everything.
+
+        Only a plain read's optional argument, or a default, may be left out instead.
+        """
+        risky = self.effect == "write" or self.approval
+        for name, value in in_query.items():
+            empty = isinstance(value, list) and all(item is None for item in value)
+            matters = risky or name in self.input.get("required", ())
+            if empty and matters and value != self.defaults.get(name):
+                raise CallRefused(
+                    f"bad argument {name[:100]}: a URL cannot carry an empty list. "
+                    "Skip the call, or leave the argument out"
+                )
 
     def _in_path(self, name: str, value: object) -> str:
         """Encode a value as a path segment. A list is comma-joined if `input` declares an array."""
