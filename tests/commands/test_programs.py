@@ -12,7 +12,7 @@ GREET = """\
 # /// program
 # description: Greets a room
 # input:
-#   properties: {room: {type: string}, times: {type: integer, default: 1}}
+#   properties: {room: {type: [string, 'null']}, times: {type: integer, default: 1}}
 # ///
 
 open("said.txt", "w").write("Grüß " + room)
@@ -50,7 +50,7 @@ def test_approve_shows_what_is_hidden_and_approves_only_what_it_showed(
     programs, admin, house, tmp_path
 ):
     admin.save_program("door", "old = 1\nsame = 1", "Opens")
-    (tmp_path / "door.py").write_text("same = 1\ntools['door.unlock'].run('by\u202e\u3164program')")
+    (tmp_path / "door.py").write_text("same = 1\ntools['door.unlock'].run('by\u202e\u3164hidden')")
     assert "pass --description" in programs("save", "door.py")[2]
     flags = ("--description", "Opens\x1b[2J", "--tool", "door.unlock")
     assert "is proposed" in programs("save", "door.py", "--propose", *flags)[1]
@@ -58,14 +58,14 @@ def test_approve_shows_what_is_hidden_and_approves_only_what_it_showed(
     status, shown, _ = programs("approve", "door", stdin=b"n\n")
     proposal = admin.program("door").proposal
     assert (status, proposal.sha256 in shown) == (1, True)
-    assert "- old = 1\n| same = 1\n+ tools['door.unlock'].run('by\\u202e\\u3164program')\n" in shown
+    assert "- old = 1\n| same = 1\n+ tools['door.unlock'].run('by\\u202e\\u3164hidden')\n" in shown
     assert ("these write: door.unlock" in shown, "\x1b" in shown) == (True, False)
     assert programs("approve", "door", "--sha256", "0" * 64)[0] == 1
     assert programs("approve", "door", stdin=b"y\n")[0] == 0
     assert admin.program("door").active.sha256 == proposal.sha256
     status, output, _ = programs("run", "door", "--dry-run", "--json")
     assert (status, json.loads(output)["planned"][0]["name"]) == (0, "door.unlock")
-    assert not sent(house, "program")
+    assert not sent(house, "hidden")
 
 
 async def test_a_rejected_proposal_leaves_the_active_version(programs, admin, keeping):

@@ -13,6 +13,7 @@ from tests.programs.keeping import (
     audited,
     decide,
     keeping,
+    kept_runs,
     over_mcp,
     put,
     run,
@@ -156,6 +157,8 @@ def test_a_changed_tool_stops_the_program_until_it_is_approved_again(kept, house
         reload(kept, changed)
         refused = run(kept, "reader")
         assert (refused.status_code, cause in refused.text) == (409, True)
+        assert cause in kept_runs(kept, "reader")[0]["refusal"]
+        eventually(lambda: audited(kept, program="reader", program_sha256=sha256, status=409))
         if "no longer" in cause:
             assert decide(kept, "reader", sha256).status_code == 409
     finally:
@@ -163,6 +166,15 @@ def test_a_changed_tool_stops_the_program_until_it_is_approved_again(kept, house
     assert (shown(kept, "reader")["status"], run(kept, "reader").status_code) == ("stopped", 409)
     assert decide(kept, "reader", sha256).status_code == 200
     assert value(run(kept, "reader")) == 1
+
+
+def test_a_start_with_tools_switched_off_does_not_undo_an_approval(house, tmp_path):
+    with keeping(house, tmp_path) as service:
+        save(service, "reader", "tools['house.do'].run('echo', 'x') and 1", tools=["house.do"])
+    with keeping(house, tmp_path, ENABLE_MCP_NETWORK_TOOLS=False) as service:
+        assert "ENABLE_MCP_NETWORK_TOOLS" in run(service, "reader").json()["detail"]
+    with keeping(house, tmp_path) as service:
+        assert value(run(service, "reader")) == 1
 
 
 def test_over_mcp_a_write_can_be_proposed_only_by_its_exact_grant(kept):

@@ -7,8 +7,8 @@ import pytest
 
 from executor_protocol import frames
 from executor_protocol.messages import Done, State
-from tests.approvals.owner import sent
-from tests.programs.keeping import ask, keeping, run, save, shown
+from tests.approvals.owner import reload, sent
+from tests.programs.keeping import ask, keeping, kept_runs, run, save, shown, tools_file
 from tests.support import guests
 from tests.support.service import ADMIN_TOKEN, eventually
 
@@ -97,3 +97,34 @@ def test_the_host_checks_the_state_of_a_guest_that_lies(kept, tmp_path):
             raw = f"import os\nos.write(channel, {forged!r})\nwhile True: pass"
             assert run(service, "liar", arguments={"raw": raw}).json()["error_kind"] == "crashed"
         assert shown(service, "liar")["state"] == {}
+
+
+def test_a_waiting_run_does_not_start_a_version_that_has_been_replaced(kept, owner, house):
+    save(kept, "replaced", "tools['door.unlock'].run('old-version')", tools=["door.unlock"])
+    with ThreadPoolExecutor(2) as threads:
+        first = threads.submit(run, kept, "replaced")
+        [question] = owner.wait_for(1)
+        second = threads.submit(run, kept, "replaced")
+        eventually(lambda: len(kept_runs(kept, "replaced")) == 2)
+        save(kept, "replaced", "1")
+        owner.decide(question)
+        assert first.result().json()["success"]
+        assert (second.result().status_code, "was replaced" in second.result().text) == (409, True)
+    assert len(sent(house, "old-version")) == 1
+
+
+def test_a_reload_that_stops_a_program_ends_its_runs_and_their_questions(kept, owner, house):
+    tools = ["door.unlock", "house.do"]
+    save(kept, "halted", "tools['door.unlock'].run('halted')", tools=tools)
+    changed = tools_file(house)
+    changed["tools"]["house.do"]["effect"] = "write"
+    with ThreadPoolExecutor(2) as threads:
+        replies = [threads.submit(run, kept, "halted") for _ in range(2)]
+        [question] = owner.wait_for(1)
+        try:
+            reload(kept, changed)
+        finally:
+            reload(kept, tools_file(house))
+        assert owner.decide(question).json()["state"] == "withdrawn"
+        assert [one.result().status_code for one in replies] == [409, 409]
+    assert not sent(house, "halted")

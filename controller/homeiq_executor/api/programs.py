@@ -87,6 +87,7 @@ async def _run(
     with executor.admitted(caller) as memory:
         body = await bodies.read_body(request, memory.request) or bytearray(b"{}")
         saved = await programs.find(request.match_info["name"], caller)
+        record.program = saved.name  # So that the audit log names it if the arguments are refused
 
         def read() -> tuple[str, intake.Request]:
             asked = intake.validated(shape, intake.parse_json(body, context_at_depth=1)[0])

@@ -16,6 +16,7 @@ from homeiq_executor.schemas import Program, ProgramVersion
 from homeiq_executor.settings import load_settings
 from homeiq_executor.system import textfiles
 from homeiq_executor.telemetry.display import visible
+from homeiq_executor.tools.failures import CallRefused
 
 if TYPE_CHECKING:
     from homeiq_executor.client import Client
@@ -219,13 +220,18 @@ def _escaped(text: str) -> str:
 
 
 def _typed(pairs: list[str], schema: dict[str, Any]) -> dict[str, Any]:
-    """Parse KEY=VALUE pairs. A value is decoded as JSON if valid, unless its type is string."""
+    """Parse KEY=VALUE pairs. A value is decoded as JSON, unless the schema wants it as text."""
+    from homeiq_executor.tools.arguments import fits
+    from homeiq_executor.tools.budget import Budget
+
     arguments: dict[str, Any] = {}
     for pair in pairs:
         key, _, text = pair.partition("=")
         arguments[key] = text
-        rule = schema.get("properties", {}).get(key)
+        rule = schema.get("properties", {}).get(key, True)
         if not (isinstance(rule, dict) and rule.get("type") == "string"):
-            with contextlib.suppress(ValueError):
-                arguments[key] = json.loads(text)
+            with contextlib.suppress(ValueError, CallRefused):
+                value = json.loads(text)
+                if fits(value, rule, schema, Budget()) or not fits(text, rule, schema, Budget()):
+                    arguments[key] = value
     return arguments

@@ -73,6 +73,8 @@ class Run:
         request, executor = self._request, self._executor
         assert request
         with self._noting_why_it_stopped():
+            if self.program:
+                self.program.check()
             with self.record.timed("check"):
                 self._source, packages = intake.check_code(
                     request, self._tools.modules, executor.settings

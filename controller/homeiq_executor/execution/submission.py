@@ -24,6 +24,9 @@ class Program(Protocol):
     @property
     def sha256(self) -> str: ...
 
+    def check(self) -> None:
+        """Raises `RequestRefused` if this version may not run."""
+
     def turn(self) -> contextlib.AbstractAsyncContextManager[bytes]:
         """Wait until its earlier runs are over, and give its state. Raises `RequestRefused`."""
 

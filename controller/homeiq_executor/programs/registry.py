@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from sqlite3 import Connection
+from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeVar
 
 from homeiq_executor.execution.errors import Reason, RequestRefused
@@ -23,6 +24,12 @@ from homeiq_executor.tools.tool import Tool
 
 MAX_PROGRAMS = 100
 MAX_PROPOSALS = 20  # Pending proposals from one caller
+_CANCELS_RUNS = MappingProxyType(
+    {
+        "removed": "the owner removed the program",
+        "stopped": "a reload of the tools file stopped the program",
+    }
+)
 
 _Result = TypeVar("_Result")
 
@@ -48,6 +55,11 @@ class Programs:
     @property
     def _tools(self) -> Mapping[str, Tool]:
         return self._executor.broker.tools
+
+    @property
+    def _tools_are_on(self) -> bool:
+        settings = self._executor.settings
+        return bool(settings.tools_file and settings.enable_mcp_network_tools)
 
     async def put(
         self, name: str, proposal: Proposal, caller: Caller, callable_: Mapping[str, Tool]
@@ -124,8 +136,10 @@ class Programs:
         """Stop each program whose approval the current tools file has invalidated.
 
         Call this whenever the file is loaded. A program stays stopped even if the file changes
-        back.
+        back. A start with tools switched off changes no approval.
         """
+        if not self._tools_are_on:
+            return
         tools = self._tools
 
         def stop(db: Connection) -> list[Change]:
@@ -174,18 +188,17 @@ class Programs:
         raise no_such_program(name)
 
     def runnable(self, saved: Saved, sha256: str, *, dry_run: bool) -> RunnableProgram:
-        """Check that this version may run now.
+        def refuse_unless_runnable(saved: Saved) -> None:
+            if saved.active and saved.active.sha256 == sha256:
+                if reason := _why_stopped(saved, self._tools):
+                    until = "until the owner approves it again" if self._tools_are_on else "for now"
+                    raise conflict(f"'{saved.name}' is stopped {until}: {reason}")
+            elif not dry_run:
+                if saved.proposal and saved.proposal.sha256 == sha256:
+                    raise conflict("A proposal can only have a dry run. Approve it first")
+                raise conflict(f"'{saved.name}' was replaced before this run began. Run it again")
 
-        Do not `await` between this call and submitting the run: that would race with a reload of
-        the tools file.
-        """
-        if saved.active and saved.active.sha256 == sha256:
-            if reason := _why_stopped(saved, self._tools):
-                until = "until the owner approves it again"
-                raise conflict(f"'{saved.name}' is stopped {until}: {reason}")
-        elif not dry_run:
-            raise conflict("A proposal can only have a dry run. Approve it first")
-        return RunnableProgram(saved.name, sha256, self.database, self._turns)
+        return RunnableProgram(saved, sha256, refuse_unless_runnable, self.database, self._turns)
 
     def _view(self, version: Version) -> ProgramVersion:
         return ProgramVersion(**{**dict(version), "writes": version.writes_now(self._tools)})
@@ -215,9 +228,10 @@ class Programs:
             changes = await self.database.write(work)
             for change in changes:
                 self._on_change(change._asdict())
-                for run in self._executor.runs if change.action == "removed" else ():
-                    if run.record.program == change.name:
-                        run.cancel("the owner removed the program")
+                because = _CANCELS_RUNS.get(change.action)
+                for run in self._executor.runs:
+                    if because and run.record.program == change.name:
+                        run.cancel(because)
             return changes
 
         with as_unavailable():

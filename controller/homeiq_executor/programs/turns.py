@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
 from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.submission import StateNotSaved
 from homeiq_executor.programs import tables
 from homeiq_executor.programs.errors import as_unavailable, no_such_program
+from homeiq_executor.programs.tables import Saved
 from homeiq_executor.settings import Settings
 from homeiq_executor.store.database import Database, StoreError
 
@@ -50,19 +51,30 @@ class Turns:
 class RunnableProgram:
     """A run's handle on its program's lock and state. Implements `execution.submission.Program`."""
 
-    name: str
+    saved: Saved
     sha256: str
+    refuse_unless_runnable: Callable[[Saved], None]
     database: Database
     turns: Turns
     _state: bytes = b""
+
+    @property
+    def name(self) -> str:
+        return self.saved.name
+
+    def check(self) -> None:
+        self.refuse_unless_runnable(self.saved)
 
     @contextlib.asynccontextmanager
     async def turn(self) -> AsyncIterator[bytes]:
         async with self.turns.taking(self.name):
             with as_unavailable():
-                state = await self.database.read(lambda db: tables.state(db, self.name))
+                self.saved, state = await self.database.read(
+                    lambda db: (tables.one(db, self.name), tables.state(db, self.name))
+                )
             if state is None:
                 raise no_such_program(self.name)
+            self.check()  # The program may have been replaced or stopped while this run waited.
             self._state = state.encode()
             yield self._state
 

@@ -48,6 +48,8 @@ class Version(ProgramVersion):
 
     def missing(self, tools: Mapping[str, Tool]) -> str | None:
         gone = [name for name in self.tools if name not in tools]
+        if gone and not tools:
+            return "this service has no tools; see TOOLS_FILE and ENABLE_MCP_NETWORK_TOOLS"
         return f"the tools file no longer has {', '.join(gone)}" if gone else None
 
     def why_unsafe(self, tools: Mapping[str, Tool]) -> str | None:

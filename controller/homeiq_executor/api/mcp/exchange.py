@@ -103,6 +103,7 @@ class Exchange:
             name, fields = _named(arguments, "arguments", "dry_run")
             asked = intake.validated(ProgramRequest, fields)
             saved = await self.programs.find(name, self.caller)
+            self._record.program = saved.name
             version = version_for(saved, None)
             request = await asyncio.to_thread(version.request, asked, self.executor.settings)
             program = self.programs.runnable(saved, version.sha256, dry_run=request.dry_run)
