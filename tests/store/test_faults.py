@@ -82,6 +82,15 @@ def test_under_a_lock_code_runs_and_links_work_and_nothing_is_lost(keeper, state
     assert fetch(keeper, reply["files"][0]["url"]).content == PNG
 
 
+def test_under_a_lock_a_long_chore_is_carried_out_whole(keeper, state, house):
+    code = f"for _ in range(40): {switching('chore')}"  # Each wait for the lock takes 2 seconds.
+    with contextlib.closing(sqlite3.connect(state / "runs.db", timeout=300)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        reply = keeper.run(code, tools=[SWITCH], timeout=60)
+    assert (reply["error"], len(sent(house, "chore"))) == (None, 40)
+    wait_until_healthy(keeper)
+
+
 def test_a_full_disk_is_named_and_holds_bounded_memory(tmp_path):
     """The service gets a tmpfs of 2 MiB, in a mount namespace of its own."""
     tmp_path.chmod(0o755)

@@ -62,6 +62,27 @@ def test_no_context_input_file_tool_answer_or_token_is_kept(keeper, state):
         assert secret.encode() not in kept
 
 
+def test_a_failed_calls_error_is_kept_without_what_it_quotes(keeper, state):
+    code = """
+for call in (
+    lambda: tools['door.unlock'].run('front', seconds=pin),
+    lambda: tools['house.do'].run('leak-after', '3'),
+):
+    try:
+        call()
+    except ToolError as error:
+        assert pin in str(error) or '400: ...' in str(error), str(error)
+"""
+    reply = keeper.run(code, context={"pin": "quoted-pin"}, tools=["door.unlock", "house.do"])
+    assert reply["error"] is None
+    assert [call["error"] for call in opened(keeper, reply["run_id"]).json()["tool_calls"]] == [
+        "door.unlock: bad argument seconds",
+        "house.do: the upstream answered 400",
+    ]
+    eventually(lambda: b"the upstream answered 400" in on_disk(state), "the run on the disk")
+    assert b"quoted-pin" not in on_disk(state)
+
+
 def test_filters_find_a_run_before_and_after_it_is_written(keeper, state):
     owner = Owner(keeper)
     code = "tools['door.unlock'].run('Vorder' + 'TÜR \"1\"')  # sought"

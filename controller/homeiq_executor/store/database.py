@@ -67,6 +67,11 @@ class Database:
         causes = " and ".join(filter(None, [self._damage, self._failure or slow]))
         return f"{self._name} {causes}" if causes else None
 
+    @property
+    def is_failing(self) -> bool:
+        """True from a failed call until a retry has succeeded."""
+        return self._failure is not None
+
     async def open(self) -> None:
         """Open and migrate the file now, so that /health shows its trouble from the start."""
         with contextlib.suppress(StoreError):

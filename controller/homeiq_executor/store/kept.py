@@ -1,5 +1,6 @@
 """What is kept of a run. Stored rows have this shape too, so a new field needs a default."""
 
+import re
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -12,9 +13,17 @@ from homeiq_executor.schemas import OmittedFile, ToolCall
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 MILLISECOND = timedelta(milliseconds=1)
+# A call's error can quote an argument or the upstream's answer, which are never kept. These
+# beginnings of a cause quote neither.
+_CAUSE_WITHOUT_DATA = re.compile(
+    r"bad argument [\w-]+|bad arguments|the upstream answered \d+|no such tool [a-z ]+"
+    r"|no answer came within its timeout|it is a write tool|the request's `tools` leaves it out"
+    r"|(the owner|its approval|the run|the code|a reload) [\w ,']+, so the call was not made$"
+)
 
 
 class PastCall(ToolCall):
+    error: str | None = Field(default=None, description="Its cause, without any quoted data")
     arguments: dict[str, object] | None = Field(description="Those that the tool's `audit` names")
 
 
@@ -90,9 +99,17 @@ def snapshot(
         truncated=list(reply.truncated) if reply else [],
         cut=cut,
         tool_calls=[
-            PastCall(**dict(call), arguments=record.tool_arguments.get(place))
+            _past_call(call, record.tool_arguments.get(place))
             for place, call in enumerate(record.tool_calls)
         ],
         files=list(files),
         files_omitted=reply.files_omitted if reply else [],
     )
+
+
+def _past_call(call: ToolCall, audited: dict[str, object] | None) -> PastCall:
+    past = PastCall(**dict(call), arguments=audited)
+    if call.error:
+        cause = _CAUSE_WITHOUT_DATA.match(call.error.removeprefix(f"{call.name}: "))
+        past.error = f"{call.name}: {cause[0] if cause else 'its error is not kept'}"
+    return past

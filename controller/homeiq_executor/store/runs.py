@@ -92,9 +92,11 @@ class RunStore:
     async def before_write(self, record: Record) -> None:
         if self._on_disk and (live := self._live.get(record.run_id)):
             self._store(live)
-            # /health reports a failure, and the writer retries.
-            with contextlib.suppress(StoreError):
-                await self._writer.write_rows()
+            # /health reports a failure, and the writer retries. If each write waited for the same
+            # failure, a chore would time out half done.
+            if not self._database.is_failing:
+                with contextlib.suppress(StoreError):
+                    await self._writer.write_rows()
 
     def keep_files(self, record: Record, files: Sequence[File]) -> list[str | None]:
         if not (live := self._live.get(record.run_id)):
