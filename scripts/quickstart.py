@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import secrets
 import shlex
 import signal
@@ -21,6 +22,7 @@ from homeiq_executor.build.images import build_images, make_current
 from homeiq_executor.commands.build import cache_with_progress
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import ENV_FILE, Settings, load_settings
+from homeiq_executor.system import textfiles
 from homeiq_launcher import host
 from virtual_nuc import workbench
 
@@ -108,7 +110,7 @@ def _serve_here(settings: Settings, token: str) -> NoReturn:
         _say(
             f"Runs and programs are kept in {_STATE_DIR.absolute()}. KEEP_RUNS_DAYS=0 keeps no run."
         )
-    _announce_when_up(settings.service_host, settings.service_port, token)
+    _announce_when_up(settings.own_url, token)
     command = [*_COMMAND, "serve"]
     if needs_root:
         command, settings_in = as_root(command)
@@ -145,6 +147,9 @@ def as_root(command: list[str]) -> tuple[list[str], str]:
     """
     names = (*Settings.model_fields, "cors_origins")
     settings = {name: value for name, value in os.environ.items() if name.lower() in names}
+    if (tools_file := load_settings().tools_file) and tools_file.is_file():
+        used = re.findall(r"\$\{(\w+)\}", textfiles.read_text(tools_file))
+        settings |= {name: os.environ[name] for name in used if name in os.environ}
     through = [] if os.geteuid() == 0 else ["sudo", sys.executable, "-I", "-c", _TAKE_SETTINGS]
     return [*through, *command], json.dumps(settings)
 
@@ -161,10 +166,8 @@ def _fall_back(settings: Settings, reason: SetupError) -> None:
     os.environ["ISOLATION"] = "local"
 
 
-def _announce_when_up(address: str, port: int, token: str) -> None:
+def _announce_when_up(url: str, token: str) -> None:
     """Print the addresses once the service is up, from a child that exits if the service does."""
-    address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
-    url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
     service, began = os.getpid(), time.time()
     if child := os.fork():
         os.waitpid(child, 0)
@@ -196,6 +199,8 @@ def _is_up(url: str, began: float) -> bool:
 
 
 def _serve_in_virtual_nuc(settings: Settings, token: str) -> None:
+    if settings.tools_file:
+        _say("The virtual NUC has no network, so it runs without TOOLS_FILE.")
     _need_packages("IMAGE", "NUC")
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
@@ -213,7 +218,7 @@ def _serve_in_virtual_nuc(settings: Settings, token: str) -> None:
         )
         nuc.run("umask 077; cat >/run/serve.sh", stdin=script)
         tunnel = ["-o", "ExitOnForwardFailure=yes", "-L", f"127.0.0.1:{port}:127.0.0.1:{port}"]
-        _announce_when_up("127.0.0.1", port, token)
+        _announce_when_up(f"http://127.0.0.1:{port}", token)
         command = nuc.ssh("exec sh /run/serve.sh", options=["-o", "LogLevel=QUIET", *tunnel])
         service = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
         try:

@@ -1,6 +1,7 @@
 """The manual's examples, what a model is told, and the example programs."""
 
 import base64
+import re
 import subprocess
 import time
 from datetime import timedelta
@@ -13,8 +14,10 @@ from tests.home_assistant import household as facts
 from tests.home_assistant.calling import TOOLS
 from tests.home_assistant.manual import ASSIST_TOKEN, ENTRY, documented
 from tests.home_assistant.test_reading import dashboard
-from tests.support.service import ADMIN_TOKEN, COMMAND, ROOT, TOKEN, environment
+from tests.scripts.terminal import in_a_shell, running
+from tests.support.service import ADMIN_TOKEN, COMMAND, ROOT, environment
 from tests.tools.files import write
+from virtual_nuc.machine import free_port
 
 pytestmark = pytest.mark.home_assistant
 
@@ -32,12 +35,25 @@ def command(folder, *arguments, **settings):
     )
 
 
-def test_the_manuals_command_saves_the_chart(whole, tmp_path):
+def test_the_guides_own_lines_lead_from_a_token_to_a_chart(plain_token, tmp_path):
+    port, guide = free_port(), (ROOT / "docs/home-assistant.md").read_text()
+    steps = re.findall(r"```sh\n(.*?)```", guide, re.S)
+    for written, meant in [
+        ("192.168.1.10", "127.0.0.1"),
+        ("YOUR_TOKEN", plain_token),
+        (":8030", f":{port}"),
+        ("examples/", f"{ROOT}/examples/"),
+        ("scripts/activate", f"{ROOT}/scripts/activate"),
+    ]:
+        steps = [step.replace(written, meant) for step in steps]
+    env = environment("local", SERVICE_PORT=port) | {"PATH": "/usr/bin:/bin"}
     chart = documented("The living room's temperature for the last day", "python")
     write(tmp_path / "chart.py", chart)
-    arguments = ["run", "chart.py", "--url", whole.load_packages().url, "--out", "charts"]
-    done = command(tmp_path, *arguments, EXECUTOR_API_TOKEN=TOKEN)
-    assert "22.51" in done.stdout, done.stderr
+    with running(tmp_path, env):
+        pass
+    in_a_shell(f"set -e\n{steps[0].rstrip().removesuffix('scripts/run')}", tmp_path, env)
+    with running(tmp_path, env):
+        assert b"22.51" in in_a_shell(f"set -e\n{steps[1]}", tmp_path, env)
     assert (tmp_path / "charts/figure-1.png").read_bytes().startswith(PNG)
 
 

@@ -137,9 +137,11 @@ def test_the_keeper_opens_no_link_that_is_planted_later(tmp_path):
     assert opened == [0, 0, 1]
 
 
-def test_scripts_run_gives_sudo_no_token_to_log(monkeypatch):
-    monkeypatch.setenv("ADMIN_TOKEN", TOKEN)
+@pytest.mark.parametrize("name", ["ADMIN_TOKEN", "HA_TOKEN"])
+def test_scripts_run_gives_sudo_no_token_to_log(monkeypatch, name):
+    monkeypatch.setenv("TOOLS_FILE", str(ROOT / "examples/home.yaml"))
+    monkeypatch.setenv(name, TOKEN)
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
-    (sudo, *command), settings = quickstart.as_root(["/bin/sh", "-c", "echo $ADMIN_TOKEN"])
+    (sudo, *command), settings = quickstart.as_root(["/bin/sh", "-c", f"echo ${name}"])
     assert (sudo, TOKEN in " ".join(command)) == ("sudo", False)
     assert subprocess.check_output(command, input=settings, env={}, text=True) == f"{TOKEN}\n"

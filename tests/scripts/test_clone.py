@@ -1,34 +1,11 @@
 """What a new user does in a clone: scripts/run in one terminal, and the command in another."""
 
-import contextlib
 import json
 import re
-import subprocess
 
-from tests.support.service import PATIENCE, ROOT, environment, eventually
+from tests.scripts.terminal import in_a_shell, running
+from tests.support.service import ROOT, environment
 from virtual_nuc.machine import free_port
-
-
-@contextlib.contextmanager
-def running(folder, env):
-    """Yields what scripts/run has printed, once it serves."""
-    log = folder / "log"
-    with (
-        log.open("w") as file,
-        subprocess.Popen(
-            ROOT / "scripts/run", cwd=folder, env=env, stdout=file, stderr=file
-        ) as run,
-    ):
-        try:
-            eventually(lambda: "\ncurl " in log.read_text() or run.poll() is not None)
-            assert run.poll() is None, log.read_text()
-            yield log.read_text()
-        finally:
-            run.terminate()
-
-
-def in_a_shell(line, folder, env):
-    return subprocess.check_output(["bash", "-c", line], cwd=folder, env=env, timeout=PATIENCE)
 
 
 def test_the_tokens_outlast_a_restart_and_the_command_finds_them(tmp_path):
