@@ -133,6 +133,13 @@ def house():
         yield running
 
 
+@pytest.fixture(autouse=True)
+def _forget_earlier_requests(request):
+    """The house is shared, so a test must not see what other tests sent to it."""
+    if "house" in request.fixturenames and not request.node.get_closest_marker("home_assistant"):
+        request.getfixturevalue("house").seen.clear()
+
+
 @pytest.fixture
 def command(tmp_path):
     """Runs `homeiq-executor` in `tmp_path`, and gives its exit status, output and errors."""

@@ -26,6 +26,7 @@ def test_a_reply_has_every_field_of_the_contract(service):
     reply = response.json()
     assert reply.pop("execution_time") > 0
     assert reply.pop("memory_used_mb") >= 0
+    assert re.fullmatch("[0-9a-f]{32}", reply.pop("run_id"))
     assert reply == {
         "success": True,
         "stdout": "hi\n",
@@ -40,6 +41,11 @@ def test_a_reply_has_every_field_of_the_contract(service):
         "files_omitted": [],
         "isolation": "microvm" if service.isolation == "firecracker" else "process",
         "request_id": response.headers["X-Request-ID"],
+        "program": None,
+        "program_sha256": None,
+        "dry_run": False,
+        "planned": [],
+        "note": None,
     }
     phases = re.findall(r"(\w+);dur=[\d.]+", response.headers["Server-Timing"])
     assert phases == ["check", "queue", "sandbox", "run"]

@@ -17,7 +17,7 @@ _BODY_SECONDS = 30
 _REPLY_SECONDS = 60
 _PIECE_BYTES = 2**18
 _UNWATCHED_BYTES = 2**16  # A reply this small fits in the kernel's buffer.
-# For a reply that comes bit by bit. The second keeps nginx from collecting it.
+# Headers for a streamed reply. X-Accel-Buffering stops nginx from buffering it.
 AS_IT_HAPPENS = MappingProxyType({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
 

@@ -105,7 +105,7 @@ async def _answer(request: web.Request, handler: Handler, record: Record) -> web
 
 
 def our_failure(record: Record) -> HttpError:
-    """Log the exception that is being handled, and give the error that says nothing of it."""
+    """Log the current exception, and return a 500 that reveals none of its details."""
     log.exception("Request %s failed", record.request_id)
     return HttpError(
         500, f"The service failed. Its log has the cause under request {record.request_id}"

@@ -40,12 +40,6 @@ def _store_for_admin(request: web.Request) -> Iterator[RunStore]:
         raise HttpError(503, str(error), retry_after=5) from None
 
 
-def _uncached(model: BaseModel) -> web.Response:
-    response = reply(model)
-    response.headers["Cache-Control"] = "no-store"
-    return response
-
-
 async def runs(request: web.Request) -> web.Response:
     with _store_for_admin(request) as store:
         if repeated := [name for name in _TAGS if len(request.query.getall(name, ())) > 1]:
@@ -60,7 +54,7 @@ async def runs(request: web.Request) -> web.Response:
         tags = {name: query[name] for name in _TAGS if name in query}
         found, more = await store.page(query.get("q", ""), tags, before, int(limit))
     page = [store.with_links(one, request[RECORD].origin) for one in found]
-    response = _uncached(PastRuns(page))
+    response = reply(PastRuns(page), private=True)
     if more:
         response.headers["Link"] = f'<?{urlencode(query | {"before": page[-1].time})}>; rel="next"'
     return response
@@ -84,7 +78,7 @@ async def run(request: web.Request) -> web.Response:
     with _store_for_admin(request) as store:
         if not (found := await store.find(request.match_info["run_id"])):
             raise HttpError(404, _UNKNOWN)
-    return _uncached(store.with_links(found, request[RECORD].origin))
+    return reply(store.with_links(found, request[RECORD].origin), private=True)
 
 
 async def forget(request: web.Request) -> web.Response:

@@ -47,7 +47,7 @@ ROUTES: tuple[Route, ...] = (
         "POST",
         "/mcp",
         route.mcp,
-        "MCP over Streamable HTTP, with the tools execute_python and search_tools",
+        "MCP over Streamable HTTP: running code, searching tools, and programs",
         "application/json",
         refusals=(400, 401, 403, 408, 413, 429, 500, 501, 503),
     ),

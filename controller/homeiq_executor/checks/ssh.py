@@ -88,7 +88,7 @@ def _connect(
         ) from None
     except (paramiko.SSHException, OSError, EOFError, ValueError) as error:
         raise SetupError(
-            f"Cannot log in to {host}, port {port}: {error or 'it hung up'}. Check that "
+            f"Cannot log in to {host}, port {port}: {str(error) or 'it hung up'}. Check that "
             f"`ssh {alias}` works with a key; load one that has a passphrase with `ssh-add`."
         ) from None
     return client

@@ -55,7 +55,7 @@ class Admission:
         return sum(map(len, self._queues.values()))
 
     def has_room(self, callers: int) -> bool:
-        """Whether the queue has room, and one of so many callers could use it."""
+        """Whether the queue has room, and at least one of the `callers` has a place left."""
         slots = self._concurrency + self._queue_size
         out_of_slots = sum(held >= slots for held in (self._held - self._aside).values())
         in_use = self._running.total() + self.queued
@@ -76,7 +76,7 @@ class Admission:
                 self._emptied.set()
 
     async def run_slot(self, caller: str) -> contextlib.AbstractContextManager[None]:
-        """Wait for one. Enter the result at once: leaving it gives the slot back."""
+        """Wait for a run slot. Enter the returned context at once; leaving it frees the slot."""
         if self.closed:
             raise stopping()
         if self._running.total() < self._concurrency:
@@ -94,7 +94,7 @@ class Admission:
 
     @contextlib.asynccontextmanager
     async def stepping_aside(self, caller: str) -> AsyncIterator[None]:
-        """Inside `run_slot`: let others have it for this block, and then take the next free one.
+        """Release the run slot for this block, and afterwards take the next free slot.
 
         A run that has begun is never refused, so it goes ahead of the queue.
         """
@@ -109,7 +109,7 @@ class Admission:
         finally:
             self._aside[caller] -= 1
             if waiter.cancelled() or not waiter.done():
-                # A run that ends here is counted over the limit, until `run_slot` gives that back.
+                # Count the run again, even over the limit, since `_holding` will release it.
                 self._start(caller)
 
     async def close(self) -> None:
@@ -146,7 +146,7 @@ class Admission:
         self._last_served[caller] = max(self._last_served.values(), default=0) + 1
 
     def _pass_on(self, finished: str) -> None:
-        """To the caller with the fewest runs, and among equals to the one served longest ago."""
+        """Give a freed slot to the caller with the fewest runs, then the least recently served."""
         self._running[finished] -= 1
         if self._running.total() >= self._concurrency:
             return

@@ -15,7 +15,7 @@ from homeiq_executor.tools.failures import CallRefused, ToolFailure
 
 class Commands:
     def __init__(self, backend: Backend, slots: asyncio.Semaphore, most: int) -> None:
-        """`slots` are never held by a run, so a command cannot wait for one that waits for it."""
+        """`slots` is the tools' own semaphore; sharing the runs' would deadlock."""
         self._slots = slots
         self.pool = Pool(
             backend.templates["lean"].load,

@@ -20,7 +20,7 @@ class Parts(NamedTuple):
 def take_apart(body: bytes | bytearray, max_bytes: int) -> Parts | None:
     """None unless the body is standard JSON, with a context that is within every bound.
 
-    Any other is left to the full parser, which accepts more, and explains what it refuses.
+    Any other body is left to the full parser, which accepts more, and explains what it refuses.
     """
     try:
         fields = _MEMBERS.decode(body)

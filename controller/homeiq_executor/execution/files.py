@@ -32,7 +32,7 @@ _MEDIA_TYPES = mimetypes.MimeTypes().types_map[True] | {
 
 
 def decode_input(files: Sequence[InputFile], settings: Settings) -> dict[str, bytes]:
-    """The content of each, by its name. Raises `RequestRefused`."""
+    """Each file's content, by its name. Raises `RequestRefused`."""
     _check_allowed(len(files), settings)
     contents: dict[str, bytes] = {}
     for position, file in enumerate(files):

@@ -18,7 +18,7 @@ from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.system.offload import SMALL_BYTES
 
 _MIB = 2**20
-_OVERDRAFT = 8 * _MIB  # Replies and small answers are counted without waiting, and so may add this.
+_OVERDRAFT = 8 * _MIB  # Replies and small answers never wait, so they may exceed the budget.
 
 
 class _Part:
@@ -64,7 +64,7 @@ class Reservation:
         self.set(0)
 
     def set(self, size: int) -> None:
-        """For bytes that are held already."""
+        """Count bytes that are in memory already, even past the budget."""
         self._part.add(self._caller, size - self.size)
         self.size = size
 
@@ -74,7 +74,7 @@ class Reservation:
         self.set(size)
 
     async def reserve(self, size: int) -> None:
-        """Wait for room. Ask for all at once: two that each held a half could wait for ever."""
+        """Wait for room. Reserve the whole size at once; partial reservations deadlock."""
         if size > self.size:
             if size > SMALL_BYTES:
                 self.set(0)
@@ -119,7 +119,7 @@ class MemoryBudget:
 
 
 def return_large_buffers() -> None:
-    """Left to itself, glibc learns to keep freed buffers of up to 32 MiB, outside any budget."""
+    """Fix glibc's thresholds. By default they grow, and it keeps freed buffers of up to 32 MiB."""
     trim_threshold, mmap_threshold = -1, -3
     libc = ctypes.CDLL(None)
     libc.mallopt(mmap_threshold, _MIB)

@@ -32,8 +32,8 @@ _MAX_CLOCK_STEP_SECONDS = 0.5
 # delay is a share of the time that the last start took, so it scales with the host's speed.
 _REFILL_DELAY, _TEARDOWN_DELAY = 0.5, 0.03
 _LONGEST_START_SECONDS = 2.0
-_REPLY_SECONDS = 0.005  # A fork starts so quickly that its share would end before the reply left.
-_UNHURRIED_REFILL_DELAY = 3.0  # While every core runs a request, and others are still ready
+_REPLY_SECONDS = 0.005  # Wait at least this long before teardown, so that the reply goes first.
+_UNHURRIED_REFILL_DELAY = 3.0  # While every core is busy, and other sandboxes are still ready
 
 
 class Unavailable(Exception):
@@ -132,7 +132,7 @@ class Pool:
         return None
 
     async def take(self) -> tuple[Member, bool]:
-        """A busy member, which the caller must pass to `using`, and whether it was waiting."""
+        """A busy member, which the caller must pass to `using`, and whether it was a pool hit."""
         if member := self.take_ready():
             return member, True
         if not self.can_serve:
@@ -179,7 +179,7 @@ class Pool:
         return member
 
     def _balance(self) -> None:
-        """Start what is wanted, within the bounds."""
+        """Start sandboxes for the target and for the waiters, within the capacity."""
         failing = self.failures_in_a_row > 0
         if self._closed or (self._pause and (failing or not self._waiters)):
             return
@@ -203,7 +203,7 @@ class Pool:
             self._on_empty()
 
     def _delay_starts(self, seconds: float) -> None:
-        """A delay that has begun is never made longer, and a back-off never shorter."""
+        """Pause refills. This never extends a pause, and never shortens a failure's back-off."""
         if self._pause and (self.failures_in_a_row or self._pause.when() <= _now() + seconds):
             return
         if self._pause:
@@ -225,7 +225,7 @@ class Pool:
             self._start_failed(member, error)
             return
         try:
-            if not self._waiters:  # Someone who is waiting gains nothing from a warm-up.
+            if not self._waiters:  # A request that is already waiting gains nothing from a warm-up.
                 await self._warm_up(member.sandbox)
             self._offer(member)
             await self._until_spent(member)

@@ -35,7 +35,7 @@ class TemplatePool:
         )
 
     async def wait_for_template(self) -> None:
-        """For a request that comes early. It waits here, and not in a slot that others need."""
+        """A request that comes before its template has loaded waits here, with no run slot."""
         if not self._template.loaded:
             async with self._refusing(self._settings.queue_timeout):
                 await self.pool.wait_until_ready()

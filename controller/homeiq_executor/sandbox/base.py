@@ -24,7 +24,7 @@ class Sandbox(Protocol):
 
 
 class Template(Protocol):
-    """One template."""
+    """The warm process or snapshot from which sandboxes are copied."""
 
     @property
     def loaded(self) -> bool: ...
@@ -51,7 +51,7 @@ class Backend(Protocol):
 
     @property
     def templates(self) -> Mapping[TemplateName, Template]:
-        """Without `packages` where none is allowed or installed."""
+        """It lacks `packages` if no package is allowed or installed."""
 
     async def start_for_command(self) -> Sandbox:
         """As `Template.start`, once the lean template is loaded. It takes a `Command`."""

@@ -23,7 +23,7 @@ def max_frame_bytes(limits: Limits) -> int:
 
 
 class _Reader(asyncio.StreamReader):
-    """Says at once that the peer has spoken or gone, even while nobody reads."""
+    """Calls `on_activity` as soon as data or EOF arrives, even while no task reads."""
 
     ended = False
     on_activity: Callable[[], None] | None = None
@@ -66,7 +66,7 @@ class Link:
         return not self._reader.ended
 
     def on_activity(self, callback: Callable[[], None]) -> None:
-        """A sandbox that waits has nothing to say, unless its worker has died."""
+        """An idle sandbox sends nothing, so any activity means that its worker has died."""
         self._reader.on_activity = callback
 
     async def open_vsock_port(self) -> None:
