@@ -72,7 +72,10 @@ def _is_zone(name: str) -> bool:
 
 
 def _default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "homeiq-executor"
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "homeiq-executor"
+    except RuntimeError:  # A user with no home, such as systemd's DynamicUser
+        return Path("/var/cache/homeiq-executor")
 
 
 class Settings(BaseSettings):

@@ -152,3 +152,9 @@ def test_the_environment_wins_over_the_env_file(load):
 def test_an_env_file_that_would_be_misread_is_refused_with_its_line(load, content, message):
     with pytest.raises(SetupError, match=message):
         load(content)
+
+
+def test_a_user_with_no_home_can_load_the_settings(monkeypatch):
+    monkeypatch.setattr("os.environ", {})
+    monkeypatch.setattr("os.getuid", lambda: 61_234)
+    assert str(load_settings().cache_dir) == "/var/cache/homeiq-executor"
