@@ -247,6 +247,10 @@ class Settings(BaseSettings):
         return tuple(dict.fromkeys(self.allowed_imports + self.extra_imports))
 
     @functools.cached_property
+    def importable_set(self) -> frozenset[str]:
+        return frozenset(self.importable)
+
+    @functools.cached_property
     def files_mib(self) -> int:
         """MAX_FILES_BYTES, rounded up. The strict language has no files."""
         return 0 if self.level is Level.STRICT else math.ceil(self.max_files_bytes / 2**20)
@@ -265,7 +269,7 @@ class Settings(BaseSettings):
         packages = min(2, self.pool_size) if chosen is None else chosen
         return {"lean": self.pool_size, "packages": packages}
 
-    @property
+    @functools.cached_property
     def max_sandboxes(self) -> int:
         """The most sandboxes of one template that can exist at once.
 

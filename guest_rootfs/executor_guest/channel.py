@@ -13,6 +13,9 @@ class Channel:
         self._descriptor = descriptor
         self._decoder = frames.Decoder()
 
+    def connect(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
     def send(self, message: FromGuest) -> None:
         rest = memoryview(frames.encode(message))
         while rest:

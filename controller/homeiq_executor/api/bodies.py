@@ -24,9 +24,12 @@ AS_IT_HAPPENS = MappingProxyType({"Cache-Control": "no-store", "X-Accel-Bufferin
 async def read_body(request: web.Request, held: Reservation) -> bytearray:
     """Memory is counted as the bytes arrive, so an upload that stalls holds only what it sent."""
     limit = intake.max_body_bytes(request.app[EXECUTOR].settings)
+    if request.content.is_eof() and request.content.total_bytes <= limit:  # It has all arrived.
+        held.grow_or_refuse(request.content.total_bytes)
+        return bytearray(request.content.read_nowait())
     body = bytearray()
     try:
-        async with asyncio.timeout(None if request.content.is_eof() else _BODY_SECONDS):
+        async with asyncio.timeout(_BODY_SECONDS):
             while (request.content_length or 0) <= limit:
                 if not (chunk := await request.content.readany()):
                     return body

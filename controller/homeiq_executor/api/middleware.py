@@ -3,8 +3,8 @@
 import asyncio
 import json
 import logging
+import os
 import re
-import secrets
 import time
 
 from aiohttp import web
@@ -46,7 +46,7 @@ async def around_request(request: web.Request, handler: Handler) -> web.StreamRe
     offered = request.headers.get("X-Request-ID", "")
     resource = request.match_info.route.resource
     record = request[RECORD] = Record(
-        request_id=offered if _REQUEST_ID.fullmatch(offered) else secrets.token_hex(16),
+        request_id=offered if _REQUEST_ID.fullmatch(offered) else os.urandom(16).hex(),
         source=request.remote or "unknown",
         route=resource.canonical if resource else "unmatched",
         method=request.method,

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 from homeiq_executor.sandbox.base import Sandbox
 
@@ -28,14 +29,13 @@ class Clock:
     def is_running(self) -> bool:
         return not self._over and not self._timeout.expired()
 
-    @contextlib.asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Raises TimeoutError once the time is used up."""
-        async with self._timeout:
-            try:
-                yield
-            finally:
-                self._over = True
+    async def __aenter__(self) -> None:
+        """The block raises TimeoutError once the time is used up."""
+        await self._timeout.__aenter__()
+
+    async def __aexit__(self, *error: Any) -> None:
+        self._over = True
+        await self._timeout.__aexit__(*error)
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:

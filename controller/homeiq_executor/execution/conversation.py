@@ -106,16 +106,15 @@ class Conversation:
         self._emit = emit
         self._outcome = Outcome(Collector(self._limits))
         self._heard = False  # Whether anything has come that shows the code to be running
-        self._calls = ToolCalls(
-            self._link, self._clock, job.tools, job.memory, ask_owner, self._limits.max_tool_calls
-        )
+        self._ask_owner = ask_owner
+        self._calls: ToolCalls | None = None  # Made at the first call, since many runs have none
 
     async def run(self) -> Outcome:
         """Raises `NeverStarted`, or `RequestRefused` if the code does not compile."""
         overdue = False
         sending = self._send_job()
         try:
-            async with self._clock.running():
+            async with self._clock:
                 while await self._handle(await self._link.receive()):
                     self._heard = True
         except TimeoutError:
@@ -130,7 +129,8 @@ class Conversation:
             self._outcome.seconds = self._clock.used()
             if sending:
                 sending.cancel()
-            await self._calls.close()
+            if self._calls:
+                await self._calls.close()
         if overdue:
             await self._await_last_report()
         return self._outcome
@@ -157,14 +157,16 @@ class Conversation:
     async def _handle(self, message: messages.FromGuest) -> bool:
         """Returns whether the run goes on."""
         match message:
+            case messages.Done():
+                await self._finish(message)
             case messages.Output():
                 self._keep_output(message)
             case messages.Call():
-                self._calls.start(message)
+                self._tool_calls().start(message)
             case messages.Cancel():
-                self._calls.cancel(message)
+                self._tool_calls().cancel(message)
             case messages.Pause():
-                self._calls.pause(message)
+                self._tool_calls().pause(message)
             case messages.State(value) if self._job.state and not self._outcome.state:
                 self._keep_state(value)
             case messages.File():
@@ -172,8 +174,6 @@ class Conversation:
             case messages.Data(chunk):
                 await self._job.memory.reply.reserve(self._outcome.collected.total_bytes)
                 self._outcome.collected.add(chunk)
-            case messages.Done():
-                await self._finish(message)
             case messages.Rejected(detail) if not self._heard:
                 raise RequestRefused(Reason.INVALID, detail[:MAX_TRACEBACK_CHARS])
             case messages.Exit(had_code=False) if not self._heard:
@@ -182,7 +182,14 @@ class Conversation:
                 self._note_death(message)
             case _:
                 raise ProtocolError(f"a '{frames.name_of(message)}' frame came during the run")
-        return not isinstance(message, messages.Done | messages.Exit)
+        return not isinstance(message, _LAST)
+
+    def _tool_calls(self) -> ToolCalls:
+        job, most = self._job, self._limits.max_tool_calls
+        self._calls = self._calls or ToolCalls(
+            self._link, self._clock, job.tools, job.memory, self._ask_owner, most
+        )
+        return self._calls
 
     async def _await_last_report(self) -> None:
         """A guest that timed out lives a moment longer, to report its memory."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -34,6 +35,8 @@ _JSON_SLIPS = (
     (("}", "]"), "look for a comma or a missing value before it"),
 )
 DRY_RUN = re.compile(r"dry.?run", re.IGNORECASE)
+# The parser's warnings quote a caller's code, so keep them out of the service's log.
+warnings.filterwarnings("ignore", module=re.escape(rules.FILENAME))
 
 _Parsed = TypeVar("_Parsed")
 _Model = TypeVar("_Model", bound=pydantic.BaseModel)
@@ -152,8 +155,8 @@ def compact(request: ExecuteRequest, settings: Settings) -> Request:
     code = request.code.encode("utf-8", "surrogatepass")
     encoded, contents, problem = b"", {}, None
     try:
-        encoded = _encode_context(context, settings.max_context_bytes)
-        contents = files.decode_input(request.files or [], settings)
+        encoded = _encode_context(context, settings.max_context_bytes) if context else b"{}"
+        contents = files.decode_input(request.files, settings) if request.files else {}
     except RequestRefused as refusal:
         problem = refusal.with_traceback(None)
     return Request(
@@ -180,7 +183,7 @@ def check_code(request: Request, tool_modules: list[str], settings: Settings) ->
             request.code,
             max_bytes=settings.max_code_bytes,
             max_nodes=settings.max_ast_nodes,
-            imports=settings.importable,
+            imports=settings.importable_set,
             tool_modules=tool_modules,
             context_keys=request.shadowed,
         )

@@ -65,8 +65,9 @@ class Reservation:
 
     def set(self, size: int) -> None:
         """Count bytes that are in memory already, even past the budget."""
-        self._part.add(self._caller, size - self.size)
-        self.size = size
+        if size != self.size:
+            self._part.add(self._caller, size - self.size)
+            self.size = size
 
     def grow_or_refuse(self, size: int) -> None:
         if size > SMALL_BYTES and not self._part.fits(self._caller, size - self.size):

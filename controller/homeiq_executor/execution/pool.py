@@ -96,7 +96,7 @@ class Pool:
         return working and not self._closed
 
     def count(self, state: SandboxState) -> int:
-        return sum(member.state == state for member in self._members)
+        return [member.state for member in self._members].count(state)
 
     def views(self) -> list[SandboxView]:
         now = _now()

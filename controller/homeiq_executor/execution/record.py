@@ -1,8 +1,6 @@
 """What is known about one request, and about its run if it has one. It is filled in on the way."""
 
-import contextlib
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -68,13 +66,22 @@ class Record:
             return "internal_error"
         return "refused" if self.code_sha256 or (self.status or 0) >= 400 else None
 
-    @contextlib.contextmanager
-    def timed(self, phase: str, instead_of: str | None = None) -> Iterator[None]:
-        began = time.perf_counter()
-        try:
-            yield
-        finally:
-            seconds = time.perf_counter() - began
-            self.phases[phase] = self.phases.get(phase, 0) + seconds
-            if instead_of:
-                self.phases[instead_of] = self.phases.get(instead_of, 0) - seconds
+    def timed(self, phase: str, instead_of: str | None = None) -> "_Stopwatch":
+        """Add the block's time to a phase, and take it from the enclosing phase `instead_of`."""
+        return _Stopwatch(self.phases, phase, instead_of)
+
+
+@dataclass
+class _Stopwatch:
+    phases: dict[str, float]
+    phase: str
+    instead_of: str | None
+
+    def __enter__(self) -> None:
+        self._began = time.perf_counter()
+
+    def __exit__(self, *_error: object) -> None:
+        phases, seconds = self.phases, time.perf_counter() - self._began
+        phases[self.phase] = phases.get(self.phase, 0) + seconds
+        if self.instead_of:
+            phases[self.instead_of] = phases.get(self.instead_of, 0) - seconds

@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 import functools
-import secrets
+import os
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -39,7 +39,7 @@ _DRY_RUN = (
 class Run:
     def __init__(self, executor: "Executor", submission: Submission) -> None:
         request, record, program = submission.request, submission.record, submission.program
-        self.id = secrets.token_hex(16)
+        self.id = os.urandom(16).hex()
         self.record = record
         self.program = program
         self._executor = executor
@@ -157,26 +157,20 @@ class Run:
         return self._reply(outcome)
 
     async def _run_in_turn(self, state: bytes | None) -> Outcome:
-        async with self._run_slot():
-            outcome = await self._converse(await self._job(state))
-        # The sandbox may have died with an approved call under way. The reply says how it ended.
-        for call in self.close():
-            await call.wait_until_ended()
-        return outcome
-
-    @contextlib.asynccontextmanager
-    async def _run_slot(self) -> AsyncIterator[None]:
         executor = self._executor
         if self._for_a_tool:  # Snippets have their own semaphore; sharing the runs' would deadlock.
             async with executor.tool_slots:
-                yield
-            return
+                return await self._converse(await self._job(state))
         with self.record.timed("queue"):
             await executor.supplies[self._template].wait_for_template()
             slot = await executor.admission.run_slot(self._caller)
         with slot:
             self._memory.refuse_if_overdrawn()
-            yield
+            outcome = await self._converse(await self._job(state))
+        # The sandbox may have died with an approved call under way. The reply says how it ended.
+        for call in self.close():
+            await call.wait_until_ended()
+        return outcome
 
     async def _job(self, state: bytes | None) -> Job:
         request, settings = self._request, self._executor.settings

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -85,8 +84,7 @@ def _parse(source: str, lines_to_skip: int = 4) -> tuple[str, ast.Module]:
     They are found through syntax errors, so the same text inside a string is left alone.
     """
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return source, ast.parse(source, rules.FILENAME)
+        return source, ast.parse(source, rules.FILENAME)
     except SyntaxError as error:
         lines, index = source.split("\n"), (error.lineno or 1) - 1
         setup = index < len(lines) and _CHART_SETUP.match(lines[index])

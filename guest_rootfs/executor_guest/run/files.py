@@ -6,6 +6,7 @@ import io
 import os
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from os import stat
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +46,11 @@ class Folder:
         self._limits = limits
         # By the name on disk: the name that the caller gave, the size and the checksum
         self._received: dict[str, tuple[str, int, int]] = {}
+        self._size_when_empty = stat(FOLDER).st_size if limits.folder_mib else 0
 
     def receive(self, sizes: Mapping[str, int], source: str) -> None:
+        if not sizes:
+            return
         for name, on_disk in spelling.names_on_disk(sizes, source).items():
             checksum = 0
             if "/" in name:  # An earlier run's file, through `files_from`
@@ -57,11 +61,11 @@ class Folder:
                     file.write(chunk)
                     checksum = zlib.crc32(chunk, checksum)
             self._received[on_disk] = name, sizes[name], checksum
-        if sizes:
-            spelling.accept_either()
+        spelling.accept_either()
 
     def is_empty(self) -> bool:
-        return not os.listdir(FOLDER)
+        """On a tmpfs a folder's size counts its entries, and that is quicker than a listing."""
+        return stat(FOLDER).st_size == self._size_when_empty
 
     def send_changes(
         self, pictures: Iterable[tuple[str, bytes | Exception]], saved_pictures: Collection[str]

@@ -35,6 +35,7 @@ _TOO_MANY_DIGITS = 10**_MAX_DIGITS
 _SEQUENCES = (list, tuple, deque, range, array.array, KeysView, ValuesView, ItemsView, Iterator)
 _CONTAINERS = (Mapping, Members, set, frozenset, *_SEQUENCES)
 _AS_TEXT = (decimal.Decimal, fractions.Fraction, uuid.UUID, pathlib.PurePath)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
 
 # Gives the name of the file in which a value comes back, if it is a picture.
 FileFor = Callable[[object], str | None]
@@ -46,8 +47,7 @@ class ResultError(Exception):
 
 def to_json(value: object, max_bytes: int, file_for: FileFor | None = None) -> bytes:
     plain = _Converter(max_bytes, file_for).convert(value, 0)
-    text = json.dumps(plain, ensure_ascii=False, separators=(",", ":"), check_circular=False)
-    encoded = frames.well_formed(text).encode()
+    encoded = frames.well_formed(_ENCODER.encode(plain)).encode()
     if len(encoded) > max_bytes:
         raise too_large(max_bytes)
     return encoded

@@ -76,7 +76,8 @@ class Runner:
     def _send_files(self) -> None:
         pictures = list(self._figures.collect()) if self._figures else []
         streams.flush_all(self._streams)
-        wrapped = any(stream.buffer.is_wrapped for stream in self._streams)
+        stdout, stderr = self._streams
+        wrapped = stdout.buffer.is_wrapped or stderr.buffer.is_wrapped
         if pictures or wrapped or not self._folder.is_empty():
             # As CPython does at its exit, this closes the files that the code left open.
             self._variables.clear()

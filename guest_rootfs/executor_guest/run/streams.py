@@ -33,7 +33,8 @@ class _Buffer(io.BufferedIOBase):
 
     def close(self) -> None:
         """Write out an unfinished character, and stay open: a discarded wrapper calls this."""
-        self._stream.write(self._decoder.decode(b"", final=True))
+        if self._decoder.getstate()[0]:
+            self._stream.write(self._decoder.decode(b"", final=True))
 
 
 class Stream:

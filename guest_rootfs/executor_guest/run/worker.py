@@ -34,6 +34,7 @@ class Worker:
         self._runner: Runner
         self._memory: memory.MemoryLimit
         self._limits = limits
+        self._channel = Channel(-1)  # `serve` connects it.
         allowed = Imports(limits.imports)
         self._filter = filters.for_worker(allowed.level)
         self._language = Language(template, allowed.level)
@@ -65,22 +66,27 @@ class Worker:
         confinement.filter_system_calls(self._filter)
         self._memory.apply(self._limits.memory_mb)
         rlimits.apply(self._limits)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """Ready the next run. In a VM, the first run is readied before the snapshot."""
+        self._runner = Runner(self._language, self._figures, self._channel, self._limits)
+        gc.collect()  # Free the warm-up's objects, so that the next run reuses their warm pages.
 
     def serve(self, supervisor: socket.socket, connection: int) -> None:
         """Run one program for the host."""
-        channel, limits = Channel(connection), self._limits
+        channel = self._channel
+        channel.connect(connection)
         random.seed()
         if self._template.packages:
             packages.reseed()
         channel.send(Ready())
-        while self._serve_one(supervisor, channel, limits):
-            pass
+        while self._serve_one(supervisor, channel, self._limits):
+            self._prepare()
         channel.wait_for_hang_up()  # Exiting would take CPU time from the reply.
 
     def _serve_one(self, supervisor: socket.socket, channel: Channel, limits: Limits) -> bool:
         """Serve one run, and return whether it was a warm-up, which takes the same steps."""
-        self._runner = Runner(self._language, self._figures, channel, limits)
-        gc.collect()  # Free the warm-up's objects, so that the next run reuses their warm pages.
         self._memory.close_reserve()
         self._memory.watch()
         idle_kb = memory.peak_kb()

@@ -1,12 +1,17 @@
 """An async client for Firecracker's API, in the shape that upstream's own tests use."""
 
-import ssl
-from typing import Any, Self
+import json
+from typing import Any, NamedTuple, Self
 
-import httpx
+import aiohttp
 
-# There is no TLS on a Unix socket, and making a context would slow every restore.
-_NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+class Response(NamedTuple):
+    status_code: int
+    text: str
+
+    def json(self) -> Any:
+        return json.loads(self.text)
 
 
 class ApiError(Exception):
@@ -19,28 +24,31 @@ class ApiError(Exception):
 class Resource:
     """One path of the API. With `id_field`, that field of the body completes the path."""
 
-    def __init__(self, client: httpx.AsyncClient, path: str, id_field: str | None = None) -> None:
+    def __init__(
+        self, client: aiohttp.ClientSession, path: str, id_field: str | None = None
+    ) -> None:
         self._client = client
         self._path = path
         self._id_field = id_field
 
-    async def get(self) -> httpx.Response:
+    async def get(self) -> Response:
         return await self._request("GET", self._path, None)
 
-    async def put(self, **fields: Any) -> httpx.Response:
+    async def put(self, **fields: Any) -> Response:
         return await self._send("PUT", fields)
 
-    async def patch(self, **fields: Any) -> httpx.Response:
+    async def patch(self, **fields: Any) -> Response:
         return await self._send("PATCH", fields)
 
-    async def _send(self, method: str, fields: dict[str, Any]) -> httpx.Response:
+    async def _send(self, method: str, fields: dict[str, Any]) -> Response:
         path = f"{self._path}/{fields[self._id_field]}" if self._id_field else self._path
         body = {name: value for name, value in fields.items() if value is not None}
         return await self._request(method, path, body)
 
-    async def _request(self, method: str, path: str, body: object) -> httpx.Response:
-        response = await self._client.request(method, path, json=body)
-        if response.is_error:
+    async def _request(self, method: str, path: str, body: object) -> Response:
+        async with self._client.request(method, f"http://localhost{path}", json=body) as reply:
+            response = Response(reply.status, await reply.text("utf-8", "replace"))
+        if not reply.ok:
             try:
                 fault = str(response.json()["fault_message"])
             except (ValueError, KeyError, TypeError):
@@ -53,9 +61,8 @@ class Api:
     """Calls have no deadline of their own: the caller sets one for the whole start."""
 
     def __init__(self, socket: str) -> None:
-        transport = httpx.AsyncHTTPTransport(uds=socket, verify=_NO_TLS, trust_env=False)
-        client = self._client = httpx.AsyncClient(
-            transport=transport, base_url="http://localhost", timeout=None, trust_env=False
+        client = self._client = aiohttp.ClientSession(
+            connector=aiohttp.UnixConnector(socket), timeout=aiohttp.ClientTimeout()
         )
         self.describe = Resource(client, "/")
         self.version = Resource(client, "/version")
@@ -77,4 +84,4 @@ class Api:
         return self
 
     async def __aexit__(self, *_error: object) -> None:
-        await self._client.aclose()
+        await self._client.close()

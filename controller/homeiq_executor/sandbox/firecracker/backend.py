@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-import httpx
+import aiohttp
 
 from executor_protocol.frames import ProtocolError
 from executor_protocol.messages import Setup
@@ -31,7 +31,7 @@ _BOOT_ARGUMENTS = (
     "console=ttyS0 quiet reboot=k panic=1 pci=off random.trust_cpu=on rootfstype=erofs init=/init "
     "sysctl.vm.overcommit_memory=1"
 )
-_FAILURES = (OSError, EOFError, OrderError, ApiError, ProtocolError, httpx.HTTPError)
+_FAILURES = (OSError, EOFError, OrderError, ApiError, ProtocolError, aiohttp.ClientError)
 # A snapshot has no checksum. This many failed restores in a row are taken to mean it is damaged.
 _SUSPECT_AFTER = 2
 
@@ -136,7 +136,7 @@ class SnapshotTemplate:
         return Order.PACKAGES_CLONE if self._template.packages else Order.CLONE
 
     async def _launch_spare(self) -> Vm | None:
-        with contextlib.suppress(StartError):  # The next start meets the cause, and reports it.
+        with contextlib.suppress(StartError):  # The next start fails too, and reports the cause.
             async with self._starting("A spare", self._settings.start_timeout) as vm:
                 await vm.launch(self._clone_order)
                 await vm.until_listening()
@@ -146,7 +146,7 @@ class SnapshotTemplate:
     async def _take_spare(self) -> Vm | None:
         if not (task := self._spare):
             return None
-        await asyncio.wait([task])  # If we are cancelled, it stays for the next.
+        await asyncio.wait([task])  # If we are cancelled, the spare stays for the next start.
         if task is not self._spare:
             return None
         self._spare = None
@@ -198,7 +198,7 @@ class SnapshotTemplate:
         return memory_mib + orders.PACKAGES_MIB * self._template.packages
 
     async def _boot(self, vm: Vm, memory_mib: int) -> None:
-        # The kernel passes what it does not know on to the agent, as its environment.
+        # The kernel passes unknown boot arguments to the agent as environment variables.
         variables = (f"{name}={value}" for name, value in self._template.to_environment().items())
         arguments, packages = " ".join([_BOOT_ARGUMENTS, *variables]), self._template.packages
         began = time.monotonic()
