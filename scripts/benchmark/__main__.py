@@ -3,8 +3,10 @@
 import argparse
 import json
 import re
+import shutil
 import subprocess
 import sys
+from typing import Any
 
 from benchmark import chart, report
 from benchmark.measure import PARTS, describe_host
@@ -16,28 +18,45 @@ from virtual_nuc.workbench import ROOT
 
 _EPILOG = """
 Parts: hits (pool hits), cycle (an empty pool), packages (pandas and a chart), calls (fifty tool
-calls), week (a week of readings from a tool, drawn), rest (scaling, compute, bursts, throughput).
+calls), week (a week of readings from a tool, drawn), history (the same from a real Home Assistant,
+on `local`; needs micromamba), rest (scaling, compute, bursts, throughput).
 For example: scripts/bench --local --only calls week. The store has its own: scripts/bench --store.
 """
+_BESIDE_THE_HOUSE = [sys.executable, "-m", "tests.home_assistant.by_hand", "--beside"]
 
 
 def _measure(isolation: str, rounds: int, parts: list[str]) -> Run:
     print(f"Measuring {isolation}", file=sys.stderr)
-    command = ["-m", "benchmark.measure", isolation, str(rounds), *parts]
+    measure = ["-m", "benchmark.measure", isolation, str(rounds)]
+    command = [*measure, *(part for part in parts if part != "history")]
     emulated = isolation == "firecracker" and anywhere.emulated()
     if isolation == "local":
-        done = subprocess.run([sys.executable, *command], stdout=subprocess.PIPE, check=False)
+        result = _result(_run([sys.executable, *command]))
+        if "history" in parts and shutil.which("micromamba"):
+            beside = _run([*_BESIDE_THE_HOUSE, sys.executable, *measure, "history"])
+            result["samples"] |= _result(beside)["samples"]
+        elif "history" in parts:
+            print("There is no micromamba on PATH, so history is left out.", file=sys.stderr)
     else:
         cache = Cache(load_settings().cache_dir, lambda text: print(text, file=sys.stderr))
         images = {"product": anywhere.product_images(cache)}
-        done = anywhere.run_python(cache, images, command, subprocess.PIPE, ("run", "data"))
-    if done.returncode:
-        sys.exit(f"The {isolation} benchmark failed.")
-    result = json.loads(done.stdout)
+        result = _result(
+            anywhere.run_python(cache, images, command, subprocess.PIPE, ("run", "data"))
+        )
     host = (
         f"the virtual NUC ({result['host']}) on {describe_host()}" if emulated else result["host"]
     )
     return Run(isolation, emulated, host, rounds, result["samples"])
+
+
+def _run(command: list[str]) -> "subprocess.CompletedProcess[bytes]":
+    return subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=False)
+
+
+def _result(done: "subprocess.CompletedProcess[bytes]") -> Any:
+    if done.returncode:
+        sys.exit("The benchmark failed.")
+    return json.loads(done.stdout)
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ from benchmark.target import Connection, Target, body_of, serving, wait_for_rest
 Samples = defaultdict[str, list[float]]
 _IDLE_SECONDS = 10
 _CALLERS = 4
-PARTS = ("hits", "cycle", "packages", "calls", "week", "rest")
+PARTS = ("hits", "cycle", "packages", "calls", "week", "history", "rest")
 
 
 class Bench:
@@ -225,13 +225,15 @@ def measure(isolation: str, rounds: int, parts: Collection[str]) -> Samples:
             bench.sustained(
                 "sustained.packages", many // 2, snippets.GROUPBY, {**snippets.READINGS}
             )
-    for name, code, count, pools in (
-        ("calls", questions.CALLS, rounds, {"POOL_SIZE": "4"}),
-        ("week", questions.WEEK, few, {"POOL_SIZE": "0", "PACKAGES_POOL_SIZE": "2"}),
+    with_packages = {"POOL_SIZE": "0", "PACKAGES_POOL_SIZE": "2"}
+    for name, code, start_house, count, pools in (
+        ("calls", questions.CALLS, questions.stand_in, rounds, {"POOL_SIZE": "4"}),
+        ("week", questions.WEEK, questions.stand_in, rounds if local else few, with_packages),
+        ("history", questions.HISTORY, questions.home_assistant, rounds, with_packages),
     ):
         if name in parts:
             with (
-                questions.house() as house,
+                start_house() as house,
                 _bench(isolation, samples, **pools, **house.settings) as bench,
             ):
                 bench.question(name, code, house, count)
@@ -263,7 +265,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("isolation", choices=["local", "firecracker"])
     parser.add_argument("rounds", type=int)
-    parser.add_argument("parts", nargs="+", choices=PARTS)
+    parser.add_argument("parts", nargs="*")
     options = parser.parse_args()
     taken = measure(options.isolation, options.rounds, options.parts)
     json.dump({"host": describe_host(), "samples": taken}, sys.stdout)

@@ -71,6 +71,7 @@ def _targets(run: Run) -> Iterator[Row]:
     yield from faster("Pool hit, a line chart as PNG", "chart", 4)
     yield from at_most("Fifty tool calls, against warm CPython", "calls", 2)
     yield from at_most("A week's readings drawn, against warm CPython", "week", 1.25)
+    yield from at_most("The same from Home Assistant, by `home.history`", "history", 1.25)
     yield from at_most("A 4 MiB context, against `json.loads`", "large", 2.5)
     yield from at_most("Longest wait of `/ready` meanwhile", "large.ready", 0.5, "large.baseline")
     yield from under("An idle VM's own memory", "anonymous_mib", 4, "{:.1f} MiB")

@@ -57,6 +57,15 @@ def serve():
                 RUNNING.unlink()
 
 
+def beside(command):
+    """For the benchmark: run one command beside the house alone, with a token in HA_TOKEN."""
+    python = installation.python()
+    namespace.enter()
+    with tempfile.TemporaryDirectory() as folder, HomeAssistant(python, Path(folder)) as home:
+        token = home.add_user("executor", admin=False)[1]
+        return subprocess.run(command, env=os.environ | {"HA_TOKEN": token}, check=False).returncode
+
+
 def run(command):
     """Run a command in the house's network, with the service's address and tokens."""
     if not RUNNING.exists():
@@ -92,6 +101,8 @@ if __name__ == "__main__":
         case []:
             with contextlib.suppress(KeyboardInterrupt):
                 serve()
+        case ["--beside", *command]:
+            sys.exit(beside(command))
         case ["--mcp", *rest]:
             mcp(*rest)
         case command:
