@@ -193,3 +193,14 @@ def test_every_hour_of_a_clock_change_is_in_its_day(zone, day, hours):
     for hour in range(hours):
         when = start + hour * 3600
         assert (clock.floor(when + 60, "hour"), clock.floor(when, "day")) == (when, start)
+    times = [start + 449.9996 * step for step in range(210)]
+    assert clock.texts(times) == [clock.text(when, "milliseconds") for when in times]
+
+
+@given(
+    st.sampled_from([*ZONES, "Asia/Kathmandu", "Australia/Lord_Howe"]),
+    st.lists(st.integers(1_600_000_000 * 10**6, 1_900_000_000 * 10**6)),
+)
+def test_many_times_are_written_as_each_would_be(zone, microseconds):
+    clock, times = Clock(zone), [count / 1e6 for count in microseconds]
+    assert clock.texts(times) == [clock.text(when, "milliseconds") for when in times]

@@ -5,7 +5,7 @@ import fnmatch
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from executor_protocol import frames
@@ -94,6 +94,36 @@ def test_a_secret_survives_in_no_surroundings(secret, before, after):
     [(key, [item])] = json.loads(answers.encode({text: [text]}, Redactor([secret]), 2**20)).items()
     assert secret not in key
     assert secret not in item
+
+
+SPELLINGS = [
+    *(b'"se', b"c", b"\\u0063", b"/", b"\\/", b'ret"', b'"', b"\\u00e9", b"\\u00E9", "é".encode()),
+    *(b"\\ud83d", b"\xff", b"\n", b"1", b"1e999", b"1E+400", b"9" * 400, b".5", b"NaN", b"[", b"]"),
+]
+
+
+@pytest.mark.parametrize("secret", ["sec/ret", "secéret"])
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(SPELLINGS), max_size=3), st.sampled_from([b"%s", b'"se%sret"']))
+def test_json_is_passed_on_unparsed_only_if_parsing_would_change_nothing(secret, pieces, frame):
+    text, redactor = frame % b"".join(pieces), Redactor([secret])
+    if answers.can_pass_unchanged(text, redactor):
+        encoded = answers.encode(answers.parse(text.decode()), redactor, 10_000)
+        assert frames.load(text) == frames.load(encoded)
+
+
+@pytest.mark.parametrize(
+    ("text", "passes"),
+    [
+        (b'[{"unit": "\\u00b0C", "note": "a\\n\\"b\\"", "w": 1.5e3}]', True),
+        (b'"sec/ret"', False),
+        (b'"se\\u0063/ret"', False),
+        (b'"sec\\/ret"', False),
+        (b"[1e999]", False),
+    ],
+)
+def test_plain_json_is_passed_on_unparsed_and_a_hidden_secret_is_not(text, passes):
+    assert answers.can_pass_unchanged(text, Redactor(["sec/ret"])) is passes
 
 
 def test_bytes_without_a_secret_are_left_as_they_are():

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 import pydantic_core
 
 from executor_protocol import frames, nesting
@@ -14,6 +15,8 @@ from homeiq_executor.tools.failures import ToolFailure, too_large
 from homeiq_executor.tools.redaction import Redactor
 
 _MAX_CONTAINERS = 500_000  # Two bytes of JSON, `[]`, take over fifty bytes of memory.
+_SYNTAX = msgspec.json.Decoder(msgspec.Raw)  # It checks JSON, and builds no value.
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789E", b"000000000e")
 
 
 class NestedBytes:
@@ -25,22 +28,30 @@ class NestedBytes:
 
 def parse(text: str) -> Any:
     """Raises ValueError if it is not JSON."""
-    _refuse_if_vast(text)
+    _refuse_if_vast(text.encode(errors="replace"))
     return json.loads(text)
 
 
 def parse_lines(text: str) -> list[Any]:
     """NDJSON. Raises ValueError if a line is not JSON."""
-    _refuse_if_vast(f"[{text}]")
+    _refuse_if_vast(f"[{text}]".encode(errors="replace"))
     return [json.loads(line) for line in text.split("\n") if line.strip()]
 
 
-def _refuse_if_vast(text: str) -> None:
-    if text.count("[") + text.count("{") <= MAX_VALUE_DEPTH:
-        return
-    depth, containers = nesting.measure(
-        text.encode(errors="replace"), most_containers=_MAX_CONTAINERS
-    )
+def can_pass_unchanged(text: bytes, redactor: Redactor) -> bool:
+    """Whether `parse` and `encode` would leave this JSON's value as it is. It builds no objects."""
+    _refuse_if_vast(text)
+    try:
+        _SYNTAX.decode(text if text.isascii() else text.decode())
+    except (msgspec.DecodeError, UnicodeError):
+        return False
+    digits = text.translate(_DIGITS_AS_ZERO, b"+")
+    may_overflow = b"0e000" in digits or b"0" * 200 in digits
+    return not (may_overflow or redactor.may_be_in_foreign(text))
+
+
+def _refuse_if_vast(text: bytes) -> None:
+    depth, containers = nesting.measure(text, most_containers=_MAX_CONTAINERS)
     if depth > MAX_VALUE_DEPTH:
         raise ToolFailure(f"the answer is nested over {MAX_VALUE_DEPTH} levels deep")
     if containers > _MAX_CONTAINERS:

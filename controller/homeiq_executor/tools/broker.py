@@ -108,14 +108,17 @@ class Broker:
         """Parse and redact an answer, in a child process if it is large."""
         max_bytes = self.settings.max_tool_result_bytes
 
-        def encode() -> Answer:
+        def encode() -> Answer | None:
+            if unparsed.json and answers.can_pass_unchanged(unparsed.json, redactor):
+                return None
             value = unparsed.parse()
             return Answer(answers.encode(value, redactor, max_bytes), isinstance(value, bytes))
 
         try:
-            return await offload(encode, size=unparsed.size, memory=2**26 + 64 * unparsed.size)
+            answer = await offload(encode, size=unparsed.size, memory=2**26 + 64 * unparsed.size)
         except MemoryError:
             raise ToolFailure("the answer takes too much memory to read; ask for less") from None
+        return answer or Answer(unparsed.json or b"")
 
 
 def reaches(requested: Sequence[str], name: str, tool: "Tool") -> bool:

@@ -48,3 +48,4 @@ class Unparsed:
 
     size: int
     parse: Callable[[], Any]
+    json: bytes | None = None  # The answer as it came, if it is labelled as JSON in UTF-8

@@ -13,6 +13,8 @@ MARK = "[redacted]"
 # A shorter value, such as a port, turns up in ordinary data by chance.
 MIN_SECRET_LENGTH = 6
 _ENCODINGS = ("utf-8", "latin-1", "utf-16-le", "utf-16-be")  # Of text that comes as bytes
+# An escape of an ASCII character that has a shorter spelling, or of half a surrogate pair
+_UNUSUAL_ESCAPE = re.compile(rb"\\(/|u00[0-7]|u[dD][89a-fA-F])")
 
 
 def _spellings(secret: str) -> set[str]:
@@ -57,6 +59,14 @@ class Redactor:
     def may_be_in(self, encoded: bytes) -> bool:
         """Quickly search JSON that we encoded for secrets. With no hit, `value` can be skipped."""
         return any(spelling in encoded for spelling in self._in_json)
+
+    def may_be_in_foreign(self, text: bytes) -> bool:
+        """Like `may_be_in`, for an upstream's JSON, whose escapes could hide a secret."""
+        if b"\\" in text:
+            ascii_only = all(spelling.isascii() for spelling in self._in_json)
+            if _UNUSUAL_ESCAPE.search(text) or not ascii_only:
+                return True
+        return self.may_be_in(text)
 
     def text(self, text: str) -> str:
         return self._pattern.sub(MARK, text)

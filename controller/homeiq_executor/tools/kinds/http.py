@@ -20,7 +20,7 @@ from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
 from homeiq_executor.tools.endpoint import Endpoint
 from homeiq_executor.tools.failures import CallRefused
-from homeiq_executor.tools.kinds.http_answers import failure_of, value_of
+from homeiq_executor.tools.kinds.http_answers import failure_of, unparsed
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _MAX_URL_LENGTH = 8_000
@@ -100,7 +100,7 @@ class HttpTool(Endpoint):
             body = await connections.read_body(response, context)
         if not 200 <= response.status < 300:
             raise failure_of(response, bytes(body) if len(body) <= SMALL_BYTES else b"")
-        return Unparsed(len(body), lambda: value_of(response, bytes(body), self.output or {}))
+        return unparsed(response, bytes(body), self.output or {})
 
     @cached_property
     def _fixed_parts(self) -> list[str]:

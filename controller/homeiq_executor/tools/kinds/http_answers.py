@@ -9,6 +9,7 @@ from aiohttp import ClientResponse
 
 from homeiq_executor.tools import answers
 from homeiq_executor.tools.arguments import Schema
+from homeiq_executor.tools.call_context import Unparsed
 from homeiq_executor.tools.failures import ToolFailure, bad_status
 
 # These media types are bytes even when they happen to be valid text.
@@ -19,10 +20,17 @@ _BINARY = re.compile(
 _NDJSON = re.compile(r".*[/+](x-)?(ndjson|jsonl|json-?lines)")
 
 
-def value_of(response: ClientResponse, body: bytes, output: Schema) -> Any:
-    """Decode a body by its media type and the tool's declared `output`. Raises `ToolFailure`."""
+def unparsed(response: ClientResponse, body: bytes, output: Schema) -> Unparsed:
     media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-    text = _text(body, _charset(response))
+    charset = _charset(response)
+    is_json = (media_type, charset) == ("application/json", "utf-8")
+    json_text = body if is_json and output.get("format") != "binary" else None
+    return Unparsed(len(body), lambda: _value(body, media_type, charset, output), json_text)
+
+
+def _value(body: bytes, media_type: str, charset: str, output: Schema) -> Any:
+    """Decode a body by its media type and the tool's declared `output`. Raises `ToolFailure`."""
+    text = _text(body, charset)
     if text is None or output.get("format") == "binary" or (body and _BINARY.fullmatch(media_type)):
         return body
     try:

@@ -5,10 +5,13 @@ record, and no command says how far its history goes back. So this module asks w
 entities at a given moment.
 """
 
+import functools
 import itertools
 import json
 import operator
 from typing import Any
+
+import msgspec
 
 from homeiq_executor.tools.call_context import Arguments, Unparsed
 from homeiq_executor.tools.failures import ToolFailure
@@ -103,7 +106,7 @@ async def history(visit: Visit, arguments: Arguments) -> Unparsed:
     )
 
     def make() -> Table:
-        table, recorded, clock = Table(), json.loads(result), visit.clock
+        table, recorded, clock = Table(), msgspec.json.decode(result), visit.clock
         series = [(one, _whole(one, recorded.get(one.id), asked, clock)) for one in entities]
         if newer := [entity.id for entity, rows in series if not rows]:
             lack = f"No rows of {', '.join(newer)}: recording began after this range."
@@ -111,7 +114,8 @@ async def history(visit: Visit, arguments: Arguments) -> Unparsed:
                 raise ToolFailure(lack)
             table.notes.append(lack)
         series = [(entity, rows) for entity, rows in series if rows]
-        _require_attributes(attributes, [row for _, rows in series for row in rows], house)
+        if attributes:
+            _require_attributes(attributes, [row for _, rows in series for row in rows], house)
         for entity, rows in series:
             if rows[0]["lu"] > asked.start + 0.001:
                 first = clock.text(rows[0]["lu"])
@@ -155,15 +159,17 @@ def _changes(
     differs = [True, *map(operator.ne, cells, cells[1:])]
     states, *others = (list(itertools.compress(column, differs)) for column in shown)
     times = [row["lu"] for row in itertools.compress(rows, differs)]
-    values = list(map(number, states))
+    values = list(map(functools.cache(number), states))
     columns = {
-        "time": [clock.text(when, "milliseconds") for when in times],
+        "time": clock.texts(times),
         "state": [
             house.scrubbed(state) if value is None else state
             for state, value in zip(states, values, strict=True)
         ],
         "value": values,
-        "seconds": [round(until - when, 3) for when, until in itertools.pairwise([*times, end])],
+        "seconds": [
+            round(1000 * gap) / 1000 for gap in map(operator.sub, [*times[1:], end], times)
+        ],
     }
     for name, column in zip(attributes, others, strict=True):
         name = f"attribute_{name}" if name in _OWN_COLUMNS else name

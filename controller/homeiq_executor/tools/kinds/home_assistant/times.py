@@ -1,6 +1,8 @@
 """Times in the house's zone. Inside this package a time is seconds since 1970."""
 
+import functools
 import time
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -13,6 +15,9 @@ EARLIEST = 1000 * DAY  # Before any record, and late enough for a year to start 
 _INTO_NEXT = {"5minute": 300, "hour": HOUR, "day": 26 * HOUR, "week": 8 * DAY}
 _INTO_NEXT |= {"month": 32 * DAY, "year": 367 * DAY}
 PERIODS = list(_INTO_NEXT)
+_QUARTER = 900  # Every zone's offset, and every clock change, falls on a quarter of an hour.
+_SECONDS = tuple(f"{second // 60:02}:{second % 60:02}" for second in range(HOUR))
+_MILLISECONDS = tuple(f".{millisecond:03}" for millisecond in range(1000))
 
 
 class Range(NamedTuple):
@@ -36,6 +41,22 @@ class Clock:
 
     def text(self, when: float, timespec: str = "seconds") -> str:
         return datetime.fromtimestamp(when, self.zone).isoformat(timespec=timespec)
+
+    def texts(self, times: Iterable[float]) -> list[str]:
+        """Like `text`, to the millisecond, and much quicker for many times."""
+
+        @functools.cache
+        def around(quarter: int) -> tuple[str, int, str]:
+            text = self.text(quarter * _QUARTER)
+            return text[:14], 60_000 * int(text[14:16]), text[19:]
+
+        texts = []
+        for when in times:
+            quarter, rest = divmod(round(when * 1e6) // 1000, _QUARTER * 1000)
+            hour, begin, offset = around(quarter)
+            second, milliseconds = divmod(begin + rest, 1000)
+            texts.append(f"{hour}{_SECONDS[second]}{_MILLISECONDS[milliseconds]}{offset}")
+        return texts
 
     def range(self, start: str, end: str) -> Range:
         asked = Range(self.read(start, "start"), self.read(end, "end"))
