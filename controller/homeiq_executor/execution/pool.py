@@ -28,11 +28,10 @@ _BACKOFF_SECONDS = (0.1, 10.0)
 # A waiting sandbox is replaced after this long, which bounds the drift of its clock.
 _MAX_IDLE_SECONDS = 600.0
 _MAX_CLOCK_STEP_SECONDS = 0.5
-# Delay refills and teardowns briefly, so that they do not take CPU from a running request. Each
-# delay is a share of the time that the last start took, so it scales with the host's speed.
-_REFILL_DELAY, _TEARDOWN_DELAY = 0.5, 0.03
+# Delay refills briefly, so that they do not take CPU from a running request. Each delay is a
+# multiple of the time that the last start took, so it scales with the host's speed.
 _LONGEST_START_SECONDS = 2.0
-_REPLY_SECONDS = 0.005  # Wait at least this long before teardown, so that the reply goes first.
+_REFILL_DELAY = 0.5
 _UNHURRIED_REFILL_DELAY = 3.0  # While every core is busy, and other sandboxes are still ready
 
 
@@ -146,10 +145,7 @@ class Pool:
         try:
             yield member.sandbox
         finally:
-            member.state = "stopping"
-            least = _REPLY_SECONDS if self.target else 0
-            delay = 0 if self._waiters else max(least, _TEARDOWN_DELAY * self._last_start_seconds)
-            asyncio.get_running_loop().call_later(delay, member.spent.set)
+            self._retire(member)
 
     async def close(self) -> None:
         self._closed = True
