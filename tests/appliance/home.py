@@ -12,7 +12,7 @@ import httpx
 
 from tests.released.owner import LATEST
 from tests.support.service import COMMAND, ROOT
-from virtual_nuc.machine import HOST, free_port
+from virtual_nuc.machine import HOST
 
 PASSWORD = "the owner's password"
 TARGET = f"owner@{HOST}"
@@ -140,18 +140,20 @@ class Home:
     @contextlib.contextmanager
     def http(self):
         """A client with the token, through a tunnel to the service's port on the NUC's loopback."""
-        port = free_port()
-        forward = ["-L", f"127.0.0.1:{port}:127.0.0.1:8030", "-o", "ExitOnForwardFailure=yes"]
+        token = self.token()
+        # A free port could be taken before ssh binds it, and a busy emulator is slow to greet.
+        options = ["-o", "ExitOnForwardFailure=yes", "-o", f"ConnectTimeout={PATIENCE}", "-L"]
         with (
+            tempfile.TemporaryDirectory(dir="/tmp") as folder,
             subprocess.Popen(
-                self.nuc.ssh("echo up; cat", options=forward),
+                self.nuc.ssh("echo up; cat", options=[*options, f"{folder}/http:127.0.0.1:8030"]),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
             ) as tunnel,
             httpx.Client(
-                base_url=f"http://127.0.0.1:{port}",
-                headers={"X-Executor-Token": self.token(), "Connection": "close"},
+                transport=httpx.HTTPTransport(uds=f"{folder}/http"),
+                base_url="http://127.0.0.1:8030",
+                headers={"X-Executor-Token": token, "Connection": "close"},
                 timeout=PATIENCE,
                 trust_env=False,
             ) as client,
