@@ -91,8 +91,8 @@ class Bench:
                 self._samples["large.ready"].append(max(waits))
 
     def packages(self, rounds: int) -> None:
+        self.rest()  # First: beside a booting template, the next line can outlast the keep-alive.
         readings, month = dict(snippets.READINGS), [snippets.month_of_readings()]
-        self.rest()
         baselines.fresh_process(snippets.CHART, readings)  # matplotlib lists its fonts once.
         for _ in range(rounds):
             self.in_turns("groupby", snippets.GROUPBY, readings)
