@@ -22,7 +22,7 @@ from homeiq_executor.commands.build import cache_with_progress
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import ENV_FILE, Settings, load_settings
 from homeiq_executor.system import textfiles
-from homeiq_executor.tools.config import variables
+from homeiq_executor.tools import variables
 from homeiq_launcher import host
 from virtual_nuc import workbench
 

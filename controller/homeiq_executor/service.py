@@ -15,8 +15,8 @@ from homeiq_executor.api.server import listening
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.execution.memory import return_large_buffers
-from homeiq_executor.phone.notifier import Notifier
-from homeiq_executor.phone.settings import PhoneSettings
+from homeiq_executor.home.phone.notifier import Notifier
+from homeiq_executor.home.phone.settings import PhoneSettings
 from homeiq_executor.programs.registry import Programs
 from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.settings import ENV_FILE, Settings
@@ -25,8 +25,8 @@ from homeiq_executor.store.runs import RunStore
 from homeiq_executor.system import keptfiles
 from homeiq_executor.telemetry.log import write_in_background
 from homeiq_executor.telemetry.observer import Telemetry
+from homeiq_executor.toolfile.loading import load_broker, load_catalogue
 from homeiq_executor.tools.callers import ADMIN, OPERATOR
-from homeiq_executor.tools.config.loading import load_broker, load_catalogue
 from homeiq_launcher import systemd
 
 log = logging.getLogger(__name__)

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from executor_protocol import messages
+from homeiq_executor.calls.broker import Broker, Catalogue
 from homeiq_executor.execution import intake
 from homeiq_executor.execution.errors import RequestRefused
 from homeiq_executor.execution.executor import Executor
@@ -18,7 +19,6 @@ from homeiq_executor.execution.record import Record
 from homeiq_executor.execution.submission import Submission
 from homeiq_executor.schemas import Approval, ExecuteRequest
 from homeiq_executor.settings import Settings
-from homeiq_executor.tools.broker import Broker, Catalogue
 from homeiq_executor.tools.call_context import Unparsed
 from homeiq_executor.tools.callers import Caller
 from homeiq_executor.tools.failures import Transient

@@ -11,7 +11,7 @@ from aiohttp import web
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from homeiq_executor.phone.notification import Notification
+from homeiq_executor.home.phone.notification import Notification
 from homeiq_executor.schemas import Approval
 from tests.approvals.owner import UNLOCK, Owner, serving, unlocking
 from tests.support import sandboxes

@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from homeiq_executor.telemetry.display import visible
+from homeiq_executor.display import visible
 from tests.approvals.owner import UNLOCK, Owner, sent, serving, unlocking
 from tests.console.screens import MARKUP, centre, fits, go, run, shows, sign_in, stop_clock
 from tests.support import sandboxes

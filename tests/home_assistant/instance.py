@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from homeiq_executor.tools.kinds.home_assistant.connection import connected
+from homeiq_executor.home.connection import connected
 from tests.home_assistant import household, namespace
 from tests.support.service import PATIENCE, ROOT, eventually
 

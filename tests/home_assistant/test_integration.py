@@ -14,8 +14,8 @@ import pytest
 import yaml
 
 from homeiq_executor.client import Client
+from homeiq_executor.home.connection import Refused
 from homeiq_executor.settings import Settings
-from homeiq_executor.tools.kinds.home_assistant.connection import Refused
 from tests.api.stub import answering, nobody_listening
 from tests.approvals.owner import Owner, door_tools, sent
 from tests.home_assistant import installation

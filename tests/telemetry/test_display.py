@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from homeiq_executor.telemetry.display import visible
+from homeiq_executor.display import visible
 
 # Default_Ignorable_Code_Point, from Unicode's DerivedCoreProperties.txt
 IGNORABLE = """AD 34F 61C 115F-1160 17B4-17B5 180B-180F 200B-200F 202A-202E 2060-206F 3164 FE00-FE0F

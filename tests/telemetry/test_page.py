@@ -8,7 +8,7 @@ import subprocess
 import httpx
 import pytest
 
-from homeiq_executor.telemetry.display import duration
+from homeiq_executor.display import duration
 from tests.api.stub import HANG_UP, answering
 from tests.support.service import PATIENCE, TOKEN, eventually
 

@@ -8,9 +8,9 @@ from aiohttp import web
 
 from homeiq_executor.tools import addresses
 from homeiq_executor.tools.call_context import CallContext
-from homeiq_executor.tools.config.variables import Variables
 from homeiq_executor.tools.failures import CallRefused, ToolFailure, Transient
 from homeiq_executor.tools.kinds.http import HttpTool
+from homeiq_executor.tools.variables import Variables
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from homeiq_executor.errors import SetupError
+from homeiq_executor.home import connection
+from homeiq_executor.home.times import PERIODS, Clock
 from homeiq_executor.settings import Settings
-from homeiq_executor.tools.config import toolfile
-from homeiq_executor.tools.kinds.home_assistant import connection
-from homeiq_executor.tools.kinds.home_assistant.times import PERIODS, Clock
+from homeiq_executor.toolfile import reading
 from tests.support.service import ADMIN_TOKEN, Service
 from tests.tools import catalogue
 from tests.tools.files import example, write
@@ -31,7 +31,7 @@ def read(tmp_path, monkeypatch):
     monkeypatch.delenv("ADMIN_TOKEN", raising=False)
 
     def run(content, **settings):
-        return toolfile.read(write(tmp_path / "tools.yaml", content), Settings(**settings))
+        return reading.read(write(tmp_path / "tools.yaml", content), Settings(**settings))
 
     return run
 

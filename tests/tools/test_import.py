@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 
 from homeiq_executor.commands.tools import app
 from homeiq_executor.errors import SetupError
-from homeiq_executor.tools.config.yamlfile import Document
-from homeiq_executor.tools.openapi.document import Unusable
-from homeiq_executor.tools.openapi.draft import draft
+from homeiq_executor.importer.openapi.document import Unusable
+from homeiq_executor.importer.openapi.draft import draft
+from homeiq_executor.tools.yamlfile import Document
 from tests.support.service import PATIENCE, TOKEN, Service
 from tests.tools.files import write
 from tests.tools.house import KEY

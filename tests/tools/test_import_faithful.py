@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
+from homeiq_executor.importer.openapi.draft import draft
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.call_context import CallContext
-from homeiq_executor.tools.config.variables import Variables
 from homeiq_executor.tools.failures import CallRefused
 from homeiq_executor.tools.kinds.http import HttpTool
-from homeiq_executor.tools.openapi.draft import draft
+from homeiq_executor.tools.variables import Variables
 
 TEXT = {"type": "string"}
 LIST = {"type": "array", "items": {"type": "integer"}}

@@ -17,8 +17,8 @@ from typer.testing import CliRunner
 
 from homeiq_executor.commands.tools import app
 from homeiq_executor.errors import SetupError
-from homeiq_executor.tools.config.yamlfile import Document
 from homeiq_executor.tools.kinds.mcp_messages import LargeMessages
+from homeiq_executor.tools.yamlfile import Document
 from tests.support.service import PATIENCE, Service
 from tests.tools.files import write
 

@@ -12,9 +12,9 @@ from executor_protocol import frames
 from homeiq_executor.tools import answers, arguments
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.callers import covers
-from homeiq_executor.tools.config.yamlfile import Document, YamlError, dump
 from homeiq_executor.tools.failures import CallRefused
 from homeiq_executor.tools.redaction import Redactor
+from homeiq_executor.tools.yamlfile import Document, YamlError, dump
 
 
 def values(leaves, keys):

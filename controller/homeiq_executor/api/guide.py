@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
+from homeiq_executor.home.entry import HomeAssistantTool
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools import signatures
-from homeiq_executor.tools.kinds.home_assistant.entry import HomeAssistantTool
 from homeiq_executor.tools.spelling import python_names
 from homeiq_executor.tools.tool import Tool
 

@@ -126,7 +126,7 @@ def token(settings: Settings) -> Finding:
 def tools(settings: Settings) -> Finding:
     if settings.tools_file is None:
         return ok("tools", "None are set up")
-    from homeiq_executor.tools.config.loading import load_broker
+    from homeiq_executor.toolfile.loading import load_broker
 
     try:
         load_broker(settings)

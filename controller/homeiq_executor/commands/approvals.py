@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from homeiq_executor.commands import remote, showing
+from homeiq_executor.display import visible
 from homeiq_executor.schemas import Approval, EndedApproval
 from homeiq_executor.settings import load_settings
-from homeiq_executor.telemetry.display import visible
 
 app = typer.Typer(no_args_is_help=True)
 _Id = Annotated[str, typer.Argument(metavar="ID", help="As `approvals list` shows it.")]

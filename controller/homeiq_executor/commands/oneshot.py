@@ -17,8 +17,8 @@ from homeiq_executor.schemas import ExecuteReply
 from homeiq_executor.settings import Settings
 from homeiq_executor.telemetry.audit import AuditLog
 from homeiq_executor.telemetry.destination import open_destination
+from homeiq_executor.toolfile.loading import load_broker
 from homeiq_executor.tools.callers import OPERATOR
-from homeiq_executor.tools.config.loading import load_broker
 
 
 def run_once(settings: Settings, body: bytes, on_event: Emit) -> ExecuteReply:

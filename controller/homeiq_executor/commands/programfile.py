@@ -12,7 +12,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from homeiq_executor.tools.config import yamlfile
+from homeiq_executor.tools import yamlfile
 
 _FIELDS = ("description", "tools", "input")
 _START = re.compile(r"^#[ \t]*///[ \t]*program[ \t]*\n", re.M | re.I)

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from homeiq_executor.commands import programfile, remote, run, showing
+from homeiq_executor.display import visible
 from homeiq_executor.errors import SetupError
 from homeiq_executor.schemas import Program, ProgramVersion
 from homeiq_executor.settings import load_settings
 from homeiq_executor.system import textfiles
-from homeiq_executor.telemetry.display import visible
 from homeiq_executor.tools.failures import CallRefused
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ import typer
 
 from executor_protocol.filenames import printable
 from homeiq_executor.commands import outfolder
+from homeiq_executor.display import visible
 from homeiq_executor.schemas import Approval, ExecuteReply, Output
-from homeiq_executor.telemetry.display import visible
 
 EXIT_FAILED, EXIT_REFUSED, EXIT_UNKNOWN = 1, 2, 4
 

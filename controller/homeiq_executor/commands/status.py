@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from homeiq_executor.commands import remote
+from homeiq_executor.display import boundary, duration
 from homeiq_executor.errors import SetupError
 from homeiq_executor.schemas import Health, Percentiles, PoolFigures, PoolReport
 from homeiq_executor.settings import load_settings
-from homeiq_executor.telemetry.display import boundary, duration
 
 if TYPE_CHECKING:  # Every command imports this module, and most need neither import.
     from rich.console import RenderableType

@@ -37,12 +37,12 @@ def check(
     with --strict, or a failure with --connect.
     """
     from homeiq_executor.checks.programs import missing_programs
-    from homeiq_executor.tools.config import probing, review, toolfile
+    from homeiq_executor.toolfile import probing, reading, review
 
     settings = load_settings()
     if (path := file or settings.tools_file) is None:
         raise SetupError("Name a tools file, or set TOOLS_FILE.")
-    content = toolfile.read(path, settings)
+    content = reading.read(path, settings)
     headings = ("Caller", "Tool", "Kind", "Effect", "Through")
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None)
     for caller in (OPERATOR, *content.callers.values()):
@@ -98,10 +98,10 @@ def import_(
 
     Only --mcp connects, to read the server's list. Exit status: 0 drafted, 3 unusable.
     """
-    from homeiq_executor.tools import mcp_draft
-    from homeiq_executor.tools.config import toolfile
-    from homeiq_executor.tools.openapi.document import Unusable
-    from homeiq_executor.tools.openapi.draft import draft
+    from homeiq_executor.importer import mcp_draft
+    from homeiq_executor.importer.openapi.document import Unusable
+    from homeiq_executor.importer.openapi.draft import draft
+    from homeiq_executor.toolfile import reading
 
     if bool(document) == bool(mcp):
         raise SetupError("Name an OpenAPI file, or give --mcp URL, but not both.")
@@ -113,7 +113,7 @@ def import_(
             "For an MCP server, use --mcp."
         )
     try:
-        toolfile.tool_name(f"{namespace}.{'x' * 66}")  # As long as a drafted name can be
+        reading.tool_name(f"{namespace}.{'x' * 66}")  # As long as a drafted name can be
     except ValueError as error:
         raise SetupError(f"--namespace {namespace}: {error}") from None
     try:

@@ -16,6 +16,7 @@ from executor_protocol.limits import (
     MAX_STATE_BYTES,
     MAX_TRACEBACK_CHARS,
 )
+from homeiq_executor.calls.session import Session
 from homeiq_executor.execution.clock import Clock
 from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.events import Emit
@@ -28,7 +29,6 @@ from homeiq_executor.sandbox.link import Link
 from homeiq_executor.schemas import ErrorKind, Output
 from homeiq_executor.settings import Settings
 from homeiq_executor.system.offload import offload
-from homeiq_executor.tools.session import Session
 
 log = logging.getLogger(__name__)
 

@@ -9,6 +9,9 @@ from typing import Any
 
 from executor_guest.policy.imports import PACKAGES
 from homeiq_executor import __version__
+from homeiq_executor.calls.approvals import Approvals
+from homeiq_executor.calls.broker import Broker, Catalogue
+from homeiq_executor.calls.call import Call
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution import intake
 from homeiq_executor.execution.admission import Admission, RateLimiter
@@ -25,9 +28,6 @@ from homeiq_executor.execution.supply import TemplatePool
 from homeiq_executor.sandbox.base import Backend
 from homeiq_executor.schemas import ExecuteReply, ExecuteRequest, PoolReport
 from homeiq_executor.settings import Settings
-from homeiq_executor.tools.approvals import Approvals
-from homeiq_executor.tools.broker import Broker, Catalogue
-from homeiq_executor.tools.call import Call
 from homeiq_executor.tools.call_context import WIRE_FACTOR
 from homeiq_executor.tools.callers import Caller
 from homeiq_executor.tools.failures import CallRefused

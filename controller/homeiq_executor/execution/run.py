@@ -10,6 +10,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from executor_protocol.templates import TemplateName
+from homeiq_executor.calls.approvals import Asker
+from homeiq_executor.calls.call import Call
+from homeiq_executor.calls.session import Session
 from homeiq_executor.execution import files, intake
 from homeiq_executor.execution.conversation import Conversation, Job, NeverStarted, Outcome
 from homeiq_executor.execution.errors import Reason, RequestRefused
@@ -19,9 +22,6 @@ from homeiq_executor.execution.record import Details, Record
 from homeiq_executor.execution.submission import StateNotSaved, Submission
 from homeiq_executor.execution.supply import NO_SANDBOX
 from homeiq_executor.schemas import ExecuteReply, Sending
-from homeiq_executor.tools.approvals import Asker
-from homeiq_executor.tools.call import Call
-from homeiq_executor.tools.session import Session
 
 if TYPE_CHECKING:
     from homeiq_executor.execution.executor import Executor

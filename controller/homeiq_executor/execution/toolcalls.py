@@ -13,12 +13,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from executor_protocol import frames, messages
 from executor_protocol.frames import ProtocolError
 from executor_protocol.limits import MAX_OPEN_CALLS
+from homeiq_executor.calls.call import Call
+from homeiq_executor.calls.session import Session
 from homeiq_executor.execution.clock import Clock
 from homeiq_executor.execution.memory import Account
 from homeiq_executor.sandbox.link import Link
-from homeiq_executor.tools.call import Call
 from homeiq_executor.tools.call_context import Binary
-from homeiq_executor.tools.session import Session
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Container, Mapping
 from datetime import UTC, datetime
 
+from homeiq_executor.calls.call import Call
 from homeiq_executor.execution.record import Record
 from homeiq_executor.schemas import ToolCall
 from homeiq_executor.telemetry.destination import Stream
 from homeiq_executor.telemetry.spool import Spool
-from homeiq_executor.tools.call import Call
 
 FORMAT_VERSION = 1  # Raised when a field goes or changes its meaning, not when one is added
 _UNAUTHENTICATED_WRITTEN = 10  # In each window; the rest are counted

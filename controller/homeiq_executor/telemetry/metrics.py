@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import generate_latest
 
+from homeiq_executor.calls.call import Call
 from homeiq_executor.execution.record import Record
 from homeiq_executor.schemas import (
     Decided,
@@ -20,7 +21,6 @@ from homeiq_executor.schemas import (
 )
 from homeiq_executor.telemetry import log
 from homeiq_executor.telemetry.spool import Spool
-from homeiq_executor.tools.call import Call
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

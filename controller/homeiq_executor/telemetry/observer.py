@@ -6,12 +6,12 @@ from collections.abc import Container
 
 from aiohttp.http import HttpProcessingError
 
+from homeiq_executor.calls.call import Call
 from homeiq_executor.execution.record import Record
 from homeiq_executor.settings import Settings
 from homeiq_executor.telemetry.audit import AuditLog
 from homeiq_executor.telemetry.destination import open_destination
 from homeiq_executor.telemetry.metrics import Metrics
-from homeiq_executor.tools.call import Call
 from homeiq_executor.tools.callers import ADMIN
 
 RECENT_RUNS = 60

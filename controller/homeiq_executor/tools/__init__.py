@@ -1,1 +1,1 @@
-"""Calls that code may ask the controller to make for it."""
+"""What a tool is: its schema, its failures, and the kinds that the tools file can declare."""

@@ -15,9 +15,9 @@ import httpx
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from homeiq_executor.tools import addresses, connections
-from homeiq_executor.tools.config.variables import Filled
 from homeiq_executor.tools.failures import ToolFailure
 from homeiq_executor.tools.tool import CREDENTIAL, Tool
+from homeiq_executor.tools.variables import Filled
 
 _OUR_HEADERS = ("accept-encoding", "connection", "content-length", "transfer-encoding")
 

@@ -12,9 +12,9 @@ from pydantic import Field, field_validator, model_validator
 
 from homeiq_executor.tools import answers, extras
 from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
-from homeiq_executor.tools.config.variables import Filled
 from homeiq_executor.tools.failures import CallRefused, ToolFailure, Transient, too_large, too_slow
 from homeiq_executor.tools.tool import Tool
+from homeiq_executor.tools.variables import Filled
 
 if TYPE_CHECKING:
     from psycopg import AsyncConnection

@@ -2,7 +2,7 @@
 
 const MOST_ROWS = 200;
 const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-// Characters that draw nothing, or move their neighbours. telemetry/display.py escapes the same set.
+// Characters that draw nothing, or move their neighbours. display.py escapes the same set.
 const INVISIBLE =
   /(?![ \n])[\p{C}\p{Z}\p{DI}\u2800\u2d7f\u303f\ufffc\u{1107f}\u{13440}-\u{13442}\u{16fe4}\u{1bc9d}\u{1d159}]/gu;
 

@@ -1,0 +1,149 @@
+"""The entry's tools as a model sees them. Every word here is read with every request."""
+
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+from homeiq_executor.home.present import FORECASTS
+from homeiq_executor.home.times import PERIODS
+from homeiq_executor.tools.arguments import Schema
+
+_TEXT: Schema = {"type": "string"}
+_TEXTS: Schema = {"anyOf": [_TEXT, {"type": "array", "items": _TEXT, "minItems": 1}]}
+_OPTIONAL: Schema = {"anyOf": [_TEXT, {"type": "null"}]}
+_WORD: Schema = _TEXT | {"pattern": r"^\w+$"}
+_TIME: Schema = _TEXT | {"format": "date-time"}
+_NAME: Schema = _TEXT | {"maxLength": 255}
+_NAMES: Schema = {
+    "anyOf": [_NAME, {"type": "array", "items": _NAME, "minItems": 1, "maxItems": 50}]
+}
+_PLACES = dict.fromkeys(["area", "floor", "label"], _NAMES)
+TABLE: Schema = {"type": "array", "items": {"type": "object"}}
+
+
+class Operation(NamedTuple):
+    description: str
+    required: dict[str, Schema]
+    optional: dict[str, Schema]
+    output: Schema = TABLE
+    effect: Literal["read", "write"] = "read"
+    takes_data: bool = False
+
+    @property
+    def input(self) -> Schema:
+        return {
+            "type": "object",
+            "properties": self.required | self.optional,
+            "required": list(self.required),
+            "additionalProperties": {} if self.takes_data else False,
+        }
+
+
+def _like(rule: Schema, example: str) -> Schema:
+    return rule | {"examples": [example]}
+
+
+def _range(period: str) -> dict[str, Schema]:
+    return {"end": _TIME, "period": {"enum": PERIODS, "default": period}}
+
+
+OPERATIONS = MappingProxyType(
+    {
+        "overview": Operation(
+            "A dict to look at first: areas, floors, counts, the energy meters, the ids of "
+            "calendars, lists and thermostats, notify targets, and how far history goes back.",
+            {},
+            {},
+            {"type": "object"},
+        ),
+        "entities": Operation(
+            "Find lights, sensors, batteries, doors and the rest. Rows: entity_id, name, domain, "
+            "device_class, area, floor, device, labels, state (text, maybe 'unavailable'), value "
+            "(number or None), unit, last_changed, is_group. Filters take a name or a list.",
+            {},
+            {"domain": _NAMES, "device_class": _NAMES, **_PLACES, "search": _NAME},
+        ),
+        "state": Operation(
+            "One entity's row as a dict, with its attributes.",
+            {"entity_id": _like(_TEXT, "sun.sun")},
+            {},
+            {"type": "object"},
+        ),
+        "history": Operation(
+            "Changes in about the last 10 days, from the state at start. Rows: entity_id, name, "
+            "unit, time, state, value, seconds (how long it lasted: weight by it), and a column "
+            "for each of attributes. A thermostat's state is its mode; its attributes are "
+            "hvac_action ('heating'), current_temperature and temperature.",
+            {"entity_ids": _like(_TEXTS, "sun.sun"), "start": _TIME},
+            {"end": _TIME, "attributes": _TEXTS},
+        ),
+        "statistics": Operation(
+            "Years of sensors' figures, by entity_id; period is 5minute (recent only), hour, day, "
+            "week, month or year. Rows: statistic_id, name, unit, start, end, change (a meter's "
+            "use), mean, min, max, data_begins (None unless the data begins inside the range).",
+            {"statistic_ids": _TEXTS, "start": _TIME},
+            _range("hour"),
+        ),
+        "energy": Operation(
+            "The energy dashboard, one row for each period: start, end; in kWh grid_import, "
+            "grid_export, solar, battery_charge, battery_discharge, consumption (the home's "
+            "electricity) and a 'device:NAME' or 'device:NAME (part of OTHER)' for each device; "
+            "gas, water, gas_unit, water_unit; "
+            "grid_cost, export_income, gas_cost, water_cost, cost (their net total), currency; "
+            "data_begins. None means not measured.",
+            {"start": _TIME},
+            _range("day"),
+        ),
+        "logbook": Operation(
+            "What happened, and why. Rows: time, entity_id, name, state, message, cause, user.",
+            {"start": _TIME},
+            {"end": _TIME, "entity_ids": _TEXTS},
+        ),
+        "calendar": Operation(
+            "Events. Rows: calendar, summary, start, end (the day after, if all_day), all_day, "
+            "location, description.",
+            {"start": _TIME, "end": _TIME},
+            {"entity_ids": _TEXTS},
+        ),
+        "forecast": Operation(
+            "Weather; type is daily, hourly or twice_daily. Rows: time, condition, temperature (a "
+            "day's high), temperature_unit and maybe templow, precipitation and more.",
+            {},
+            {"entity_id": _TEXT, "type": {"enum": list(FORECASTS)}},
+        ),
+        "todo": Operation(
+            "A to-do or shopping list. Rows: summary, status (needs_action or completed), due.",
+            {"entity_id": _like(_TEXT, "todo.shopping_list")},
+            {},
+        ),
+        "camera": Operation(
+            "A camera's picture, as bytes. Write it to a file to return it.",
+            {"entity_id": _TEXT},
+            {},
+            {"type": "string", "format": "binary"},
+        ),
+        "actions": Operation(
+            "What call_service may do. Rows: domain, service, fields, asks (True, False or "
+            "'sometimes': whether the owner must approve).",
+            {},
+            {"domain": _TEXT},
+        ),
+        "call_service": Operation(
+            "Switch or set something: ('light', 'turn_on', area='Kitchen', brightness_pct=40), "
+            "('todo', 'add_item', 'todo.shopping_list', item='Tea'). entity_id may be a list or "
+            "'all'; area, floor and label narrow each other. Gives "
+            "{entities (all that it reached, changed or not), unavailable, response}.",
+            {"domain": _like(_WORD, "light"), "service": _like(_WORD, "turn_off")},
+            {"entity_id": _TEXTS, **_PLACES},
+            {"type": "object"},
+            "write",
+            takes_data=True,
+        ),
+        "notify": Operation(
+            "Send the household a message. overview() lists the targets.",
+            {"message": _TEXT | {"pattern": r"\S"}},
+            {"title": _OPTIONAL, "target": _OPTIONAL},
+            {"type": "object"},
+            "write",
+        ),
+    }
+)

@@ -1,0 +1,106 @@
+"""Sends notifications through Home Assistant's notify actions, and detects failed pushes."""
+
+import fnmatch
+import functools
+import logging
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from homeiq_executor.home.connection import Connection, Refused
+from homeiq_executor.home.phone.notification import Notification, Platform
+
+log = logging.getLogger(__name__)
+
+_PUSH_LOGGER = "homeassistant.components.mobile_app.notify"
+_ANDROID_12 = 31  # The app registers Android's API level as the version.
+_Device = dict[str, Any]
+
+
+class Delivery:
+    """One notification on its way to each phone."""
+
+    def __init__(self, notification: Notification, services: Sequence[str]) -> None:
+        self.notification = notification
+        self.unsent = list(services)
+        self._services = services
+        self._log_once = functools.cache(log.error)
+
+    async def send(self, connection: Connection) -> None:
+        """Try each phone in `unsent` once. A retry is safe, since it replaces the earlier copy."""
+        devices = await connection.command("config/device_registry/list")
+        for service in list(self.unsent):
+            showing = self.notification.showing(self._platform(service, devices))
+            try:
+                await _push(connection, service, showing)
+                self.unsent.remove(service)
+            # This also happens while Home Assistant is starting, before the action exists.
+            except Refused as error:
+                self._log_once(f"notify.{service} failed, and will be tried again: {error}")
+
+    async def clear(self, connection: Connection) -> None:
+        for service in self._services:
+            try:
+                await _notify(connection, service, self.notification.clearing())
+            except Refused as error:
+                if service not in self.unsent:
+                    log.error("notify.%s did not withdraw a notification: %s", service, error)
+
+    def _platform(self, service: str, devices: list[_Device]) -> Platform | None:
+        platforms: set[Platform] = set()
+        for phone in _phones_of(service, devices):
+            apple, version = phone["manufacturer"] == "Apple", str(phone["sw_version"])
+            platforms.add("ios" if apple else "android")
+            if not apple and version.isdecimal() and int(version) < _ANDROID_12:
+                self._log_once(
+                    f"The phone '{phone['name']}' is older than Android 12, so Approve works "
+                    "there without unlocking."
+                )
+        if len(platforms) == 1:
+            return platforms.pop()
+        self._log_once(
+            f"notify.{service} gets no Approve button, since it is not known to be for Android or "
+            "for iOS. List each phone's own notify.mobile_app_ action in APPROVAL_HA_NOTIFY."
+        )
+        return None
+
+
+def _phones_of(service: str, devices: list[_Device]) -> list[_Device]:
+    """Return the phones whose name best matches the notify action's name.
+
+    If no name matches, as for a notify group, return all phones.
+    """
+
+    def fit(phone: _Device) -> int:
+        # Home Assistant transliterates the name, so match only its ASCII letters and digits.
+        pattern = "mobile_app_" + re.sub(r"[^a-z0-9]+", "*", str(phone["name"]).lower())
+        return len(pattern) if fnmatch.fnmatchcase(service, pattern) else 0
+
+    phones = [
+        device
+        for device in devices
+        if any(identifier[0] == "mobile_app" for identifier in device.get("identifiers", ()))
+    ]
+    best = max(map(fit, phones), default=0)
+    return [phone for phone in phones if fit(phone) == best]
+
+
+async def _push(connection: Connection, service: str, data: dict[str, object]) -> None:
+    """Send a notification, and raise `Refused` if the push fails.
+
+    The notify action reports success either way, so look for a new error in Home Assistant's log.
+    """
+    before = await _push_failures(connection)
+    await _notify(connection, service, data)
+    for time, message in (await _push_failures(connection)).items():
+        if time not in before:
+            raise Refused(message)
+
+
+async def _push_failures(connection: Connection) -> dict[float, str]:
+    entries = await connection.command("system_log/list")
+    return {one["timestamp"]: one["message"][-1] for one in entries if one["name"] == _PUSH_LOGGER}
+
+
+async def _notify(connection: Connection, service: str, data: dict[str, object]) -> None:
+    await connection.command("call_service", domain="notify", service=service, service_data=data)

@@ -1,0 +1,198 @@
+"""The tools that read the house as it is now, and what is planned."""
+
+import difflib
+from collections import Counter
+
+from homeiq_executor.home import actions, energy, history, statistics
+from homeiq_executor.home.house import (
+    Entity,
+    House,
+    Json,
+    folded,
+    listed,
+    number,
+)
+from homeiq_executor.home.tables import Table
+from homeiq_executor.home.times import EARLIEST
+from homeiq_executor.home.visit import Visit
+from homeiq_executor.tools.call_context import Arguments, Unparsed
+from homeiq_executor.tools.failures import CallRefused, ToolFailure
+
+FORECASTS = ("daily", "hourly", "twice_daily")  # In the order of their bits in supported_features
+_MOST_LISTED = 30  # Of one kind of id in the overview
+
+
+async def overview(visit: Visit, _arguments: Arguments) -> Unparsed:
+    house, config, text = await visit.house(), visit.config, visit.clock.text
+    everything = house.entities.values()
+    areas: dict[str, list[str]] = {one["name"]: [] for one in house.places["floor"].values()}
+    for area in house.places["area"].values():
+        floor = house.name_of("floor", area.get("floor_id")) or "(no floor)"
+        areas.setdefault(floor, []).append(area["name"])
+    found = {
+        "time_zone": config["time_zone"],
+        "now": text(visit.clock.now),
+        "units": config["unit_system"],
+        "currency": config["currency"],
+        "areas_by_floor": areas,
+        "labels": [label["name"] for label in house.places["label"].values()],
+        "domains": dict(Counter(entity.domain for entity in everything)),
+        "device_classes": {
+            domain: dict(Counter(filter(None, map(_device_class, house.of(domain)))))
+            for domain in ("sensor", "binary_sensor", "cover")
+        },
+        **{
+            domain: _some([entity.id for entity in house.of(domain)])
+            for domain in ("calendar", "todo", "weather", "climate", "person")
+        },
+        "notify": _some(actions.notify_targets(house, await visit.get("get_services"))),
+        **dict.fromkeys(["energy", "history_begins", "energy_begins", "other_statistics"]),
+    }
+    if "history" in config["components"]:
+        begins = await history.beginning(visit, house)
+        found["history_begins"] = begins and text(begins)
+    if "recorder" in config["components"]:
+        known = await statistics.catalogue(visit, house)
+        found["other_statistics"] = _some([name for name in known if ":" in name])
+        if board := await energy.dashboard(visit, house, known):
+            found["energy"] = meters = {name: some for name, some in board.meters.items() if some}
+            first = next(iter(meters.values()))[0]
+            begins = (await statistics.beginnings(visit, [first], EARLIEST)).get(first)
+            found["energy_begins"] = begins and text(begins)
+    return visit.answer(lambda: found)
+
+
+def _some(ids: list[str]) -> list[str]:
+    more = len(ids) - _MOST_LISTED
+    return [*ids[:_MOST_LISTED], f"... and {more} more"] if more > 0 else ids
+
+
+def _device_class(entity: Entity) -> str | None:
+    return str(entity.attributes.get("device_class") or "") or None
+
+
+def _row(entity: Entity, house: House, visit: Visit) -> Json:
+    return {
+        "entity_id": entity.id,
+        "name": entity.name,
+        "domain": entity.domain,
+        "device_class": _device_class(entity),
+        "area": house.name_of("area", entity.area),
+        "floor": house.name_of("floor", entity.floor),
+        "device": entity.device,
+        "labels": sorted(filter(None, (house.name_of("label", one) for one in entity.labels))),
+        "state": entity.state,
+        "value": number(entity.state),
+        "unit": entity.unit,
+        "last_changed": visit.clock.text(visit.clock.read(entity.last_changed)),
+        "is_group": entity.is_group,
+    }
+
+
+async def entities(visit: Visit, arguments: Arguments) -> Unparsed:
+    house = await visit.house()
+    matches, table = house.within(arguments), Table()
+    for key, read in ("domain", lambda one: one.domain), ("device_class", _device_class):
+        if wanted := [name.strip().lower() for name in listed(arguments.get(key))]:
+            present = sorted(set(filter(None, map(read, house.entities.values()))))
+            for name in wanted:
+                if name in present or name in visit.config["components"]:
+                    continue
+                if near := difflib.get_close_matches(name, present, 1, cutoff=0.7):
+                    raise CallRefused(f"no entity has the {key} '{name}'; is it '{near[0]}'?")
+                table.notes.append(f"No entity has the {key} '{name}'. overview() lists them.")
+            matches = [entity for entity in matches if read(entity) in wanted]
+    words = folded(arguments.get("search", "")).split()
+
+    def is_found(entity: Entity) -> bool:
+        area = house.places["area"].get(entity.area or "", {})
+        names = [entity.id, entity.name, entity.device, area.get("name"), *area.get("aliases", ())]
+        about = folded(" ".join(filter(None, [*names, _device_class(entity)])))
+        return all(word in about for word in words)
+
+    def make() -> Table:
+        rows = [_row(entity, house, visit) for entity in matches if not words or is_found(entity)]
+        if not rows and not table.notes:
+            table.notes.append(f"No entity matches {arguments}.")
+        if groups := [row["entity_id"] for row in rows if row["is_group"]]:
+            table.notes.append(f"These are groups of other entities: {', '.join(_some(groups))}.")
+        return table.add(rows)
+
+    return visit.table(make)
+
+
+async def state(visit: Visit, arguments: Arguments) -> Unparsed:
+    house = await visit.house(whole=[arguments["entity_id"].strip().lower()])
+    entity = house.entity(arguments["entity_id"])
+    return visit.answer(lambda: _row(entity, house, visit) | {"attributes": entity.attributes})
+
+
+def available(entity: Entity) -> Entity:
+    """Home Assistant would skip an unavailable entity, and say nothing."""
+    if entity.state == "unavailable":
+        raise ToolFailure(f"{entity.id} is unavailable")
+    return entity
+
+
+async def calendar(visit: Visit, arguments: Arguments) -> Unparsed:
+    clock, house, table = visit.clock, await visit.house(), Table()
+    asked = clock.range(arguments["start"], arguments["end"])
+    names = listed(arguments.get("entity_ids"))
+    named = [available(house.entity(name, "calendar")) for name in names]
+    calendars = list(house.expanded(named or house.of("calendar")))
+    table.notes += [f"{one.id} is unavailable." for one in calendars if one.state == "unavailable"]
+    if not (ids := [one.id for one in calendars if one.state != "unavailable"]):
+        raise ToolFailure("the house has no calendar that is available")
+    times = {"start_date_time": clock.text(asked.start), "end_date_time": clock.text(asked.end)}
+    found = await visit.response("calendar.get_events", ids, **times)
+
+    def make() -> Table:
+        rows = [
+            {
+                "entity_id": name,
+                "calendar": house.entities[name].name,
+                "start": clock.text(clock.read(event["start"])),
+                "end": clock.text(clock.read(event["end"])),
+                "all_day": "T" not in event["start"],
+                **{key: event.get(key) for key in ("summary", "location", "description", "status")},
+            }
+            for name in ids
+            for event in found[name]["events"]
+        ]
+        return table.add(house.scrubbed(sorted(rows, key=lambda row: clock.read(row["start"]))))
+
+    return visit.table(make)
+
+
+async def forecast(visit: Visit, arguments: Arguments) -> Unparsed:
+    house, clock, table = await visit.house(whole=["weather.*"]), visit.clock, Table()
+    name, kind = arguments.get("entity_id"), arguments.get("type")
+
+    def kinds(entity: Entity) -> list[str]:
+        features = entity.attributes.get("supported_features", 0)
+        return [one for bit, one in enumerate(FORECASTS) if features >> bit & 1]
+
+    weather = [available(house.entity(name, "weather"))] if name else house.of("weather")
+    able = [one for one in weather if one.state != "unavailable" and kinds(one)]
+    if not (suited := [one for one in able if kind in (None, *kinds(one))]):
+        others = "; ".join(f"{one.id} has {', '.join(kinds(one))}" for one in able)
+        raise ToolFailure(f"there is no {kind or 'weather'} forecast. {others}")
+    entity, kind = suited[0], kind or kinds(suited[0])[0]
+    if len(suited) > 1:
+        table.notes.append(f"This is {entity.id}, of: {', '.join(one.id for one in suited)}.")
+    found = await visit.response("weather.get_forecasts", [entity.id], type=kind)
+    units = {key: unit for key, unit in entity.attributes.items() if key.endswith("_unit")}
+    rows = [
+        {"time": clock.text(clock.read(row.pop("datetime"))), **row}
+        for row in found[entity.id]["forecast"]
+    ]
+    return visit.table(lambda: table.add(rows, entity_id=entity.id, type=kind, **units))
+
+
+async def todo(visit: Visit, arguments: Arguments) -> Unparsed:
+    house = await visit.house()
+    name = available(house.entity(arguments["entity_id"], "todo")).id
+    found = await visit.response("todo.get_items", [name], status=["needs_action", "completed"])
+    keys = ("summary", "status", "due", "description", "uid")
+    rows = ({key: item.get(key) for key in keys} for item in found[name]["items"])
+    return visit.table(lambda: Table().add(map(house.scrubbed, rows)))

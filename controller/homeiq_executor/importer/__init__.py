@@ -1,0 +1,1 @@
+"""`tools import`: drafts a tools file from an OpenAPI document or an MCP server."""

@@ -1,0 +1,1 @@
+"""The tools file: its format, loading it, and what `tools check` says of it."""

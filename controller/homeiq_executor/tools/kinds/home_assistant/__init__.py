@@ -1,1 +1,0 @@
-"""`kind: home_assistant`: a whole house, as one entry of the tools file."""
