@@ -81,6 +81,7 @@ class PlannedCall(BaseModel):
     name: str
     arguments: dict[str, Any] = Field(description="Exactly what would be sent")
     needs_approval: bool
+    why: str | None = Field(default=None, description="The rule by which it needs approval")
 
 
 class Output(BaseModel):
@@ -113,6 +114,7 @@ class Approval(BaseModel):
     run_id: str | None = None
     program: str | None = Field(default=None, description="The saved program that makes the call")
     purpose: str | None = Field(default=None, description="The caller's own words, unchecked")
+    why: str | None = Field(default=None, description="The rule by which it needs approval")
 
 
 class EndedApproval(Approval):
@@ -155,6 +157,9 @@ class ExecuteReply(BaseModel):
     dry_run: bool = False
     planned: list[PlannedCall] = Field(default=[], description="A dry run's writes")
     note: str | None = Field(default=None, description="For a dry run: that nothing was changed")
+    notes: list[str] = Field(
+        default=[], description="What the tools had to say of this run's data and actions"
+    )
     files_omitted: list[OmittedFile] = Field(default=[], description="Those that a limit left out")
     files: list[OutputFile] = Field(
         default=[], description="Each new or changed file, and each figure"

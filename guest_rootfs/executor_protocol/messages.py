@@ -103,6 +103,7 @@ class Answer(NamedTuple):
     refused: bool  # With an error: nothing was sent
     status: int | None  # With an error: the upstream's HTTP status
     binary: bool
+    notes: list[str]  # For stderr
     value: bytes  # JSON, unless it is binary
 
 

@@ -98,7 +98,7 @@ for call in (
 def test_a_cause_that_quotes_nothing_is_kept(keeper, call, listed_tools, cause):
     reply = keeper.run(call, tools=listed_tools)
     [kept] = opened(keeper, reply["run_id"]).json()["tool_calls"]
-    assert kept["error"] == f"{kept['name']}: {cause}"
+    assert kept["error"].startswith(f"{kept['name']}: {cause}")
 
 
 def test_a_denial_is_kept_as_the_calls_error(keeper):

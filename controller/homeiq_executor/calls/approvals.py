@@ -80,6 +80,7 @@ class Approvals:
                     id=secrets.token_hex(8),
                     tool=call.name,
                     arguments=call.arguments,
+                    why=call.why,
                     expires=expires,
                     **asker._asdict(),
                 )

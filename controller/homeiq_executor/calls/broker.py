@@ -14,6 +14,7 @@ from homeiq_executor.tools import answers
 from homeiq_executor.tools.call_context import (
     Arguments,
     CallContext,
+    Noted,
     Reserve,
     RunCommand,
     RunSnippet,
@@ -112,7 +113,9 @@ class Broker:
             if unparsed.json and answers.can_pass_unchanged(unparsed.json, redactor):
                 return None
             value = unparsed.parse()
-            return Answer(answers.encode(value, redactor, max_bytes), isinstance(value, bytes))
+            value, notes = value if isinstance(value, Noted) else (value, ())
+            encoded = answers.encode(value, redactor, max_bytes)
+            return Answer(encoded, isinstance(value, bytes), notes)
 
         try:
             answer = await offload(encode, size=unparsed.size, memory=2**26 + 64 * unparsed.size)

@@ -24,7 +24,7 @@ reaches `sent` only from `approved`, after which the end of its run no longer st
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
@@ -61,6 +61,7 @@ _OUTCOMES: Mapping[State, CallOutcome] = MappingProxyType(
 class Answer(NamedTuple):
     value: bytes = b"null"
     binary: bool = False  # Or else the value is JSON
+    notes: Sequence[str] = ()
 
 
 class Rules(Protocol):
@@ -87,7 +88,8 @@ class Call:
         self.state: State = "new"
         self.arguments = arguments  # As given, and from `checked` on as they will be sent
         self.audited: dict[str, object] | None = None  # The arguments that the audit log records
-        self.needs_approval = False
+        self.why: str | None = None  # The rule by which it needs approval
+        self.notes: list[str] = []
         self.decision: Decided | None = None  # How its question ended
         self.decided_at = ""
         self.by: str | None = None  # Who decided
@@ -100,6 +102,10 @@ class Call:
         self._began = time.monotonic()
         self._changed = asyncio.Event()
         self._on_question: Callable[[Call], None] = lambda _call: None
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.why is not None
 
     @property
     def ended(self) -> bool:
@@ -127,7 +133,8 @@ class Call:
             plan = None if self.ended else await check()
             if plan is None or self.ended:
                 return Answer()
-            self.arguments, self.needs_approval = plan
+            self.arguments, self.why = plan.arguments, plan.why
+            self.notes += plan.notes
             self._move("checked")
             if self._rules.dry_run and self.entry.effect == "write":
                 self._move("planned")
@@ -152,6 +159,7 @@ class Call:
                 self.status = getattr(error, "status", None)
                 self._move("refused" if isinstance(error, CallRefused) else "failed", error)
             return Answer()
+        self.notes += answer.notes
         self._move("answered")
         return answer
 

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 MAX_SHOWN_BYTES = 65_536  # Of the arguments of a call that needs approval
 _MAX_ERROR_CHARS = 600
+_MAX_NOTE_CHARS = 2000
 
 
 async def _nothing(_name: str) -> None:
@@ -67,6 +68,8 @@ class Session:
         self.audited: dict[int, dict[str, object]] = {}  # By the call's index in `entries`
         self._planned: dict[int, PlannedCall] = {}
         self._planned_bytes = 0
+        self.notes: list[str] = []  # Each once, with its tool's name
+        self.causes: dict[int, str] = {}  # Of the errors, by the call's index in `entries`
         self.before_write: Callable[[str], Awaitable[None]] = _nothing
         self.on_entry: Callable[[ToolCall], None] = lambda _entry: None  # As each call ends
 
@@ -114,9 +117,22 @@ class Session:
         index = self._open.pop(call)
         if call.state == "planned":
             self._planned[index] = PlannedCall(
-                name=call.name, arguments=call.arguments, needs_approval=call.needs_approval
+                name=call.name,
+                arguments=call.arguments,
+                needs_approval=call.needs_approval,
+                why=call.why,
             )
         self.on_entry(call.entry)
+
+    def new_notes(self, call: Call) -> list[str]:
+        """Add a call's notes to the run's, and return those that the run did not have yet."""
+        before = len(self.notes)
+        for note in call.notes:
+            text = self._catalogue.redactor.text(frames.well_formed(note))[:_MAX_NOTE_CHARS]
+            text = f"{call.name}: {text}"
+            if text not in self.notes:
+                self.notes.append(text)
+        return self.notes[before:]
 
     def why_revoked(self, call: Call) -> str | None:
         """A run keeps the reads that it began with. Other calls need the current file's consent."""
@@ -143,6 +159,8 @@ class Session:
             stack = "".join(traceback.format_tb(error.__traceback__))
             log.error("The tool %s raised %s\n%s", call.name, type(error).__name__, stack)
             cause = "the call failed in the service, whose log has the cause"
+        kept = error.cause if isinstance(error, ToolFailure) else cause
+        self.causes[self._open[call]] = f"{call.name}: {self._catalogue.redactor.text(kept)}"
         # Redact before cutting, or the cut could leave most of a secret.
         cause = self._catalogue.redactor.text(frames.well_formed(cause))[:_MAX_ERROR_CHARS]
         return f"{call.name}: {' '.join(cause.split())}"
@@ -157,7 +175,7 @@ class Session:
         except TimeoutError:
             raise CallRefused(str(too_slow(tool.timeout))) from None
         self._audit(call, index, plan.arguments)
-        if plan.asks and len(frames.dump(plan.arguments)) > MAX_SHOWN_BYTES:
+        if plan.why and len(frames.dump(plan.arguments)) > MAX_SHOWN_BYTES:
             raise CallRefused(f"arguments that need approval may take {MAX_SHOWN_BYTES} bytes")
         if self.dry_run and tool.effect == "write":
             self._planned_bytes += len(frames.dump(plan.arguments))

@@ -53,7 +53,7 @@ async def _converse(
     async with asyncio.timeout(seconds):
         finished = frames.expect(await link.receive(), Finished)
     if finished.failure is not None:
-        raise ToolFailure(finished.failure[:MAX_ERROR_CHARS])
+        raise ToolFailure("{}", finished.failure[:MAX_ERROR_CHARS])
     size = finished.stdout_bytes + finished.stderr_bytes
     if not 0 <= finished.stdout_bytes <= size <= command.max_output_bytes:
         raise frames.ProtocolError("its output is over the limit")

@@ -172,7 +172,7 @@ class Executor:
             ):
                 result = await run.result()
         except RequestRefused as refusal:
-            raise CallRefused(str(refusal)) from None
+            raise CallRefused("{}", refusal) from None
         return result.summary, result.value
 
     def report(self) -> PoolReport:

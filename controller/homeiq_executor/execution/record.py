@@ -51,6 +51,7 @@ class Record:
     tool_calls: list[ToolCall] = field(default_factory=list)
     # The arguments that a tool's `audit` names, by the call's index in `tool_calls`
     tool_arguments: dict[int, dict[str, object]] = field(default_factory=dict)
+    tool_causes: dict[int, str] = field(default_factory=dict)
     details: Details | None = None
 
     @property

@@ -63,6 +63,7 @@ class Run:
         if program:
             record.program, record.program_sha256 = program.name, program.sha256
         record.tool_calls, record.tool_arguments = self._tools.entries, self._tools.audited
+        record.tool_causes = self._tools.causes
         record.code_sha256, record.code_bytes = request.code_sha256, request.code_bytes
         record.context_keys = [] if self._for_a_tool else request.first_keys
         record.details = self._details = Details(request.code, request.purpose)
@@ -249,6 +250,7 @@ class Run:
             dry_run=record.dry_run,
             planned=self._tools.planned,
             note=_DRY_RUN if record.dry_run else None,
+            notes=self._tools.notes,
             files_omitted=omitted,
             files=[],
         )

@@ -98,12 +98,15 @@ class ToolCalls:
         # An answer keeps its place in the semaphore, and its memory, until the guest has read it.
         async with self._unread:
             with self._memory.answer() as held, contextlib.suppress(EOFError):
-                value, binary = await self._session.run(call, self._clock.left, held.reserve)
+                value, binary, _ = await self._session.run(call, self._clock.left, held.reserve)
                 held.set(len(value))
                 del self._unanswered[number]
                 self._answered += 1
                 error, refused = call.entry.error, call.state != "failed"
-                self._link.send(messages.Answer(number, error, refused, call.status, binary, value))
+                notes = self._session.new_notes(call)
+                self._link.send(
+                    messages.Answer(number, error, refused, call.status, binary, notes, value)
+                )
                 del value
                 large = held.size > _BUFFERED_BYTES
                 with self._clock.thawed() if large else contextlib.nullcontext():

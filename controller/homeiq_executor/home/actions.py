@@ -165,7 +165,10 @@ class Planner:
         ]
         domain, service = action.split(".")
         sent = {"entity_id": [entity.id for entity in targets], "data": data}
-        return Plan({"domain": domain, "service": service, **sent}, any(asks))
+        return Plan(
+            {"domain": domain, "service": service, **sent},
+            "The house's rules ask for it." if any(asks) else None,
+        )
 
     def _verdicts(self, action: str, targets: list[Entity]) -> set[bool]:
         if targets and "target" in self._actions[action]:

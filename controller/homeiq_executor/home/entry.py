@@ -147,13 +147,14 @@ class HomeAssistantTool(Endpoint):
         plan = await super().plan(arguments, budget, context)
         if self.operation == "camera":
             name = plan.arguments["entity_id"].strip().lower()
-            plan = Plan({"entity_id": name}, covers(self.ask, name) and not covers(self.hide, name))
+            asks = covers(self.ask, name) and not covers(self.hide, name)
+            plan = Plan({"entity_id": name}, f"The entry's `ask` covers {name}." if asks else None)
         elif self.effect == "write":
             async with self._visit(context) as visit:
                 planner = await self._planner(visit)
             make = planner.notify if self.operation == "notify" else planner.call_service
             plan = await asyncio.to_thread(make, plan.arguments)
-        if plan.asks and not self.owner_can_decide:
+        if plan.why and not self.owner_can_decide:
             raise CallRefused("this needs the owner's approval, and the service has no ADMIN_TOKEN")
         return plan
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from homeiq_executor.tools.call_context import Noted
 from homeiq_executor.tools.failures import ToolFailure
 
 _BYTES_PER_CELL = 8  # So that the default limit allows no more rows than a default guest can hold
@@ -16,7 +17,7 @@ _BYTES_PER_CELL = 8  # So that the default limit allows no more rows than a defa
 class Table:
     # Each block has the cells that its rows share, and a list for each other column.
     blocks: list[tuple[dict[str, Any], dict[str, list[Any]]]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # What the rows lack; the guest prints these.
+    notes: list[str] = field(default_factory=list)  # What the rows lack
 
     def add(self, rows: Iterable[dict[str, Any]], **shared: object) -> "Table":
         rows = list(rows)
@@ -27,17 +28,15 @@ class Table:
         self.blocks.append((shared, columns))
         return self
 
-    def packed(self, max_bytes: int) -> dict[str, Any]:
-        packed = {"blocks": self.blocks, "notes": self.notes}
+    def packed(self, max_bytes: int) -> Noted:
         cells = sum(
             (len(shared) + len(columns)) * len(next(iter(columns.values()), ()))
             for shared, columns in self.blocks
         )
-        size = max(len(msgspec.json.encode(packed)), cells * _BYTES_PER_CELL)
+        size = max(len(msgspec.json.encode(self.blocks)), cells * _BYTES_PER_CELL)
         if size > max_bytes:
             raise too_much(size / max_bytes)
-        # The redactor walks lists, and not tuples.
-        return packed | {"blocks": [list(block) for block in self.blocks]}
+        return Noted(self.blocks, self.notes)
 
 
 def too_much(times_the_limit: float) -> ToolFailure:

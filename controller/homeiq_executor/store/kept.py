@@ -1,6 +1,5 @@
 """What is kept of a run. Stored rows have this shape too, so a new field needs a default."""
 
-import re
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -13,19 +12,6 @@ from homeiq_executor.schemas import OmittedFile, ToolCall
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 MILLISECOND = timedelta(milliseconds=1)
-# A call's error can quote an argument or the upstream's answer, which are never kept. These
-# beginnings of a cause quote neither.
-_CAUSE_WITHOUT_DATA = re.compile(
-    r"bad argument [\w-]+|bad arguments|no such tool [a-z ]+|the limit of \d+ tool calls is used up"
-    r"|it is a write tool|the request's `tools` leaves it out"
-    r"|the upstream answered \d+|no answer came within its timeout"
-    r"|the (upstream|database) (cannot be reached|broke off)"
-    r"|the upstream's (name cannot be resolved|certificate is not trusted)"
-    r"|Home Assistant (broke off|is starting or stopping|refuses the entry's token)"
-    r"|the answer is over the limit of \d+ bytes"
-    r"|(the (owner|run|code|client|service)|its approval|a reload|too many runs) "
-    r"[\w ,;'()]+, so the call was not made$"
-)
 
 
 class PastCall(ToolCall):
@@ -63,6 +49,7 @@ class PastRun(BaseModel):
     truncated: list[str] = Field(description="As in the reply")
     cut: list[str] = Field(description="The texts that were too long to keep whole")
     tool_calls: list[PastCall]
+    notes: list[str] = []
     files: list[PastFile]
     files_omitted: list[OmittedFile]
 
@@ -105,17 +92,16 @@ def snapshot(
         truncated=list(reply.truncated) if reply else [],
         cut=cut,
         tool_calls=[
-            _past_call(call, record.tool_arguments.get(place))
+            PastCall.model_validate(
+                dict(call)
+                | {
+                    "error": record.tool_causes.get(place),
+                    "arguments": record.tool_arguments.get(place),
+                }
+            )
             for place, call in enumerate(record.tool_calls)
         ],
+        notes=reply.notes if reply else [],
         files=list(files),
         files_omitted=reply.files_omitted if reply else [],
     )
-
-
-def _past_call(call: ToolCall, audited: dict[str, object] | None) -> PastCall:
-    past = PastCall(**dict(call), arguments=audited)
-    if call.error:
-        cause = _CAUSE_WITHOUT_DATA.match(call.error.removeprefix(f"{call.name}: "))
-        past.error = f"{call.name}: {cause[0] if cause else 'its error is not kept'}"
-    return past

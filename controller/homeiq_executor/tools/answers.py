@@ -11,19 +11,13 @@ import pydantic_core
 from executor_protocol import frames, nesting
 from executor_protocol.limits import MAX_VALUE_DEPTH
 from executor_protocol.messages import BYTES_KEY
+from homeiq_executor.tools.call_context import NestedBytes
 from homeiq_executor.tools.failures import ToolFailure, too_large
 from homeiq_executor.tools.redaction import Redactor
 
 _MAX_CONTAINERS = 500_000  # Two bytes of JSON, `[]`, take over fifty bytes of memory.
 _SYNTAX = msgspec.json.Decoder(msgspec.Raw)  # It checks JSON, and builds no value.
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789E", b"000000000e")
-
-
-class NestedBytes:
-    """Bytes inside an answer's list or dict. The code gets `bytes` in their place."""
-
-    def __init__(self, content: bytes) -> None:
-        self.content = content
 
 
 def parse(text: str) -> Any:

@@ -108,9 +108,11 @@ def check(arguments: dict[str, Any], schema: Schema, budget: Budget) -> None:
     """Raises `CallRefused`, with a cause that the author of the code can act on."""
     if errors := _errors(arguments, schema, schema, budget, most=10):
         where, message = _explained(max(errors, key=relevance))
-        raise CallRefused(
-            f"bad argument {where}: {message}" if where else f"bad arguments: {message}"
-        )
+        if where in schema.get("properties", ()):  # The name is the schema's, and not the code's.
+            raise CallRefused(f"bad argument {where}: {{}}", message)
+        if where:
+            raise CallRefused("bad argument {}: {}", where, message)
+        raise CallRefused("bad arguments: {}", message)
 
 
 def fits(value: Any, part: Schema | bool, root: Schema, budget: Budget) -> bool:

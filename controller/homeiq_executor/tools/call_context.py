@@ -1,8 +1,8 @@
 """What the broker gives a tool for one call, and what it may get back."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from executor_protocol.messages import Command
 from homeiq_executor.schemas import ExecuteReply
@@ -25,6 +25,13 @@ class Binary(str):
     """An argument that came as bytes. Schemas and approvals see each byte as one character."""
 
 
+class NestedBytes:
+    """Bytes inside an answer's list or dict. The code gets `bytes` in their place."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+
+
 @dataclass(frozen=True)
 class CallContext:
     max_bytes: int
@@ -42,10 +49,17 @@ class CallContext:
             await self.reserve(most or self.max_bytes)
 
 
+class Noted(NamedTuple):
+    """An answer's value, with what the code's author should know about it."""
+
+    value: Any
+    notes: Sequence[str]
+
+
 @dataclass(frozen=True)
 class Unparsed:
     """An answer as it came. The broker calls `parse`, in a child process if the answer is large."""
 
     size: int
-    parse: Callable[[], Any]
+    parse: Callable[[], Any]  # Gives a JSON value or bytes, which may be `Noted`
     json: bytes | None = None  # The answer as it came, if it is labelled as JSON in UTF-8

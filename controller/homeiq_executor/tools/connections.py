@@ -15,7 +15,7 @@ from homeiq_executor.tools import addresses
 from homeiq_executor.tools.call_context import CallContext
 from homeiq_executor.tools.failures import ToolFailure, Transient, bad_status, too_large
 
-BROKE_OFF = "the upstream broke off, or does not speak HTTP"
+_BROKE_OFF = "the upstream broke off, or does not speak HTTP"
 _KEEP_SECONDS = 2  # Below a server's usual keep-alive timeout, which is often 5 seconds
 _MAX_HEADER_BYTES = 65_536
 # By event loop, `private` and TLS context: a session, and the task that will close it
@@ -53,7 +53,7 @@ async def _one_attempt(
     except (aiohttp.ClientConnectorError, aiohttp.InvalidURL):
         raise Transient("the upstream cannot be reached") from None
     except (aiohttp.ClientError, OSError):
-        raise Transient(BROKE_OFF) from None
+        raise Transient(_BROKE_OFF, unanswered=True) from None
     if 300 <= response.status < 400:
         response.close()
         raise bad_status(response.status)
@@ -129,7 +129,7 @@ async def read_body(response: aiohttp.ClientResponse, context: CallContext) -> b
                 raise too_large(context.max_bytes)
             await context.make_room(len(body))
     except (aiohttp.ClientError, HttpProcessingError, OSError):
-        raise Transient(BROKE_OFF) from None
+        raise Transient(_BROKE_OFF, unanswered=True) from None
     return body
 
 

@@ -7,9 +7,28 @@ from email.utils import mktime_tz, parsedate_tz
 
 
 class ToolFailure(Exception):
-    """A call was refused or failed. The broker redacts the message before a sandbox sees it."""
+    """A call was refused or failed.
 
-    status: int | None = None  # The upstream's HTTP status, if it answered with one
+    `template` is in our own words. Each `{}` in it takes one of `quoted`, which is where anything
+    belongs that came from the code or the upstream:
+
+        CallRefused("there is no entity '{}'", name)
+
+    The code sees `detail`, with secrets redacted. A kept run has only `cause`.
+    """
+
+    def __init__(
+        self, template: str, *quoted: object, status: int | None = None, unanswered: bool = False
+    ) -> None:
+        super().__init__(template, *quoted)
+        self.status = status  # The upstream's HTTP status, if it answered with one
+        self.unanswered = unanswered  # The request may have arrived, and no answer came.
+        self.detail = _filled(template, [str(value) for value in quoted])
+        cause = _filled(template, ["…" if str(value) else "" for value in quoted])
+        self.cause = "its error is not kept" if cause == "…" else cause.removesuffix(": …")
+
+    def __str__(self) -> str:
+        return self.detail
 
 
 class CallRefused(ToolFailure):
@@ -19,9 +38,12 @@ class CallRefused(ToolFailure):
 class Transient(ToolFailure):
     """A temporary failure: a retry may succeed."""
 
-    def __init__(self, cause: str, retry_after: float | None = None) -> None:
-        super().__init__(cause)
-        self.retry_after = retry_after  # Seconds, if the upstream said
+    retry_after: float | None = None  # Seconds, if the upstream said
+
+
+def _filled(template: str, values: list[str]) -> str:
+    parts = template.split("{}", len(values))
+    return "".join(part + value for part, value in zip(parts, [*values, ""], strict=True))
 
 
 def too_large(max_bytes: int) -> ToolFailure:
@@ -31,13 +53,17 @@ def too_large(max_bytes: int) -> ToolFailure:
 
 
 def bad_status(status: int, body: str = "", retry_after: str = "") -> ToolFailure:
-    wait = _seconds(retry_after) if status in (429, 503) else None
-    asked = "" if wait is None else f", and asked for a wait of {wait} seconds"
-    cause = f"the upstream answered {status}{asked}: {body}".removesuffix(": ")
+    cause = f"the upstream answered {status}"
     if 300 <= status < 400:
-        cause = f"the upstream answered {status}, a redirect, which is not followed"
-    failure = Transient(cause, wait) if status in (429, 502, 503, 504) else ToolFailure(cause)
-    failure.status = status
+        return ToolFailure(f"{cause}, a redirect, which is not followed", status=status)
+    wait = _seconds(retry_after) if status in (429, 503) else None
+    if wait is not None:
+        cause += f", and asked for a wait of {wait} seconds"
+    quoted = [f"{cause}: {{}}", body] if body else [cause]
+    if status not in (429, 502, 503, 504):
+        return ToolFailure(*quoted, status=status)
+    failure = Transient(*quoted, status=status)
+    failure.retry_after = wait
     return failure
 
 
@@ -50,4 +76,4 @@ def _seconds(retry_after: str) -> int | None:
 
 
 def too_slow(seconds: float) -> ToolFailure:
-    return ToolFailure(f"no answer came within its timeout of {seconds:g} seconds")
+    return ToolFailure(f"no answer came within its timeout of {seconds:g} seconds", unanswered=True)

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from homeiq_executor.tools.call_context import NestedBytes
+
 MARK = "[redacted]"
 # A shorter value, such as a port, turns up in ordinary data by chance.
 MIN_SECRET_LENGTH = 6
@@ -77,10 +79,15 @@ class Redactor:
         return data
 
     def value(self, value: Any) -> Any:
+        """Raises TypeError for a type that it cannot look into, so that no secret slips through."""
         if isinstance(value, str):
             return self.text(value)
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return [self.value(item) for item in value]
         if isinstance(value, dict):
-            return {self.text(key): self.value(item) for key, item in value.items()}
-        return MARK if self._pattern.fullmatch(str(value)) else value
+            return {self.value(key): self.value(item) for key, item in value.items()}
+        if isinstance(value, NestedBytes):
+            return NestedBytes(self.binary(value.content))
+        if value is None or isinstance(value, int | float):
+            return MARK if self._pattern.fullmatch(str(value)) else value
+        raise TypeError(f"a {type(value).__name__} cannot be redacted")

@@ -41,7 +41,7 @@ def _python_name(name: str) -> str:
 def refuse_repeats(arguments: dict[str, Any], schema: Schema) -> None:
     for name, spelt in python_names(schema).items():
         if spelt != name and spelt in arguments and name in arguments:
-            raise CallRefused(f"bad argument {name}: it is given twice, once as {spelt}")
+            raise CallRefused(f"bad argument {name}: it is given twice, once as {{}}", spelt)
 
 
 def as_declared(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -33,7 +33,8 @@ class Plan(NamedTuple):
     """A call that has passed its checks."""
 
     arguments: Arguments  # Exactly what the owner is shown, the audit log records and `call` gets
-    asks: bool  # Whether the owner must approve it
+    why: str | None = None  # If the owner must approve it: the rule that says so, in a sentence
+    notes: Sequence[str] = ()  # What the code's author should know, such as what it will not reach
 
 
 class Tool(Entry, ABC):
@@ -108,7 +109,7 @@ class Tool(Entry, ABC):
 
         def check(budget: Budget) -> Plan:
             checked = self.checked(arguments, budget)
-            return Plan(checked, self.needs_approval(checked, budget))
+            return Plan(checked, self._why_it_asks(checked, budget))
 
         try:
             plan = check(trial := Trial())
@@ -128,10 +129,14 @@ class Tool(Entry, ABC):
         schemas.check(arguments, self.input, budget)
         return self.defaults | arguments
 
-    def needs_approval(self, arguments: Arguments, budget: Budget) -> bool:
-        if self.approval and self.approval.unless:
-            return not unless.exempts(self.approval.unless, arguments, budget)
-        return self.approval is not None
+    def _why_it_asks(self, arguments: Arguments, budget: Budget) -> str | None:
+        if self.approval is None:
+            return None
+        if not self.approval.unless:
+            return "The tools file says that each call of this tool needs approval."
+        if unless.exempts(self.approval.unless, arguments, budget):
+            return None
+        return "The tools file's `approval.unless` does not cover these arguments."
 
     def credentials(self) -> Iterator[str]:
         """Yield the values to redact, including those written literally in the tools file."""

@@ -169,6 +169,8 @@ class Calls:
         self._answers += 1
         self._changed = True
         self._may_ask.discard(answer.id)
+        for note in answer.notes:
+            print(f"Note from {note}", file=sys.stderr)
         self._open.pop(answer.id)(answer)
 
     def _start(self, name: str, arguments: _Arguments, receive: _Receiver) -> int:
@@ -204,7 +206,7 @@ class Calls:
             return json.loads(answer.value, object_hook=_bytes_or_object)
         value = frames.load(answer.value)
         if self._offered[name].get("table"):
-            return tables.rows(name, value)
+            return tables.rows(value)
         return value
 
     def _send_backlog(self) -> None:

@@ -9,9 +9,8 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from executor_protocol.messages import Command
-from homeiq_executor.tools.answers import NestedBytes
 from homeiq_executor.tools.budget import Budget
-from homeiq_executor.tools.call_context import Arguments, Binary, CallContext, Unparsed
+from homeiq_executor.tools.call_context import Arguments, Binary, CallContext, NestedBytes, Unparsed
 from homeiq_executor.tools.failures import CallRefused
 from homeiq_executor.tools.tool import Tool
 

@@ -135,8 +135,9 @@ class HttpTool(Endpoint):
             matters = risky or name in self.input.get("required", ())
             if empty and matters and value != self.defaults.get(name):
                 raise CallRefused(
-                    f"bad argument {name[:100]}: a URL cannot carry an empty list. "
-                    "Skip the call, or leave the argument out"
+                    "bad argument {}: a URL cannot carry an empty list. "
+                    "Skip the call, or leave the argument out",
+                    name[:100],
                 )
 
     def _in_path(self, name: str, value: object) -> str:
@@ -176,5 +177,7 @@ def _pairs(arguments: Arguments, lists: str) -> Iterator[tuple[str, str]]:
 
 def _scalar(name: str, value: object) -> str:
     if not isinstance(value, str | int | float):
-        raise CallRefused(f"bad argument {name[:100]}: a URL takes only text, numbers and booleans")
+        raise CallRefused(
+            "bad argument {}: a URL takes only text, numbers and booleans", name[:100]
+        )
     return value if isinstance(value, str) else json.dumps(value)

@@ -10,6 +10,7 @@ from mcp import types
 
 from homeiq_executor.tools import answers
 from homeiq_executor.tools.arguments import Schema
+from homeiq_executor.tools.call_context import NestedBytes
 from homeiq_executor.tools.failures import ToolFailure
 
 # This cut comes before redaction and could split a secret, so it lies far beyond the part that is
@@ -34,8 +35,9 @@ def value_of(result: types.CallToolResult, output: Schema) -> Any:
         said = " ".join(texts).strip() or (
             structured and json.dumps(structured, ensure_ascii=False)
         )
-        cause = f"said: {said}" if said else "reported an error, and gave no reason"
-        raise ToolFailure(f"the upstream {cause}"[:_MAX_ERROR_CHARS])
+        if not said:
+            raise ToolFailure("the upstream reported an error, and gave no reason")
+        raise ToolFailure("the upstream said: {}", said[:_MAX_ERROR_CHARS])
     if output.get("format") == "binary":
         files = [content for block in others if (content := _bytes_in(block)) is not None]
         if len(files) != 1:
@@ -85,7 +87,7 @@ def _as_list(blocks: list[types.ContentBlock], item: Any) -> list[Any]:
 
 def _value(block: types.ContentBlock, shape: Schema) -> Any:
     if shape.get("format") == "binary" and (content := _bytes_in(block)) is not None:
-        return answers.NestedBytes(content)
+        return NestedBytes(content)
     if not isinstance(block, types.TextContent):
         return block.model_dump(mode="json", by_alias=True, exclude_none=True)
     if shape.get("type") in ("number", "integer", "boolean"):

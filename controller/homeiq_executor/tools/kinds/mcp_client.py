@@ -92,8 +92,8 @@ def _explained(error: BaseException) -> ToolFailure:
     if isinstance(error, ToolFailure):
         return error
     if isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED:
-        return ToolFailure(f"the upstream said: {error.message}")
-    return Transient("the upstream broke off, or does not speak MCP")
+        return ToolFailure("the upstream said: {}", error.message)
+    return Transient("the upstream broke off, or does not speak MCP", unanswered=True)
 
 
 class _Guarded(httpx2.AsyncHTTPTransport):

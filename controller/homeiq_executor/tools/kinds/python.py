@@ -38,5 +38,5 @@ class PythonTool(Tool):
             self.code, dict.fromkeys(self.parameters) | arguments
         )
         if not reply.success:
-            raise ToolFailure(reply.error)
+            raise ToolFailure("{}", reply.error)
         return Unparsed(len(value), lambda: json.loads(value))

@@ -102,7 +102,7 @@ class SqlTool(Tool):
         except psycopg.Error as error:
             if error.sqlstate in _NEEDS_TYPED_ARGUMENTS:
                 return "the login works; the query cannot be planned without arguments"
-            raise ToolFailure(error.diag.message_primary or str(error)) from None
+            raise ToolFailure("{}", error.diag.message_primary or error) from None
         return "the login works, and the database can plan the query"
 
     async def call(self, arguments: Arguments, context: CallContext) -> Unparsed:
@@ -118,10 +118,10 @@ class SqlTool(Tool):
             raise too_slow(self.timeout) from None
         except psycopg.Error as error:
             if connection.broken:
-                raise Transient("the database broke off") from None
+                raise Transient("the database broke off", unanswered=True) from None
             if not error.sqlstate:
-                raise CallRefused(f"bad arguments: {error}") from None
-            raise ToolFailure(f"the database said: {error.diag.message_primary}") from None
+                raise CallRefused("bad arguments: {}", error) from None
+            raise ToolFailure("the database said: {}", error.diag.message_primary) from None
         finally:
             await connection.close()  # Without a commit
 
