@@ -89,7 +89,7 @@ class Planner:
         named = [house.entity(name) for name in names if name != "all"]
         for entity in named:
             if not entity.is_group and not self._suits(action, entity):
-                raise CallRefused(f"{action} cannot act on {entity.id}; see actions()")
+                raise CallRefused("{} cannot act on {}; see actions()", action, entity.id)
         if "all" in names or any(place in arguments for place in _PLACES):
             # As in Home Assistant, a place leaves out settings, and what the user interface hides.
             named += [
@@ -102,12 +102,12 @@ class Planner:
             return []
         elif not named:
             raise CallRefused(
-                f"{action} needs an entity_id (or 'all'), an area, a floor or a label"
+                "{} needs an entity_id (or 'all'), an area, a floor or a label", action
             )
         if not (found := [one for one in house.expanded(named) if self._suits(action, one)]):
-            raise CallRefused(f"there is nothing there that {action} can act on")
+            raise CallRefused("there is nothing there that {} can act on", action)
         if all(entity.state == "unavailable" for entity in found):
-            raise CallRefused(f"{', '.join(entity.id for entity in found[:5])}: unavailable")
+            raise CallRefused("{}: unavailable", ", ".join(entity.id for entity in found[:5]))
         return found
 
     def _named_in(self, action: str, data: Json) -> Iterator[Entity]:
@@ -125,7 +125,7 @@ class Planner:
             by_id = map(house.by_registry_id.get, re.findall("[0-9a-f]{32}", plain))
             for name in filter(None, [*ENTITY_ID.findall(plain), *by_id]):
                 if house.hides(name):
-                    raise CallRefused(f"there is no entity '{name if name in plain else text}'")
+                    raise CallRefused("there is no entity '{}'", name if name in plain else text)
                 if entity := house.entities.get(name):
                     yield from self._with_members(entity, set())
 
@@ -135,7 +135,9 @@ class Planner:
         yield entity
         for name in entity.members:
             if self._house.hides(name):
-                raise CallRefused(f"{entity.id} includes an entity that the owner keeps from tools")
+                raise CallRefused(
+                    "{} includes an entity that the owner keeps from tools", entity.id
+                )
             if name not in seen and name in self._house.entities:
                 yield from self._with_members(self._house.entities[name], seen)
 
@@ -144,11 +146,12 @@ class Planner:
         action = f"{arguments['domain']}.{arguments['service']}".strip().lower()
         if action not in self._actions:
             hint = nearest(action, {one: one for one in self._actions if rules.permits(one)})
-            raise CallRefused(f"there is no action '{action}'{hint}")
+            raise CallRefused("there is no action '{}'{}", action, hint)
         if not rules.permits(action):
             raise CallRefused(
-                f"{action} could change Home Assistant itself or run commands, so it is refused "
-                "unless the owner names it under `allow`"
+                "{} could change Home Assistant itself or run commands, so it is refused "
+                "unless the owner names it under `allow`",
+                action,
             )
         ours = ("domain", "service", "entity_id", *_PLACES)
         data = {key: value for key, value in arguments.items() if key not in ours}
@@ -182,7 +185,7 @@ class Planner:
             raise CallRefused("the companion app would take this message for a command")
         if action == "notify.notify":  # It may reach any phone.
             if any(map(self._house.hides, self._all_notify)):
-                raise CallRefused(f"give a target: {', '.join(self._notify_targets)}")
+                raise CallRefused("give a target: {}", ", ".join(self._notify_targets))
             if any(map(self._rules.always_asks, self._all_notify)):
                 return True
         return "target" in data  # Any address or number, outside the house too
@@ -193,7 +196,11 @@ class Planner:
         call = {"domain": "notify", "message": arguments["message"]}
         call |= {"title": arguments["title"]} if arguments.get("title") else {}
         if target not in self._notify_targets:
-            raise CallRefused(f"there is no {target}; there are: {', '.join(self._notify_targets)}")
+            raise CallRefused(
+                "there is no notify target {}; there are: {}",
+                target,
+                ", ".join(self._notify_targets),
+            )
         if target in self._actions:
             return self.call_service(call | {"service": target.removeprefix("notify.")})
         return self.call_service(call | {"service": "send_message", "entity_id": target})
@@ -202,7 +209,9 @@ class Planner:
         permitted = [action for action in sorted(self._actions) if self._rules.permits(action)]
         domains = dict.fromkeys(action.partition(".")[0] for action in permitted)
         if domain and domain not in domains:
-            raise ToolFailure(f"'{domain}' has no action that is allowed; try {', '.join(domains)}")
+            raise ToolFailure(
+                "'{}' has no action that is allowed; try {}", domain, ", ".join(domains)
+            )
         chosen = (one for one in permitted if not domain or one.startswith(f"{domain}."))
         return Table().add(self._house.scrubbed(self._row(action)) for action in chosen)
 
@@ -221,7 +230,9 @@ class Planner:
 
 
 def _smuggled(key: str) -> CallRefused:
-    return CallRefused(f"`{key}` is not taken; give targets as entity_id=, area=, floor= or label=")
+    return CallRefused(
+        "`{}` is not taken; give targets as entity_id=, area=, floor= or label=", key
+    )
 
 
 def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
@@ -267,7 +278,8 @@ async def send(visit: Visit, planned: Arguments) -> Unparsed:
     except OSError:
         raise ToolFailure(
             "Home Assistant broke off after the call was sent, so it may have been carried out. "
-            "It was not sent again; read the state to find out"
+            "It was not sent again; read the state to find out",
+            unanswered=True,
         ) from None
     up = {entity.id for entity in house.entities.values() if entity.state != "unavailable"}
     # An older notify action is its own target, and an empty list would read as "reached nobody".

@@ -157,7 +157,8 @@ class House:
         pool = self.of(*domains) if domains else self.entities.values()
         names = {spelling: one.id for one in pool for spelling in (one.id, one.name.lower())}
         hint = nearest(entity_id.lower(), names) or "; entities() lists them"
-        raise CallRefused(f"there is no {' or '.join(domains) or 'entity'} '{entity_id}'{hint}")
+        kind = " or ".join(domains) or "entity"
+        raise CallRefused(f"there is no {kind} '{{}}'{{}}", entity_id, hint)
 
     def of(self, *domains: str) -> list[Entity]:
         return [entity for entity in self.entities.values() if entity.domain in domains]
@@ -176,7 +177,7 @@ class House:
         names = {folded(place["name"]): place["name"] for place in places.values()}
         all_of_them = f"; there are: {', '.join(names.values())}" if names else ""
         hint = nearest(folded(wanted), names) if len(all_of_them) > 300 else all_of_them
-        raise CallRefused(f"there is no {kind} '{wanted}'{hint}")
+        raise CallRefused(f"there is no {kind} '{{}}'{{}}", wanted, hint)
 
     def within(self, arguments: Json) -> list[Entity]:
         """The entities that match each of `area`, `floor` and `label` that the arguments have."""

@@ -133,7 +133,7 @@ async def visiting(
         logins.not_before = time.monotonic() + _AFTER_REFUSAL_SECONDS
         raise _bad_token() from None
     except connection.Refused as refusal:
-        raise ToolFailure(_explained(refusal)) from None
+        raise _explained(refusal) from None
     except connection.TooLarge as error:
         raise tables.too_much(error.size / most) from None
     except aiohttp.WSServerHandshakeError as error:
@@ -152,9 +152,11 @@ def _bad_token() -> ToolFailure:
     )
 
 
-def _explained(refusal: connection.Refused) -> str:
+def _explained(refusal: connection.Refused) -> ToolFailure:
     if refusal.code == "unknown_command":
-        return "this needs an integration that Home Assistant has not loaded, or a newer version"
+        return ToolFailure(
+            "this needs an integration that Home Assistant has not loaded, or a newer version"
+        )
     if refusal.code == "unauthorized" or str(refusal) == "Unauthorized":
-        return "Home Assistant allows this only with an administrator's token"
-    return f"Home Assistant said: {refusal}"
+        return ToolFailure("Home Assistant allows this only with an administrator's token")
+    return ToolFailure("Home Assistant said: {}", refusal)
