@@ -163,7 +163,7 @@ async def energy(visit: Visit, arguments: Arguments) -> Unparsed:
         found, text = query.periods(), visit.clock.text
         lacks = query.lacks(meters, found)
         if not found:
-            raise ToolFailure(lacks[0])
+            raise ToolFailure("there is no data: {}", lacks[0])
         if board.withheld:
             lacks.append(f"The owner hides a meter behind {', '.join(sorted(board.withheld))}.")
         if board.unpriced:

@@ -66,8 +66,12 @@ async def require_kept(visit: Visit, house: House, start: float, instead: str) -
     if await _known_at(visit, _witnesses(house), start):
         return
     first = await beginning(visit, house)
-    reach = f"goes back only to {visit.clock.text(first)}" if first else "is empty"
-    raise ToolFailure(f"Home Assistant's history {reach}. Start later, or use {instead}")
+    if not first:
+        raise ToolFailure(f"Home Assistant's history is empty. Use {instead}")
+    raise ToolFailure(
+        f"Home Assistant's history goes back only to {{}}. Start later, or use {instead}",
+        visit.clock.text(first),
+    )
 
 
 async def _require_recorded(visit: Visit, house: House, entities: list[Entity]) -> None:
@@ -82,8 +86,9 @@ async def _require_recorded(visit: Visit, house: House, entities: list[Entity]) 
 
 def _not_recorded(entity: Entity) -> ToolFailure:
     return ToolFailure(
-        f"Home Assistant does not record {entity.id}, or has only just begun to. "
-        "Use state() for its present value, or statistics() if it has any"
+        "Home Assistant does not record {}, or has only just begun to. "
+        "Use state() for its present value, or statistics() if it has any",
+        entity.id,
     )
 
 
@@ -109,10 +114,10 @@ async def history(visit: Visit, arguments: Arguments) -> Unparsed:
         table, recorded, clock = Table(), msgspec.json.decode(result), visit.clock
         series = [(one, _whole(one, recorded.get(one.id), asked, clock)) for one in entities]
         if newer := [entity.id for entity, rows in series if not rows]:
-            lack = f"No rows of {', '.join(newer)}: recording began after this range."
+            lack = ToolFailure("No rows of {}: recording began after this range.", ", ".join(newer))
             if len(newer) == len(series):
-                raise ToolFailure(lack)
-            table.notes.append(lack)
+                raise lack
+            table.notes.append(lack.detail)
         series = [(entity, rows) for entity, rows in series if rows]
         if attributes:
             _require_attributes(attributes, [row for _, rows in series for row in rows], house)
@@ -145,7 +150,7 @@ def _require_attributes(wanted: list[str], rows: list[Json], house: House) -> No
     for name in wanted:
         if name not in recorded:
             raise ToolFailure(
-                f"no attribute '{name}' was recorded in this range, only: {', '.join(recorded)}"
+                "no attribute '{}' was recorded in this range, only: {}", name, ", ".join(recorded)
             )
 
 
@@ -184,7 +189,7 @@ async def logbook(visit: Visit, arguments: Arguments) -> Unparsed:
     for entity in entities:
         measures = entity.domain == "sensor" and (entity.unit or "state_class" in entity.attributes)
         if measures or entity.domain in ("counter", "image", "proximity"):
-            raise ToolFailure(f"the logbook leaves out {entity.id}; use history()")
+            raise ToolFailure("the logbook leaves out {}; use history()", entity.id)
     await require_kept(visit, house, asked.start, "statistics() for what sensors measured")
     if entities:
         await _require_recorded(visit, house, entities)

@@ -99,7 +99,9 @@ async def entities(visit: Visit, arguments: Arguments) -> Unparsed:
                 if name in present or name in visit.config["components"]:
                     continue
                 if near := difflib.get_close_matches(name, present, 1, cutoff=0.7):
-                    raise CallRefused(f"no entity has the {key} '{name}'; is it '{near[0]}'?")
+                    raise CallRefused(
+                        f"no entity has the {key} '{{}}'; is it '{{}}'?", name, near[0]
+                    )
                 table.notes.append(f"No entity has the {key} '{name}'. overview() lists them.")
             matches = [entity for entity in matches if read(entity) in wanted]
     words = folded(arguments.get("search", "")).split()
@@ -130,7 +132,7 @@ async def state(visit: Visit, arguments: Arguments) -> Unparsed:
 def available(entity: Entity) -> Entity:
     """Home Assistant would skip an unavailable entity, and say nothing."""
     if entity.state == "unavailable":
-        raise ToolFailure(f"{entity.id} is unavailable")
+        raise ToolFailure("{} is unavailable", entity.id)
     return entity
 
 
@@ -176,7 +178,7 @@ async def forecast(visit: Visit, arguments: Arguments) -> Unparsed:
     able = [one for one in weather if one.state != "unavailable" and kinds(one)]
     if not (suited := [one for one in able if kind in (None, *kinds(one))]):
         others = "; ".join(f"{one.id} has {', '.join(kinds(one))}" for one in able)
-        raise ToolFailure(f"there is no {kind or 'weather'} forecast. {others}")
+        raise ToolFailure("there is no {} forecast. {}", kind or "weather", others)
     entity, kind = suited[0], kind or kinds(suited[0])[0]
     if len(suited) > 1:
         table.notes.append(f"This is {entity.id}, of: {', '.join(one.id for one in suited)}.")

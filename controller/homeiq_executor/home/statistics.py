@@ -173,10 +173,10 @@ async def statistics(visit: Visit, arguments: Arguments) -> Unparsed:
     ids = listed([name.strip().lower() for name in listed(arguments["statistic_ids"])])
     for name in ids:
         if name in house.entities and name not in known:
-            raise CallRefused(f"Home Assistant keeps no statistics of {name}; use history()")
+            raise CallRefused("Home Assistant keeps no statistics of {}; use history()", name)
         if name not in known:
             hint = nearest(name, {one: one for one in known})
-            raise CallRefused(f"there is no statistic '{name}'{hint}")
+            raise CallRefused("there is no statistic '{}'{}", name, hint)
     query = await Query.of(visit, house, arguments)
     await query.fetch([name for name in ids if known[name]["has_sum"]], ["change"])
     await query.fetch([name for name in ids if not known[name]["has_sum"]], ["mean", "min", "max"])
@@ -184,7 +184,7 @@ async def statistics(visit: Visit, arguments: Arguments) -> Unparsed:
     def make() -> Table:
         found, text = query.periods(), visit.clock.text
         if not found:
-            raise ToolFailure(" ".join(query.lacks(ids, found)))
+            raise ToolFailure("there is no data: {}", " ".join(query.lacks(ids, found)))
         table = Table(notes=query.lacks(ids, found))
         for name in filter(found.__contains__, ids):
             circular, begins = (

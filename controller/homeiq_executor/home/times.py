@@ -36,7 +36,7 @@ class Clock:
             return max(given.replace(tzinfo=given.tzinfo or self.zone).timestamp(), EARLIEST)
         except (ValueError, OverflowError):
             raise CallRefused(
-                f"bad argument {name}: give a datetime, a date, or text such as 2026-01-05T18:00"
+                "bad argument {}: give a datetime, a date, or text such as 2026-01-05T18:00", name
             ) from None
 
     def text(self, when: float, timespec: str = "seconds") -> str:
@@ -70,7 +70,7 @@ class Clock:
     def past(self, start: str, end: str | None) -> Range:
         """The part of a range that has happened."""
         if self.read(start, "start") >= self.now:
-            raise CallRefused(f"start is in the future: in the house it is {self.text(self.now)}")
+            raise CallRefused("start is in the future: in the house it is {}", self.text(self.now))
         asked = self.range(start, end) if end else Range(self.read(start), self.now)
         return Range(asked.start, min(asked.end, self.now))
 
