@@ -59,7 +59,7 @@ def main() -> bool:
     python = [sys.executable, "-m"]
     steps = {
         "Checks": _as_root(COMMAND, "verify"),
-        "Soak": [*python, "tests.soak", "firecracker", str(options.runs)],
+        "Soak": [*python, "soaking", "firecracker", str(options.runs)],
         "Benchmark": [*python, "benchmark", "--firecracker", f"--rounds={options.rounds}"],
     }
     virtual = " hypervisor" in Path("/proc/cpuinfo").read_text()

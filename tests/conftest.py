@@ -13,9 +13,10 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.house import House
 from tests.support.images import make_images  # noqa: F401 - a fixture
 from tests.support.service import COMMAND, PATIENCE, ROOT, TOKEN, Service, environment
-from tests.tools.house import House
+from tests.support.tooled import certificate, secure_house, tooled  # noqa: F401 - fixtures
 
 TIERS = {
     "quick": "needs no VM, browser or database",

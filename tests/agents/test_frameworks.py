@@ -7,9 +7,9 @@ import pytest
 
 from homeiq_executor.client import DEFAULT_URL
 from tests.agents import installation
+from tests.support import catalogue
 from tests.support.service import ADMIN_TOKEN, PATIENCE, ROOT, Service, environment
-from tests.tools import catalogue
-from tests.tools.files import documented, write
+from tests.support.toolfiles import documented, write
 
 pytestmark = pytest.mark.services
 

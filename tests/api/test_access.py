@@ -8,7 +8,7 @@ import pytest
 
 from homeiq_executor.api.auth import Tokens
 from homeiq_executor.tools.callers import OPERATOR, Caller
-from tests.api.raw import answer, begun
+from tests.support.raw import answer, begun
 from tests.support.service import TOKEN
 
 UNAUTHORISED = (401, "Invalid or missing executor token")

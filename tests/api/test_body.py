@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from homeiq_executor.execution import intake
 from homeiq_executor.execution.errors import RequestRefused
-from tests.api.raw import answer, begun
+from tests.support.raw import answer, begun
 
 LIMIT = (4 + 1 + 48) * 2**20
 TOO_LARGE = (

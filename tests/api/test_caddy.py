@@ -12,7 +12,7 @@ import pytest
 
 from homeiq_executor.client import AsyncClient, Client, ExecutorError, NotRun
 from tests.support.service import ADMIN_TOKEN, PATIENCE, TOKEN, Service, eventually
-from tests.tools.files import example, write
+from tests.support.toolfiles import example, write
 from virtual_nuc.machine import free_port
 
 pytestmark = pytest.mark.services

@@ -9,8 +9,8 @@ from aiohttp import web
 
 from homeiq_executor import client as library
 from homeiq_executor.client import AsyncClient, Client, NotRun, OutcomeUnknown
-from tests.api.stub import HANG_UP, answering, nobody_listening
 from tests.support.service import PATIENCE, TOKEN
+from tests.support.stub import HANG_UP, answering, nobody_listening
 
 
 def ours(status, wait="0"):

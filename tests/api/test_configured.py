@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.api import faulty_service
-from tests.api.raw import answer, begun
+from tests.support.raw import answer, begun
 from tests.support.service import Service, eventually
 
 

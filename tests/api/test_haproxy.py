@@ -11,10 +11,10 @@ import httpx
 import pytest
 
 from homeiq_executor.client import Client
-from tests.soak import jobs
+from soaking import jobs
+from tests.support.calling import mcp_client
 from tests.support.service import ADMIN_TOKEN, PATIENCE, TOKEN, Service, eventually
-from tests.tools.files import example, write
-from tests.tools.helpers import mcp_client
+from tests.support.toolfiles import example, write
 from virtual_nuc.machine import free_port
 
 pytestmark = pytest.mark.services

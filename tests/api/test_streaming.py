@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from homeiq_executor.client import AsyncClient, Client, NotRun, OutcomeUnknown, Output
 from homeiq_executor.execution.events import EventQueue
-from tests.api.stub import answering
 from tests.support.service import TOKEN
+from tests.support.stub import answering
 
 NDJSON = "application/x-ndjson"
 ENDLESS = "import time\nprint('begun')\ntime.sleep(999)"

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.appliance.home import AUDIT_LOG, TOOLS, audited, fetch, patiently, run_snippet, wait_for
-from tests.tools.files import example
+from tests.support.toolfiles import example
 
 pytestmark = pytest.mark.appliance
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.approvals.owner import Owner, serving
+from tests.support.owner import Owner, serving
 
 
 @pytest.fixture(scope="session")

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 import pytest
 
 from homeiq_executor.client import Client, NotRun
-from tests.approvals.owner import GUEST, UNLOCK, Owner, ends, sent, serving, unlocking
+from tests.support.calling import call_each, do
+from tests.support.owner import GUEST, UNLOCK, Owner, ends, sent, serving, unlocking
 from tests.support.service import ADMIN_TOKEN, COMMAND, PATIENCE, TOKEN, environment, eventually
-from tests.tools.helpers import call_each, do
 
 
 @pytest.mark.both

@@ -1,6 +1,6 @@
 """GET /runs"""
 
-from tests.approvals.owner import Owner, serving, unlocking
+from tests.support.owner import Owner, serving, unlocking
 from tests.support.service import eventually
 
 

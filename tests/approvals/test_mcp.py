@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.approvals.owner import GUEST, sent, unlocking
-from tests.tools.helpers import hanging_up, mcp_client
+from tests.support.calling import hanging_up, mcp_client
+from tests.support.owner import GUEST, sent, unlocking
 
 STREAMS = {"Accept": "application/json, text/event-stream", "X-Executor-Token": GUEST}
 

@@ -13,10 +13,9 @@ from hypothesis import strategies as st
 
 from homeiq_executor.home.phone.notification import Notification
 from homeiq_executor.schemas import Approval
-from tests.approvals.owner import UNLOCK, Owner, serving, unlocking
-from tests.support import sandboxes
+from tests.support import catalogue, sandboxes
+from tests.support.owner import UNLOCK, Owner, serving, unlocking
 from tests.support.service import PATIENCE, eventually
-from tests.tools import catalogue
 
 RESIDENT, TOOLS_USER = "a" * 32, "b" * 32
 CLAIMS = base64.urlsafe_b64encode(b'{"iss":"c","iat":1,"exp":2}').decode().rstrip("=")

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.service import ADMIN_TOKEN, TOKEN, refused_start
-from tests.tools.files import write
+from tests.support.toolfiles import write
 
 TOOL = """
 tools:

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.approvals.owner import GUEST, UNLOCK, Owner, ends, reload, sent, serving, unlocking
-from tests.approvals.owner import tools_file as usual_tools
 from tests.support import sandboxes
+from tests.support.calling import audit_line
+from tests.support.owner import GUEST, UNLOCK, Owner, ends, reload, sent, serving, unlocking
+from tests.support.owner import tools_file as usual_tools
 from tests.support.service import TOKEN, eventually
-from tests.tools.helpers import audit_line
 
 both = pytest.mark.both
 CANCELLING = {

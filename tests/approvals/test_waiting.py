@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from executor_protocol import frames
 from executor_protocol.messages import Call, Pause
 from homeiq_executor.execution.admission import Admission
-from tests.approvals.owner import GUEST, UNLOCK, Owner, sent, serving, unlocking
 from tests.support import guests, sandboxes
+from tests.support.calling import audit_line
+from tests.support.owner import GUEST, UNLOCK, Owner, sent, serving, unlocking
 from tests.support.service import eventually
-from tests.tools.helpers import audit_line
 
 
 @pytest.mark.both

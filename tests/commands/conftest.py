@@ -2,7 +2,7 @@ import functools
 
 import pytest
 
-from tests.approvals.owner import serving
+from tests.support.owner import serving
 from tests.support.service import ADMIN_TOKEN
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.approvals.owner import Owner, sent, unlocking
+from tests.support.owner import Owner, sent, unlocking
 from tests.support.service import eventually
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from homeiq_executor.client import AsyncClient, Client, NotRun
-from tests.approvals.owner import sent
+from tests.support.owner import sent
 from tests.support.service import ADMIN_TOKEN, TOKEN
 
 GREET = """\

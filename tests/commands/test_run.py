@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.api.stub import HANG_UP, answering
 from tests.support.service import COMMAND, PATIENCE, TOKEN, environment
+from tests.support.stub import HANG_UP, answering
 
 
 def test_files_as_windows_saves_them_run_in_a_sandbox_of_their_own(command, tmp_path):

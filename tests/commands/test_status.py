@@ -4,8 +4,8 @@ import json
 import signal
 import subprocess
 
-from tests.api.stub import HANG_UP, answering, nobody_listening
 from tests.support.service import COMMAND, PATIENCE, TOKEN, environment, eventually
+from tests.support.stub import HANG_UP, answering, nobody_listening
 
 
 def altered(service, path, code=200, **changes):

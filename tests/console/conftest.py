@@ -3,10 +3,10 @@ import os
 
 import pytest
 
-from tests.approvals.owner import Owner, serving
 from tests.console.screens import MARKUP, PHONE, sign_in
+from tests.support import catalogue
+from tests.support.owner import Owner, serving
 from tests.support.service import PATIENCE
-from tests.tools import catalogue
 
 
 @pytest.fixture(scope="package")

@@ -7,9 +7,9 @@ import unicodedata
 import pytest
 
 from homeiq_executor.display import visible
-from tests.approvals.owner import UNLOCK, Owner, sent, serving, unlocking
 from tests.console.screens import MARKUP, centre, fits, go, run, shows, sign_in, stop_clock
 from tests.support import sandboxes
+from tests.support.owner import UNLOCK, Owner, sent, serving, unlocking
 from tests.support.service import PATIENCE, eventually
 
 pytestmark = pytest.mark.services

@@ -7,8 +7,8 @@ import signal
 import pytest
 import yaml
 
-from tests.approvals.owner import UNLOCK, sent, unlocking
 from tests.console.screens import MARKUP, centre, fits, go, press, run, shows, sign_in, stop_clock
+from tests.support.owner import UNLOCK, sent, unlocking
 from tests.support.service import eventually
 
 pytestmark = pytest.mark.services

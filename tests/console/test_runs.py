@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tests.approvals.owner import UNLOCK, unlocking
 from tests.console.screens import MARKUP, fits, go, press, shows
 from tests.support import sandboxes
+from tests.support.owner import UNLOCK, unlocking
 from tests.support.service import eventually
 
 pytestmark = pytest.mark.services

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from tests.approvals.owner import sent, unlocking
 from tests.console.screens import MARKUP, centre, fits, press, run, shows, sign_in, stop_clock
+from tests.support.owner import sent, unlocking
 from tests.support.service import PATIENCE, eventually
 
 pytestmark = pytest.mark.services

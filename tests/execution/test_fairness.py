@@ -5,11 +5,11 @@ import select
 
 import pytest
 
-from tests.api.raw import begun
 from tests.support import sandboxes
+from tests.support.raw import begun
 from tests.support.sandboxes import read_reply, send_request
 from tests.support.service import Service, eventually
-from tests.tools.files import write
+from tests.support.toolfiles import write
 
 OTHER = "other-caller-Vb7Qn3Xk9Lm2"
 QUEUE = 4

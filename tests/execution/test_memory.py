@@ -19,11 +19,11 @@ from hypothesis import strategies as st
 import proctree
 from homeiq_executor.execution.errors import RequestRefused
 from homeiq_executor.execution.memory import MemoryBudget
-from tests.api.stub import answering
 from tests.support import sandboxes
 from tests.support.sandboxes import read_reply, send_request
 from tests.support.service import TOKEN, Service
-from tests.tools.files import write
+from tests.support.stub import answering
+from tests.support.toolfiles import write
 
 MIB = 2**20
 OTHER = "other-caller-Vb7Qn3Xk9Lm2"

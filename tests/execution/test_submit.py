@@ -2,9 +2,9 @@
 
 import json
 
+from tests.support import catalogue
 from tests.support.service import eventually
-from tests.tools import catalogue
-from tests.tools.files import write
+from tests.support.toolfiles import write
 
 
 def test_two_requests_with_one_id_are_two_runs(service):

@@ -14,7 +14,7 @@ from tests.home_assistant import installation, namespace
 from tests.home_assistant.instance import HomeAssistant
 from tests.home_assistant.manual import ASSIST_TOKEN, ENTRY
 from tests.support.service import ADMIN_TOKEN, ROOT, TOKEN, Service
-from tests.tools.files import write
+from tests.support.toolfiles import write
 
 RUNNING = ROOT / ".venv/house.pid"
 URL = "http://127.0.0.1:8030"

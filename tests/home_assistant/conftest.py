@@ -8,7 +8,7 @@ from tests.home_assistant.instance import URL, HomeAssistant
 from tests.home_assistant.manual import ASSIST_TOKEN, ENTRY, documented
 from tests.home_assistant.relay import Relay
 from tests.support.service import ADMIN_TOKEN, PATIENCE, Service
-from tests.tools.files import write
+from tests.support.toolfiles import write
 
 
 @pytest.fixture(scope="session")

@@ -2,11 +2,11 @@
 
 import functools
 
+from tests.support import toolfiles
 from tests.support.service import ROOT
-from tests.tools import files
 
 ENTRY = ROOT / "examples" / "home.yaml"
 EXAMPLE = ROOT / "examples" / "home-assistant.yaml"  # The REST API as `http` tools
 ASSIST_TOKEN = "assist-Rk4Vn8Qz2Xc6Lp9Tw3"
 
-documented = functools.partial(files.documented, page="home-assistant.md")
+documented = functools.partial(toolfiles.documented, page="home-assistant.md")

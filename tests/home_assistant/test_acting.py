@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.approvals.owner import Owner
 from tests.home_assistant import household as facts
 from tests.home_assistant.calling import START, TOOLS, answer, error, planned, run
-from tests.tools.helpers import audit_line
+from tests.support.calling import audit_line
+from tests.support.owner import Owner
 
 pytestmark = pytest.mark.home_assistant
 

@@ -16,16 +16,16 @@ import yaml
 from homeiq_executor.client import Client
 from homeiq_executor.home.connection import Refused
 from homeiq_executor.settings import Settings
-from tests.api.stub import answering, nobody_listening
-from tests.approvals.owner import Owner, door_tools, sent
 from tests.home_assistant import installation
 from tests.home_assistant.instance import URL
 from tests.home_assistant.integration import DOMAIN, FLOWS, Integration
 from tests.home_assistant.phone import Phone
+from tests.support import catalogue
+from tests.support.house import House
+from tests.support.owner import Owner, door_tools, sent
 from tests.support.service import ADMIN_TOKEN, ROOT, TOKEN, Service, eventually
-from tests.tools import catalogue
-from tests.tools.files import documented, write
-from tests.tools.house import House
+from tests.support.stub import answering, nobody_listening
+from tests.support.toolfiles import documented, write
 from virtual_nuc.machine import free_port
 
 pytestmark = pytest.mark.home_assistant

@@ -9,14 +9,14 @@ from datetime import timedelta
 import pytest
 
 from homeiq_executor.commands import programfile
-from tests.approvals.owner import Owner
 from tests.home_assistant import household as facts
 from tests.home_assistant.calling import TOOLS
 from tests.home_assistant.manual import ASSIST_TOKEN, ENTRY, documented
 from tests.home_assistant.test_reading import dashboard
-from tests.scripts.terminal import in_a_shell, running
+from tests.support.owner import Owner
 from tests.support.service import ADMIN_TOKEN, COMMAND, ROOT, environment
-from tests.tools.files import write
+from tests.support.terminal import in_a_shell, running
+from tests.support.toolfiles import write
 from virtual_nuc.machine import free_port
 
 pytestmark = pytest.mark.home_assistant

@@ -5,15 +5,14 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from tests.approvals.owner import UNLOCK, Owner, sent, serving, unlocking
 from tests.home_assistant.instance import URL
 from tests.home_assistant.manual import EXAMPLE
 from tests.home_assistant.phone import Phone
-from tests.support import sandboxes
+from tests.support import catalogue, sandboxes
+from tests.support.house import House
+from tests.support.owner import UNLOCK, Owner, sent, serving, unlocking
 from tests.support.service import eventually
-from tests.tools import catalogue
-from tests.tools.files import documented
-from tests.tools.house import House
+from tests.support.toolfiles import documented
 
 pytestmark = pytest.mark.home_assistant
 

@@ -3,10 +3,10 @@
 import pytest
 
 from tests.home_assistant.manual import EXAMPLE, documented
+from tests.support import catalogue
+from tests.support.calling import audit_line
 from tests.support.service import Service, eventually
-from tests.tools import catalogue
-from tests.tools.files import check_connect, write
-from tests.tools.helpers import audit_line
+from tests.support.toolfiles import check_connect, write
 
 pytestmark = pytest.mark.home_assistant
 

@@ -29,7 +29,7 @@ from tests.support.service import (
     environment,
     eventually,
 )
-from tests.tools.files import documented
+from tests.support.toolfiles import documented
 
 pytestmark = pytest.mark.home_assistant
 

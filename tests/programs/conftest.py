@@ -1,7 +1,7 @@
 import pytest
 
-from tests.approvals.owner import Owner
 from tests.programs.keeping import keeping
+from tests.support.owner import Owner
 
 
 @pytest.fixture(scope="session")

@@ -2,10 +2,10 @@
 
 import json
 
-from tests.approvals.owner import door_tools
+from tests.support import catalogue
+from tests.support.owner import door_tools
 from tests.support.service import ADMIN_TOKEN, PATIENCE, TOKEN, Service
-from tests.tools import catalogue
-from tests.tools.files import write
+from tests.support.toolfiles import write
 
 MODEL, CLOCK, STRANGER = "model-Hq7Zr2Vx9Kc4Wn", "clock-Ty5Bm8Ld3Pf6Sg", "stranger-Ne4Jw9Ua2Rk7"
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.approvals.owner import sent
 from tests.programs.keeping import MODEL, audited, over_mcp
+from tests.support.owner import sent
 from tests.support.service import eventually
 
 WRITES = ["house.plug", "door.unlock"]

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.approvals.owner import reload, sent
 from tests.programs.keeping import (
     CLOCK,
     MODEL,
@@ -21,6 +20,7 @@ from tests.programs.keeping import (
     shown,
     tools_file,
 )
+from tests.support.owner import reload, sent
 from tests.support.service import ADMIN_TOKEN, TOKEN, eventually
 
 DAYS = {"required": ["days"], "properties": {"days": {"type": "integer"}, "unit": {"default": "d"}}}

@@ -7,9 +7,9 @@ import pytest
 
 from executor_protocol import frames
 from executor_protocol.messages import Done, State
-from tests.approvals.owner import reload, sent
 from tests.programs.keeping import ask, keeping, kept_runs, run, save, shown, tools_file
 from tests.support import guests
+from tests.support.owner import reload, sent
 from tests.support.service import ADMIN_TOKEN, eventually
 
 COUNT = "state['n'] = state.get('n', 0) + 1\n"

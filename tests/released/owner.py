@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 
 from tests.support.service import ADMIN_TOKEN, Service, eventually
-from tests.tools.files import write
+from tests.support.toolfiles import write
 
 API_KEY = "the-upstreams-key"
 SECRETS = {

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.support.calling import mcp_client
 from tests.support.service import Service, refused_start
-from tests.tools.helpers import mcp_client
 
 EXAMPLE = """
 from datetime import date

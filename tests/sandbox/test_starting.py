@@ -15,7 +15,7 @@ import proctree
 import quickstart
 from homeiq_launcher import host
 from tests.support.service import COMMAND, PATIENCE, ROOT, TOKEN, Service, environment, eventually
-from tests.tools.files import write
+from tests.support.toolfiles import write
 from virtual_nuc.machine import free_port
 
 ANSWER = ["run", "-c", "print(6 * 7)"]

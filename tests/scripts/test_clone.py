@@ -3,9 +3,9 @@
 import json
 import re
 
-from tests.scripts.terminal import in_a_shell, running
 from tests.support import docs
 from tests.support.service import ROOT, environment
+from tests.support.terminal import in_a_shell, running
 from virtual_nuc.machine import free_port
 
 

@@ -4,7 +4,7 @@ import configparser
 import shlex
 
 from tests.support.service import ADMIN_TOKEN, Service
-from tests.tools.files import example
+from tests.support.toolfiles import example
 
 
 def test_the_timers_command_runs_the_program_and_fails_if_that_does(command, tmp_path):

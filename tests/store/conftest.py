@@ -1,7 +1,7 @@
 import pytest
 
 from tests.store.helpers import keeping
-from tests.tools import catalogue
+from tests.support import catalogue
 
 
 @pytest.fixture(scope="package")

@@ -1,6 +1,6 @@
 """A service that keeps runs, and ways to ask it."""
 
-from tests.approvals.owner import Owner, serving
+from tests.support.owner import Owner, serving
 from tests.support.service import eventually
 
 # Plain code writes this picture of one red pixel, so that no package is needed.

@@ -13,7 +13,6 @@ import httpx
 import pytest
 
 from homeiq_executor.system import namespaces
-from tests.approvals.owner import Owner, sent
 from tests.store.helpers import (
     DRAW,
     PNG,
@@ -28,6 +27,7 @@ from tests.store.helpers import (
     switching,
     wait_until_healthy,
 )
+from tests.support.owner import Owner, sent
 from tests.support.service import ADMIN_TOKEN, COMMAND, Service, eventually
 
 

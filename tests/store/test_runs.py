@@ -10,7 +10,6 @@ import pytest
 from homeiq_executor.errors import SetupError
 from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.settings import Settings
-from tests.approvals.owner import GUEST, UNLOCK, Owner, unlocking
 from tests.store.helpers import (
     DRAW,
     PNG,
@@ -23,8 +22,9 @@ from tests.store.helpers import (
     opened,
     switching,
 )
+from tests.support.house import KEY
+from tests.support.owner import GUEST, UNLOCK, Owner, unlocking
 from tests.support.service import ADMIN_TOKEN, TOKEN, Service, eventually, refused_start
-from tests.tools.house import KEY
 
 
 @pytest.mark.both

@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 TOKEN = "tests-only-Zq8vN2kXw5Lr7Tb1"
 ADMIN_TOKEN = "tests-admin-Hc4Wd9Ns2Ky6"
 COMMAND = [sys.executable, "-m", "homeiq_executor"]
+ON_STUB_NETWORK = [sys.executable, "-P", Path(__file__).with_name("stub_network.py")]
 # No test measures time. This only keeps one that hangs from hanging for ever.
 PATIENCE = 300
 _FROM_TIER = ("IMAGES_DIR", "ALLOW_UNSUPPORTED_FIRECRACKER", "BOOT_TIMEOUT", "START_TIMEOUT")

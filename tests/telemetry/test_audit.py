@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 import proctree
-from tests.api.raw import begun
+from tests.support.raw import begun
 from tests.support.service import (
     COMMAND,
     TOKEN,

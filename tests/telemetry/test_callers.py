@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.service import Service
-from tests.tools.files import write
+from tests.support.toolfiles import write
 
 DASHBOARD_TOKEN = "tests-only-dashboard-Hq3nB8"
 TOOL = {"kind": "python", "description": "One", "code": "1", "input": {"type": "object"}}

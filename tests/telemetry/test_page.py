@@ -9,8 +9,8 @@ import httpx
 import pytest
 
 from homeiq_executor.display import duration
-from tests.api.stub import HANG_UP, answering
 from tests.support.service import PATIENCE, TOKEN, eventually
+from tests.support.stub import HANG_UP, answering
 
 MARKUP = ["<img src=x onerror=document.title='taken'>", "</td><script>document.title=1</script>"]
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking

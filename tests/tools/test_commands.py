@@ -9,10 +9,10 @@ import yaml
 
 import proctree
 from homeiq_executor.build.rootdisk import PROGRAMS
-from tests.approvals.owner import Owner
+from tests.support.calling import audit_line, call_each, outcomes
+from tests.support.owner import Owner
 from tests.support.service import ADMIN_TOKEN, PATIENCE, TOKEN, Service, eventually
-from tests.tools.files import documented, write
-from tests.tools.helpers import audit_line, call_each, outcomes
+from tests.support.toolfiles import documented, write
 
 SECRET = "host-secret-7d21be"
 

@@ -6,9 +6,9 @@ from urllib.parse import unquote
 
 import jsonschema
 
-from tests.tools.catalogue import NEVER, PRIVATE, PUBLIC, named
-from tests.tools.helpers import call_each, do
-from tests.tools.house import KEY
+from tests.support.calling import call_each, do
+from tests.support.catalogue import NEVER, PRIVATE, PUBLIC, named
+from tests.support.house import KEY
 
 
 def at(namespace, *addresses):

@@ -20,7 +20,7 @@ from homeiq_executor.errors import SetupError
 from homeiq_executor.tools.kinds.mcp_messages import LargeMessages
 from homeiq_executor.tools.yamlfile import Document
 from tests.support.service import PATIENCE, Service
-from tests.tools.files import write
+from tests.support.toolfiles import write
 
 SECRET = "upstream-Kd7Vn2Xq"
 PNG = b"\x89PNG\0\xff"

@@ -2,11 +2,11 @@
 
 import pytest
 
+from tests.support import catalogue
+from tests.support.calling import call_each, do, hanging_up
+from tests.support.house import KEY
 from tests.support.service import PATIENCE
-from tests.tools import catalogue
-from tests.tools.files import check_connect
-from tests.tools.helpers import call_each, do, hanging_up
-from tests.tools.house import KEY
+from tests.support.toolfiles import check_connect
 
 
 @pytest.fixture(scope="module")

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.calling import call_each, hanging_up
+from tests.support.catalogue import tools_in
 from tests.support.service import PATIENCE, Service, eventually
-from tests.tools.catalogue import tools_in
-from tests.tools.files import check_connect, documented, write
-from tests.tools.helpers import call_each, hanging_up
+from tests.support.toolfiles import check_connect, documented, write
 
 pytestmark = pytest.mark.services
 

@@ -10,7 +10,7 @@ from homeiq_executor.commands.tools import app
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.kinds.python import PythonTool
 from tests.support.service import ADMIN_TOKEN
-from tests.tools.files import write
+from tests.support.toolfiles import write
 
 LIGHT = {"pattern": r"^light\."}
 LOCK = {"pattern": r"^lock\."}

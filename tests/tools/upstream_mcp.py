@@ -11,7 +11,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import Response
 
-from tests.tools.house import KEY
+from tests.support.house import KEY
 
 
 class Upstream:

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
+from tests.support.calling import audit_line, hanging_up, mcp_client, outcomes
+from tests.support.catalogue import ASSISTANT, DOORMAN, READER, WIDE
 from tests.support.service import PATIENCE, TOKEN, Service
-from tests.tools.catalogue import ASSISTANT, DOORMAN, READER, WIDE
-from tests.tools.files import documented
-from tests.tools.helpers import audit_line, hanging_up, mcp_client, outcomes
+from tests.support.toolfiles import documented
 
 NEWER = "2026-07-28"
 

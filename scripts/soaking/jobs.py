@@ -6,9 +6,13 @@ import json
 import random
 import threading
 from collections import Counter
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
 
 from tests.support.service import ROOT
+
+Fields = dict[str, Any]  # A JSON object
 
 CASES = [
     json.loads(line) for line in (ROOT / "tests/cases/ordinary.jsonl").read_text().splitlines()
@@ -18,7 +22,7 @@ COPY = "open('out', 'w').write(open('in').read() * 2)"
 FRAME = "import pandas\npandas.read_csv('in.csv').groupby('room').w.sum()"
 
 
-def marking(number):
+def marking(number: int) -> tuple[Fields, Fields]:
     """A write that the upstream counts, so that code which ran twice would show."""
     request = {
         "code": "tools['soak.mark'].run(n=n)",
@@ -28,7 +32,7 @@ def marking(number):
     return request, {"return_value": [number]}
 
 
-def kinds(number, case):
+def kinds(number: int, case: Fields) -> list[tuple[int, Fields, Fields]]:
     """Each kind's weight, its request, and the fields that its reply must have."""
     copied = base64.b64encode(f"{number:06}".encode() * 2).decode()
     made = {"name": "out", "media_type": "application/octet-stream", "size": 12, "content": copied}
@@ -59,19 +63,19 @@ def kinds(number, case):
     ]
 
 
-def job(number):
+def job(number: int) -> tuple[Fields, Fields]:
     chance = random.Random(number)
     choices = kinds(number, chance.choice(CASES))
     return chance.choices(choices, [kind[0] for kind in choices])[0][1:]
 
 
 @contextlib.contextmanager
-def upstream():
+def upstream() -> Iterator[tuple[Fields, Counter[int]]]:
     """Yields the content of a tools file, and how often each number has been marked."""
-    marks = Counter()
+    marks = Counter[int]()
 
     class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
+        def do_POST(self) -> None:
             # The body is missing if the run was killed as it made the call.
             arguments = json.loads(self.rfile.read(int(self.headers["Content-Length"])) or "{}")
             marks.update(arguments.values())
@@ -79,11 +83,14 @@ def upstream():
             self.end_headers()
             self.wfile.write(json.dumps(list(arguments.values())).encode())
 
-        def log_message(self, *_message):
+        def log_message(self, *_message: Any) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.handle_error = lambda *_: None  # A killed run also breaks its connection.
+    class Server(ThreadingHTTPServer):
+        def handle_error(self, *_request: Any) -> None:
+            """A killed run also breaks its connection, which is no error here."""
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
         tool = {

@@ -4,13 +4,12 @@ import time
 
 import pytest
 
-from tests.approvals.owner import UNLOCK, Owner, door_tools, sent, unlocking
-from tests.support import sandboxes
+from tests.support import catalogue, sandboxes
+from tests.support.calling import mcp_client, outcomes
+from tests.support.house import ROWS
+from tests.support.owner import UNLOCK, Owner, door_tools, sent, unlocking
 from tests.support.service import ADMIN_TOKEN, PATIENCE, Service, eventually
-from tests.tools import catalogue
-from tests.tools.files import write
-from tests.tools.helpers import mcp_client, outcomes
-from tests.tools.house import ROWS
+from tests.support.toolfiles import write
 
 pytestmark = pytest.mark.both
 

@@ -5,11 +5,11 @@ import sys
 
 from homeiq_executor.build.cache import Cache
 from homeiq_executor.settings import load_settings
-from tests.soak.run import soak
+from soaking.run import soak
 from virtual_nuc import anywhere
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/soak")
     parser.add_argument("isolation", choices=["local", "firecracker"])
     parser.add_argument("runs", type=int, nargs="?")
@@ -21,7 +21,7 @@ def main():
         return 0 if passed else 1
     cache = Cache(load_settings().cache_dir, print)
     images = {"product": anywhere.product_images(cache)}
-    command = ["-m", "tests.soak", "firecracker", str(options.runs or 1_000), "--here"]
+    command = ["-m", "soaking", "firecracker", str(options.runs or 1_000), "--here"]
     return anywhere.run_python(cache, images, command).returncode
 
 

@@ -2,13 +2,11 @@
 
 import re
 import subprocess
-import sys
 import textwrap
-from pathlib import Path
 
 import yaml
 
-from tests.support.service import PATIENCE, ROOT, environment
+from tests.support.service import ON_STUB_NETWORK, PATIENCE, ROOT, environment
 
 
 def write(path, content):
@@ -23,9 +21,8 @@ def write(path, content):
 def check_connect(folder, tools, **variables):
     """On the stub network. Gives the exit status, and (ok or fail, finding) for each tool."""
     path = write(folder / "tools.yaml", {"tools": tools})
-    command = [sys.executable, "-P", Path(__file__).with_name("stub_network.py"), "tools", "check"]
     done = subprocess.run(
-        [*command, "--connect", path],
+        [*ON_STUB_NETWORK, "tools", "check", "--connect", path],
         env=environment("local", **variables),
         cwd=folder,
         capture_output=True,

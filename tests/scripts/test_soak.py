@@ -3,8 +3,8 @@ from collections import Counter
 import httpx
 import pytest
 
-from tests.soak.ledger import Ledger
-from tests.soak.run import soak
+from soaking.ledger import Ledger
+from soaking.run import soak
 
 
 def test_a_short_soak_with_faults_gives_no_wrong_answer_and_no_growth():

@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
+from tests.support import catalogue
+from tests.support.calling import call_each, do
+from tests.support.catalogue import READER, WIDE
 from tests.support.service import Service, refused_start
-from tests.tools import catalogue
-from tests.tools.catalogue import READER, WIDE
-from tests.tools.files import documented, write
-from tests.tools.helpers import call_each, do
+from tests.support.toolfiles import documented, write
 
 _WITHOUT_EXTRAS = (
     sys.executable,

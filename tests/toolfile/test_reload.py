@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support import catalogue
+from tests.support.calling import audit_line, call_each, do
+from tests.support.catalogue import READER, WIDE
 from tests.support.service import PATIENCE, Service, eventually
-from tests.tools import catalogue
-from tests.tools.catalogue import READER, WIDE
-from tests.tools.files import write
-from tests.tools.helpers import audit_line, call_each, do
+from tests.support.toolfiles import write
 
 
 @pytest.fixture(scope="module")

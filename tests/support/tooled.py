@@ -1,16 +1,14 @@
 """One service with every tool, and the servers that stand in for the house."""
 
 import ssl
-import sys
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
-from tests.support.service import PATIENCE, Service
-from tests.tools import catalogue
-from tests.tools.files import write
-from tests.tools.house import House
+from tests.support import catalogue
+from tests.support.house import House
+from tests.support.service import ON_STUB_NETWORK, PATIENCE, Service
+from tests.support.toolfiles import write
 
 
 @pytest.fixture(scope="session")
@@ -51,7 +49,7 @@ def tooled(tmp_path_factory, house, secure_house, certificate, mcp_socket, close
     proxies = ["http_proxy", "https_proxy", "all_proxy"]
     with Service(
         "local",
-        command=(sys.executable, "-P", Path(__file__).with_name("stub_network.py"), "serve"),
+        command=(*ON_STUB_NETWORK, "serve"),
         TOOLS_FILE=write(tmp_path_factory.mktemp("tools") / "tools.yaml", content),
         ENABLE_MCP_NETWORK_TOOLS=True,
         MAX_TOOL_CALLS=30,

@@ -1,8 +1,5 @@
 """`kind: home_assistant` and `instructions`, as far as they need no Home Assistant."""
 
-import sys
-from pathlib import Path
-
 import pytest
 from aiohttp import web
 from hypothesis import given
@@ -13,9 +10,9 @@ from homeiq_executor.home import connection
 from homeiq_executor.home.times import PERIODS, Clock
 from homeiq_executor.settings import Settings
 from homeiq_executor.toolfile import reading
-from tests.support.service import ADMIN_TOKEN, Service
-from tests.tools import catalogue
-from tests.tools.files import example, write
+from tests.support import catalogue
+from tests.support.service import ADMIN_TOKEN, ON_STUB_NETWORK, Service
+from tests.support.toolfiles import example, write
 
 HA_TOKEN = "token-of-the-house"
 ENTRY = {"kind": "home_assistant", "url": "http://192.168.1.10:8123", "token": HA_TOKEN}
@@ -103,7 +100,7 @@ def told(tmp_path_factory, house, closed_socket):
     }
     with Service(
         "local",
-        command=(sys.executable, "-P", Path(__file__).with_name("stub_network.py"), "serve"),
+        command=(*ON_STUB_NETWORK, "serve"),
         TOOLS_FILE=write(tmp_path_factory.mktemp("tools") / "tools.yaml", content),
         ENABLE_MCP_NETWORK_TOOLS=True,
         ADMIN_TOKEN=ADMIN_TOKEN,

@@ -4,9 +4,9 @@ import contextlib
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.support import catalogue
 from tests.support.service import ADMIN_TOKEN, PATIENCE, Service, eventually
-from tests.tools import catalogue
-from tests.tools.files import write
+from tests.support.toolfiles import write
 
 GUEST = "guest-Pm6Tq3Xv8Bz5Rn"
 UNLOCK = ["door.unlock"]

@@ -5,11 +5,11 @@ import re
 
 import pytest
 
+from tests.support.calling import audit_line, call_each, do, outcomes
+from tests.support.catalogue import ASSISTANT, DOORMAN, READER, WIDE
+from tests.support.house import KEY, ROWS
 from tests.support.service import PATIENCE, TOKEN
-from tests.tools.catalogue import ASSISTANT, DOORMAN, READER, WIDE
-from tests.tools.files import documented
-from tests.tools.helpers import audit_line, call_each, do, outcomes
-from tests.tools.house import KEY, ROWS
+from tests.support.toolfiles import documented
 
 DEVICES = ("data.get_devices", {})
 

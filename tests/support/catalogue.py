@@ -2,9 +2,9 @@
 
 import yaml
 
+from tests.support.house import KEY
 from tests.support.service import PATIENCE
-from tests.tools.files import documented, example
-from tests.tools.house import KEY
+from tests.support.toolfiles import documented, example
 
 READER, DOORMAN, WIDE = "reader-Vb7Kq2Xn9Lw4", "doorman-Jt5Rz8Pc3Mh6", "wide-Gd4Ys7Fk2Qn8"
 ASSISTANT = "assistant-Wm3Bx6Hv9Tr2"

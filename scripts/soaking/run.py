@@ -12,18 +12,20 @@ import random
 import signal
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 
 import proctree
-from tests.soak import jobs
-from tests.soak.chores import Chores, save_the_program
-from tests.soak.ledger import Ledger
+from soaking import jobs
+from soaking.chores import Checked, Chores, save_the_program
+from soaking.jobs import Fields
+from soaking.ledger import Ledger
 from tests.support import sandboxes
 from tests.support.service import ADMIN_TOKEN, Service, eventually
-from tests.tools.files import write
+from tests.support.toolfiles import write
 
 CALLERS = 3
 PARTS = 10
@@ -33,13 +35,14 @@ STORE_MIB = 128  # The slow readers' files pass this, so the store must drop som
 
 
 class Soak:
-    def __init__(self, service, admin, ledger):
+    def __init__(self, service: Service, admin: httpx.Client, ledger: Ledger) -> None:
         self.service = service
         self.chores = Chores(service, admin, ledger)
-        self.kills_begun, self.kills_ended = [], []
+        self.kills_begun: list[int] = []
+        self.kills_ended: list[int] = []
         self.crashed = self.wrong = 0
 
-    def take(self, number):
+    def take(self, number: int) -> None:
         if number % CHORE_EVERY == CHORE_EVERY // 2:
             self.judge(number, self.chores.all[number // CHORE_EVERY % len(self.chores.all)])
         elif number % FAULT_EVERY:
@@ -50,8 +53,8 @@ class Soak:
             faults[number // FAULT_EVERY % len(faults)](number)
             self.check(number, *jobs.marking(number))  # At once, so that it may meet the fault
 
-    def check(self, number, request, expected):
-        def run(_number):
+    def check(self, number: int, request: Fields, expected: Fields) -> None:
+        def run(_number: int) -> Checked:
             reply = self.service.http.post("/execute", json=request).json()
             for file in reply.get("files", ()):
                 url = file.pop("url")
@@ -63,7 +66,7 @@ class Soak:
 
         self.judge(number, run)
 
-    def judge(self, number, run):
+    def judge(self, number: int, run: Callable[[int], Checked]) -> None:
         """`run` gives a reply, and the fields that this must have."""
         kills = len(self.kills_ended)
         reply, expected = run(number)
@@ -75,7 +78,7 @@ class Soak:
             self.wrong += 1
             print(f"Run {number} is wrong: {str(reply)[:500]}", flush=True)
 
-    def write_until_the_service_dies(self, numbers):
+    def write_until_the_service_dies(self, numbers: Iterator[int]) -> None:
         with contextlib.suppress(httpx.TransportError):
             for number in numbers:
                 if number % 2:
@@ -83,17 +86,17 @@ class Soak:
                 else:
                     self.check(number, *jobs.marking(number))
 
-    def kill_sandbox(self, number):
+    def kill_sandbox(self, number: int) -> None:
         self._kill(number, sandboxes.pids(self.service))
 
-    def kill_worker(self, number):
+    def kill_worker(self, number: int) -> None:
         if self.service.isolation == "local":
             self._kill(number, proctree.named(self.service.process.pid, "worker"))
         else:  # The host cannot reach inside a VM, so the worker is made to overflow its stack.
             code = "x = ()\nfor n in range(4 * 10**5): x = (x,)\nhash(x)"
             self.check(number, {"code": code}, {"error_kind": "crashed"})
 
-    def _kill(self, number, processes):
+    def _kill(self, number: int, processes: list[int]) -> None:
         """Kill one of the processes at random, whether it is starting, waiting or running."""
         victims = random.Random(number).sample(processes, min(1, len(processes)))
         self.kills_begun.append(number)
@@ -102,11 +105,11 @@ class Soak:
         self.service.pool()  # Once the controller answers this, it has noticed the death.
         self.kills_ended.append(number)
 
-    def hang_up(self, _number):
+    def hang_up(self, _number: int) -> None:
         with sandboxes.send_request(self.service, "import time\ntime.sleep(99)"):
             time.sleep(0.05)
 
-    def read_slowly(self, number):
+    def read_slowly(self, number: int) -> None:
         code = "open('big', 'wb').write(bytes(5 * 2**20))"
         with sandboxes.send_request(self.service, code) as connection:
             connection.recv(1000)
@@ -114,15 +117,15 @@ class Soak:
             while number % 3 and connection.recv(2**16):  # Each third one never finishes.
                 pass
 
-    def refuse(self, _number):
+    def refuse(self, _number: int) -> None:
         assert self.service.post("import os").status_code == 400
 
 
-def at_rest(pool):
-    return pool["target"] <= pool["ready"] == len(pool["vms"])
+def at_rest(pool: Fields) -> bool:
+    return bool(pool["target"] <= pool["ready"] == len(pool["vms"]))
 
 
-def census(service):
+def census(service: Service) -> dict[str, int]:
     """What the service holds at rest. Nothing here but memory may change at all."""
     eventually(lambda: at_rest(pool := service.pool()) and at_rest(pool["packages"]))
     processes = [service.process.pid, *proctree.descendants(service.process.pid)]
@@ -145,7 +148,9 @@ def census(service):
 
 
 @contextlib.contextmanager
-def serving(isolation, folder, **more):
+def service_and_admin(
+    isolation: str, folder: Path, **more: int
+) -> Iterator[tuple[Service, httpx.Client]]:
     """Yields the service, and a client with ADMIN_TOKEN."""
     settings = {
         "AUDIT_LOG": os.devnull,  # It is meant to grow.
@@ -163,7 +168,7 @@ def serving(isolation, folder, **more):
         yield service, admin
 
 
-def run_the_mix(service, admin, ledger, runs):
+def run_the_mix(service: Service, admin: httpx.Client, ledger: Ledger, runs: int) -> bool:
     """Returns whether each answer was right and nothing grew."""
     held, memory = [], []
     state = Soak(service.load_packages(), admin, ledger)
@@ -194,7 +199,9 @@ def run_the_mix(service, admin, ledger, runs):
     return all(now == held[0] for now in held) and growth <= 0.1 and not (state.wrong or problems)
 
 
-def kill_under_load(service, admin, ledger, numbers):
+def kill_under_load(
+    service: Service, admin: httpx.Client, ledger: Ledger, numbers: Iterator[int]
+) -> bool:
     """SIGKILL the service while it writes. Returns whether each answer until then was right."""
     state, enough = Soak(service, admin, ledger), len(ledger.marks) + 3 * CALLERS
     with ThreadPoolExecutor(CALLERS) as callers:
@@ -208,23 +215,23 @@ def kill_under_load(service, admin, ledger, numbers):
     return not state.wrong
 
 
-def soak(isolation, runs):
+def soak(isolation: str, runs: int) -> bool:
     """Returns whether it passed."""
     began, kills = time.monotonic(), 2 + runs // 1000
     with jobs.upstream() as (tools, marks), tempfile.TemporaryDirectory() as name:
         folder, ledger, numbers = Path(name), Ledger(marks), itertools.count(runs)
         write(folder / "tools.yaml", tools)
-        with serving(isolation, folder, PACKAGES_POOL_SIZE=1) as both:
+        with service_and_admin(isolation, folder, PACKAGES_POOL_SIZE=1) as both:
             passed = run_the_mix(*both, ledger, runs)
             passed &= kill_under_load(*both, ledger, numbers)
         for _ in range(kills - 1):
-            with serving(isolation, folder, POOL_SIZE=2) as both:
+            with service_and_admin(isolation, folder, POOL_SIZE=2) as both:
                 passed &= kill_under_load(*both, ledger, numbers)
-        with serving(isolation, folder, POOL_SIZE=0) as (_, admin):
+        with service_and_admin(isolation, folder, POOL_SIZE=0) as (_, admin):
             ledger.read_the_store(admin)
         stored = sum(file.stat().st_size for file in (folder / "state").iterdir()) / 2**20
     print(f"The service was killed {kills} times; {ledger.summary()}")
     print(f"{time.monotonic() - began:.0f} s; the store takes {stored:.0f} of {STORE_MIB} MiB")
-    for fault, numbers in (faults := ledger.faults()).items():
-        print(f"{len(numbers)} {fault}: {numbers[:20]}")
+    for fault, examples in (faults := ledger.faults()).items():
+        print(f"{len(examples)} {fault}: {examples[:20]}")
     return passed and not faults and stored <= 1.25 * STORE_MIB

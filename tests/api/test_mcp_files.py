@@ -3,7 +3,7 @@
 import base64
 import json
 
-from tests.tools.helpers import mcp_client
+from tests.support.calling import mcp_client
 
 PNG = b"\x89PNG\r\n\x1a\n"
 

@@ -14,9 +14,9 @@ from homeiq_executor.errors import SetupError
 from homeiq_executor.importer.openapi.document import Unusable
 from homeiq_executor.importer.openapi.draft import draft
 from homeiq_executor.tools.yamlfile import Document
+from tests.support.house import KEY
 from tests.support.service import PATIENCE, TOKEN, Service
-from tests.tools.files import write
-from tests.tools.house import KEY
+from tests.support.toolfiles import write
 
 FASTAPI = Path(__file__).with_name("openapi") / "fastapi.json"
 HEATING = FASTAPI.with_name("heating.yaml")

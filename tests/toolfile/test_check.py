@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from homeiq_executor.commands.tools import app
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import Settings
-from tests.tools.files import example, write
+from tests.support.toolfiles import example, write
 
 KEY = "k3y-of-the-data-api"
 TOKEN = "Hq2vX9mLp4Zt8Rw6Nb3k"

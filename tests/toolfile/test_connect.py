@@ -1,8 +1,8 @@
 """`homeiq-executor tools check --connect`. The tests of `mcp` and `sql` have those kinds' part."""
 
-from tests.tools.catalogue import SECRETS, doing, http, named, python
-from tests.tools.files import check_connect
-from tests.tools.house import KEY
+from tests.support.catalogue import SECRETS, doing, http, named, python
+from tests.support.house import KEY
+from tests.support.toolfiles import check_connect
 
 
 def test_it_calls_only_the_reads_that_need_no_arguments(house, tmp_path):

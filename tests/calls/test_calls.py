@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.tools.helpers import outcomes
+from tests.support.calling import outcomes
 
 WRITE = ["house.change", "house.do"]
 

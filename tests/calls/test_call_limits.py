@@ -5,10 +5,9 @@ import pytest
 from executor_protocol import frames
 from executor_protocol.limits import MAX_OPEN_CALLS
 from executor_protocol.messages import Call, Done
-from tests.support import guests
-from tests.tools import catalogue
-from tests.tools.files import write
-from tests.tools.house import House
+from tests.support import catalogue, guests
+from tests.support.house import House
+from tests.support.toolfiles import write
 
 ECHO = b'{"action":"echo","tag":"a"}'
 
