@@ -27,6 +27,12 @@ _INSTANT = 0.000_002
 _OWN_COLUMNS = ("entity_id", "name", "unit", "time", "state", "value", "seconds")
 
 
+def shown_state(entity_id: str, state: Any, clock: Clock) -> Any:
+    """The state, with the house's offset if it is a time. What somebody typed stays as typed."""
+    typed = entity_id.startswith(("input_text.", "text.", "input_select.", "select."))
+    return state if typed else clock.local(state)
+
+
 async def _known_at(visit: Visit, entity_ids: list[str], when: float) -> set[str]:
     """Those of the entities that have a recorded state from before this time."""
     moment = visit.clock.text(when, "microseconds")
@@ -93,10 +99,11 @@ def _not_recorded(entity: Entity) -> ToolFailure:
 
 
 async def history(visit: Visit, arguments: Arguments) -> Unparsed:
-    asked = visit.clock.past(arguments["start"], arguments.get("end"))
     names, attributes = listed(arguments["entity_ids"]), listed(arguments.get("attributes"))
     house = await visit.house(whole=[name.strip().lower() for name in names] if attributes else ())
     entities = list({entity.id: entity for entity in map(house.entity, names)}.values())
+    start = arguments.get("start") or visit.clock.text(await beginning(visit, house) or EARLIEST)
+    asked = visit.clock.past(start, arguments.get("end"))
     await require_kept(visit, house, asked.start, "statistics() or energy(), which go back years")
     await _require_recorded(visit, house, entities)
     await visit.expect_much()

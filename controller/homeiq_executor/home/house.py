@@ -7,7 +7,8 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any
 
 from homeiq_executor.tools.callers import covers
@@ -24,6 +25,12 @@ ENTITY_ID = re.compile(r"(?<![a-z0-9_])[a-z][a-z0-9_]*\.[a-z0-9_]+")
 _TOKEN_KEYS = ("access_token", "entity_picture", "entity_picture_local")
 _TOKEN_IN_URL = re.compile(r"(?<=[?&])(token|authSig)=[^&\s\"']+")
 _USED_ATTRIBUTES = ("device_class", "state_class", "supported_features", "user_id")
+# Marks that people leave out as they type: Latin and Greek accents, the dots of Russian "yo", and
+# Hebrew and Arabic vowel points. Other marks, such as those of kana, make another word.
+_OPTIONAL_MARKS = re.compile(
+    r"(?<=[a-z\u03b1-\u03c9\u0435])[\u0300-\u036f]+|[\u05b0-\u05bd\u064b-\u0652\ufe0f]"
+)
+_START_UP = timedelta(minutes=5)  # Slow integrations take this long to give their first states.
 
 
 def listed(given: str | Sequence[str] | None) -> list[str]:
@@ -40,8 +47,9 @@ def number(state: str) -> float | None:
 
 def folded(name: str) -> str:
     """For comparing names: without case, accents or punctuation."""
-    letters = (c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    return re.sub(r"[\W_]+", " ", "".join(letters).casefold()).strip()
+    plain = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", name).casefold())
+    letters = (c if unicodedata.category(c)[0] in "LMN" else " " for c in plain)
+    return unicodedata.normalize("NFC", " ".join("".join(letters).split()))
 
 
 def nearest(wanted: str, names: Mapping[str, str]) -> str:
@@ -69,6 +77,8 @@ class Entity:
     labels: set[str]
     device: str | None  # A name
     registered: Json  # Parts of its entry in the registry, if it has one
+    changed_at_restart: bool  # `last_changed` is in Home Assistant's start-up, and nobody caused it
+    aliases: list[str] = field(default_factory=list)
 
     @property
     def domain(self) -> str:
@@ -87,6 +97,9 @@ class House:
         """The entities in `whole`, which may hold globs, keep all their attributes."""
         states, entries, devices, areas, floors, labels = map(json.loads, results)
         self._hide = hide
+        # Every state is made anew at a start, so the oldest state says when that was.
+        started = min((state["last_changed"] for state in states), default="2000-01-01")
+        self._start_up_ends = (datetime.fromisoformat(started) + _START_UP).isoformat()
         self.places: dict[str, dict[str, Json]] = {
             kind: {place[f"{kind}_id"]: place for place in places}
             for kind, places in (("area", areas), ("floor", floors), ("label", labels))
@@ -115,7 +128,9 @@ class House:
         area = self.places["area"].get(area_id, {})
         members = attributes.get("group_entities") or attributes.get("entity_id")
         kept = attributes if whole else attributes.keys() & _USED_ATTRIBUTES
-        registered = ("platform", "unique_id", "hidden_by", "entity_category")
+        registered = ("platform", "unique_id", "hidden_by", "entity_category", "device_id")
+        context = state.get("context", {}) if state["last_updated"] == state["last_changed"] else {}
+        caused = context.get("user_id") or context.get("parent_id")
         return Entity(
             id=state["entity_id"],
             name=str(attributes.get("friendly_name") or state["entity_id"]),
@@ -132,7 +147,13 @@ class House:
             },
             device=device.get("name_by_user") or device.get("name"),
             registered={key: entry.get(key) for key in registered},
+            changed_at_restart=state["last_changed"] < self._start_up_ends and not caused,
         )
+
+    def add_aliases(self, entries: Json) -> None:
+        """Take the result of `config/entity_registry/get_entries`. The plain list has none."""
+        for entity_id, entry in entries.items():
+            self.entities[entity_id].aliases = list(filter(None, entry["aliases"] if entry else ()))
 
     def hides(self, entity_id: str) -> bool:
         return any(covers(self._hide, one) for one in (entity_id, *self.twins.get(entity_id, ())))

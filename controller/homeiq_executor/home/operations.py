@@ -57,10 +57,13 @@ OPERATIONS = MappingProxyType(
         ),
         "entities": Operation(
             "Find lights, sensors, batteries, doors and the rest. Rows: entity_id, name, domain, "
-            "device_class, area, floor, device, labels, state (text, maybe 'unavailable'), value "
-            "(number or None), unit, last_changed, is_group. Filters take a name or a list.",
+            "device_class, area, floor, device, device_id, integration, aliases, labels, state "
+            "(text, maybe 'unavailable'), value (number or None), unit, last_changed (no real "
+            "change if changed_at_restart), is_group, and each of attributes. Filters take a name "
+            "or a list.",
             {},
-            {"domain": _NAMES, "device_class": _NAMES, **_PLACES, "search": _NAME},
+            {"domain": _NAMES, "device_class": _NAMES, **_PLACES}
+            | {"search": _NAME, "attributes": _NAMES},
         ),
         "state": Operation(
             "One entity's row as a dict, with its attributes.",
@@ -69,17 +72,17 @@ OPERATIONS = MappingProxyType(
             {"type": "object"},
         ),
         "history": Operation(
-            "Changes in about the last 10 days, from the state at start. Rows: entity_id, name, "
+            "Changes from start, or all that are kept (about 10 days). Rows: entity_id, name, "
             "unit, time, state, value, seconds (how long it lasted: weight by it), and a column "
             "for each of attributes. A thermostat's state is its mode; its attributes are "
             "hvac_action ('heating'), current_temperature and temperature.",
-            {"entity_ids": _like(_TEXTS, "sun.sun"), "start": _TIME},
-            {"end": _TIME, "attributes": _TEXTS},
+            {"entity_ids": _like(_TEXTS, "sun.sun")},
+            {"start": _TIME, "end": _TIME, "attributes": _TEXTS},
         ),
         "statistics": Operation(
             "Years of sensors' figures, by entity_id; period is 5minute (recent only), hour, day, "
             "week, month or year. Rows: statistic_id, name, unit, start, end, change (a meter's "
-            "use), mean, min, max, data_begins (None unless the data begins inside the range).",
+            "use), mean, min, max, complete (False: not the whole period's; do not compare it).",
             {"statistic_ids": _TEXTS, "start": _TIME},
             _range("hour"),
         ),
@@ -89,7 +92,7 @@ OPERATIONS = MappingProxyType(
             "electricity) and a 'device:NAME' or 'device:NAME (part of OTHER)' for each device; "
             "gas, water, gas_unit, water_unit; "
             "grid_cost, export_income, gas_cost, water_cost, cost (their net total), currency; "
-            "data_begins. None means not measured.",
+            "complete, missing (meters that lack hours). None means unknown, never 0.",
             {"start": _TIME},
             _range("day"),
         ),

@@ -1,15 +1,19 @@
 """The tools that read the house as it is now, and what is planned."""
 
+import asyncio
+import contextlib
 import difflib
 from collections import Counter
 
 from homeiq_executor.home import actions, energy, history, statistics
+from homeiq_executor.home.connection import Refused
 from homeiq_executor.home.house import (
     Entity,
     House,
     Json,
     folded,
     listed,
+    nearest,
     number,
 )
 from homeiq_executor.home.tables import Table
@@ -20,6 +24,7 @@ from homeiq_executor.tools.failures import CallRefused, ToolFailure
 
 FORECASTS = ("daily", "hourly", "twice_daily")  # In the order of their bits in supported_features
 _MOST_LISTED = 30  # Of one kind of id in the overview
+_CALENDAR_SECONDS = 8  # A calendar whose server hangs must not use up the others' time.
 
 
 async def overview(visit: Visit, _arguments: Arguments) -> Unparsed:
@@ -80,17 +85,22 @@ def _row(entity: Entity, house: House, visit: Visit) -> Json:
         "area": house.name_of("area", entity.area),
         "floor": house.name_of("floor", entity.floor),
         "device": entity.device,
+        "device_id": entity.registered["device_id"],
+        "integration": entity.registered["platform"],
+        "aliases": entity.aliases,
         "labels": sorted(filter(None, (house.name_of("label", one) for one in entity.labels))),
-        "state": entity.state,
+        "state": history.shown_state(entity.id, entity.state, visit.clock),
         "value": number(entity.state),
         "unit": entity.unit,
         "last_changed": visit.clock.text(visit.clock.read(entity.last_changed)),
+        "changed_at_restart": entity.changed_at_restart,
         "is_group": entity.is_group,
     }
 
 
 async def entities(visit: Visit, arguments: Arguments) -> Unparsed:
-    house = await visit.house()
+    attributes = listed(arguments.get("attributes"))
+    house = await visit.house(whole=["*"] if attributes else ())
     matches, table = house.within(arguments), Table()
     for key, read in ("domain", lambda one: one.domain), ("device_class", _device_class):
         if wanted := [name.strip().lower() for name in listed(arguments.get(key))]:
@@ -104,16 +114,26 @@ async def entities(visit: Visit, arguments: Arguments) -> Unparsed:
                     )
                 table.notes.append(f"No entity has the {key} '{name}'. overview() lists them.")
             matches = [entity for entity in matches if read(entity) in wanted]
-    words = folded(arguments.get("search", "")).split()
+    search = arguments.get("search", "")
+    words = folded(search).split() or search.split()  # An emoji is folded to nothing.
 
     def is_found(entity: Entity) -> bool:
         area = house.places["area"].get(entity.area or "", {})
         names = [entity.id, entity.name, entity.device, area.get("name"), *area.get("aliases", ())]
-        about = folded(" ".join(filter(None, [*names, _device_class(entity)])))
+        about = " ".join(filter(None, [*names, *entity.aliases, _device_class(entity)]))
+        about += f" {folded(about)}"
         return all(word in about for word in words)
 
     def make() -> Table:
-        rows = [_row(entity, house, visit) for entity in matches if not words or is_found(entity)]
+        found = [entity for entity in matches if not words or is_found(entity)]
+        rows = [_row(entity, house, visit) for entity in found]
+        for name in attributes if found else ():
+            column = f"attribute_{name}" if name in rows[0] else name
+            for row, entity in zip(rows, found, strict=True):
+                row[column] = visit.clock.local(entity.attributes.get(name))
+            if not any(name in entity.attributes for entity in found):
+                hint = nearest(name, {key: key for one in found for key in one.attributes})
+                table.notes.append(f"None of these has the attribute '{name}' now{hint}.")
         if not rows and not table.notes:
             table.notes.append(f"No entity matches {arguments}.")
         if groups := [row["entity_id"] for row in rows if row["is_group"]]:
@@ -126,7 +146,9 @@ async def entities(visit: Visit, arguments: Arguments) -> Unparsed:
 async def state(visit: Visit, arguments: Arguments) -> Unparsed:
     house = await visit.house(whole=[arguments["entity_id"].strip().lower()])
     entity = house.entity(arguments["entity_id"])
-    return visit.answer(lambda: _row(entity, house, visit) | {"attributes": entity.attributes})
+    return visit.answer(
+        lambda: _row(entity, house, visit) | {"attributes": visit.clock.local(entity.attributes)}
+    )
 
 
 def available(entity: Entity) -> Entity:
@@ -140,13 +162,28 @@ async def calendar(visit: Visit, arguments: Arguments) -> Unparsed:
     clock, house, table = visit.clock, await visit.house(), Table()
     asked = clock.range(arguments["start"], arguments["end"])
     names = listed(arguments.get("entity_ids"))
-    named = [available(house.entity(name, "calendar")) for name in names]
-    calendars = list(house.expanded(named or house.of("calendar")))
-    table.notes += [f"{one.id} is unavailable." for one in calendars if one.state == "unavailable"]
-    if not (ids := [one.id for one in calendars if one.state != "unavailable"]):
-        raise ToolFailure("the house has no calendar that is available")
+    named = [house.entity(name, "calendar") for name in names]
+    if not (calendars := list(house.expanded(named or house.of("calendar")))):
+        raise ToolFailure("the house has no calendar")
     times = {"start_date_time": clock.text(asked.start), "end_date_time": clock.text(asked.end)}
-    found = await visit.response("calendar.get_events", ids, **times)
+    found: Json = {}
+
+    async def read(one: Entity) -> None:
+        found.update(await visit.response("calendar.get_events", [available(one).id], **times))
+
+    async def try_to_read(one: Entity) -> None:
+        with contextlib.suppress(Refused, TimeoutError):
+            async with asyncio.timeout(_CALENDAR_SECONDS):
+                await read(one)
+
+    if len(calendars) == 1:
+        await read(calendars[0])
+    else:
+        await asyncio.gather(*(try_to_read(one) for one in calendars if one.state != "unavailable"))
+    if broken := ", ".join(one.id for one in calendars if one.id not in found):
+        if not found:
+            raise ToolFailure("no calendar can be read now: {}", broken)
+        table.notes.append(f"Events are missing, since these cannot be read now: {broken}.")
 
     def make() -> Table:
         rows = [
@@ -158,7 +195,7 @@ async def calendar(visit: Visit, arguments: Arguments) -> Unparsed:
                 "all_day": "T" not in event["start"],
                 **{key: event.get(key) for key in ("summary", "location", "description", "status")},
             }
-            for name in ids
+            for name in sorted(found)
             for event in found[name]["events"]
         ]
         return table.add(house.scrubbed(sorted(rows, key=lambda row: clock.read(row["start"]))))
@@ -196,5 +233,8 @@ async def todo(visit: Visit, arguments: Arguments) -> Unparsed:
     name = available(house.entity(arguments["entity_id"], "todo")).id
     found = await visit.response("todo.get_items", [name], status=["needs_action", "completed"])
     keys = ("summary", "status", "due", "description", "uid")
-    rows = ({key: item.get(key) for key in keys} for item in found[name]["items"])
+    rows = (
+        {key: item.get(key) for key in keys} | {"due": visit.clock.local(item.get("due"))}
+        for item in found[name]["items"]
+    )
     return visit.table(lambda: Table().add(map(house.scrubbed, rows)))

@@ -1,10 +1,12 @@
 """Times in the house's zone. Inside this package a time is seconds since 1970."""
 
+import contextlib
 import functools
+import re
 import time
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from homeiq_executor.tools.failures import CallRefused
@@ -18,6 +20,7 @@ PERIODS = list(_INTO_NEXT)
 _QUARTER = 900  # Every zone's offset, and every clock change, falls on a quarter of an hour.
 _SECONDS = tuple(f"{second // 60:02}:{second % 60:02}" for second in range(HOUR))
 _MILLISECONDS = tuple(f".{millisecond:03}" for millisecond in range(1000))
+_WITH_OFFSET = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
 
 
 class Range(NamedTuple):
@@ -41,6 +44,17 @@ class Clock:
 
     def text(self, when: float, timespec: str = "seconds") -> str:
         return datetime.fromtimestamp(when, self.zone).isoformat(timespec=timespec)
+
+    def local(self, value: Any) -> Any:
+        """The value, with the house's offset on each time in it. Most come in UTC."""
+        if isinstance(value, dict):
+            return {key: self.local(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self.local, value))
+        if isinstance(value, str) and _WITH_OFFSET.fullmatch(value):
+            with contextlib.suppress(ValueError, OverflowError):
+                return datetime.fromisoformat(value).astimezone(self.zone).isoformat()
+        return value
 
     def texts(self, times: Iterable[float]) -> list[str]:
         """Like `text`, to the millisecond, and much quicker for many times."""

@@ -7,6 +7,7 @@ restart of Home Assistant fails only the calls that were under way.
 import asyncio
 import contextlib
 import json
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from homeiq_executor.tools.failures import ToolFailure, Transient
 
 _LEAST_WIRE_BYTES = 24 * 2**20  # However small answers must be, the registries have to arrive.
 _AFTER_REFUSAL_SECONDS = 300
+_OLDEST_VERSION = (2025, 12)
 _Result = TypeVar("_Result")
 
 
@@ -68,7 +70,10 @@ class Visit:
 
     async def house(self, whole: Collection[str] = ()) -> House:
         results = [await self.unparsed(kind) for kind in COMMANDS]
-        return await _parsed(lambda: House(results, self._hide, whole), sum(map(len, results)))
+        house = await _parsed(lambda: House(results, self._hide, whole), sum(map(len, results)))
+        ids = list(house.entities)
+        house.add_aliases(await self.get("config/entity_registry/get_entries", entity_ids=ids))
+        return house
 
     async def response(self, action: str, entity_ids: list[str], **data: object) -> Any:
         """Call an action that only reads."""
@@ -125,6 +130,7 @@ async def visiting(
                     )
                 )
             config = await link.command("get_config")
+            _require_version(config["version"])
             logins.zone = config["time_zone"]
             if config["state"] != "RUNNING":  # Some entities would be missing.
                 raise Transient("Home Assistant is starting or stopping; try again in a minute")
@@ -143,6 +149,14 @@ async def visiting(
         raise failure from None
     except (OSError, aiohttp.ClientError):
         raise Transient("Home Assistant broke off the connection") from None
+
+
+def _require_version(version: str) -> None:
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_VERSION:
+        oldest = ".".join(map(str, _OLDEST_VERSION))
+        raise ToolFailure(
+            f"Home Assistant {{}} is too old; update it to {oldest} or later", version
+        )
 
 
 def _bad_token() -> ToolFailure:
