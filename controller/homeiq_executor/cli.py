@@ -13,6 +13,7 @@ from homeiq_executor.commands import (
     programs,
     run,
     status,
+    store,
     tools,
     verify,
 )
@@ -57,6 +58,7 @@ def main() -> None:
     app.command()(verify.verify)
     app.add_typer(approvals.app, name="approvals")
     app.add_typer(programs.app, name="programs")
+    app.add_typer(store.app, name="store")
     app.add_typer(tools.app, name="tools")
     try:
         app(prog_name="homeiq-executor")

@@ -90,6 +90,7 @@ async def _run(
             await stack.enter_async_context(runs.running())
             if programs:
                 stack.push_async_callback(programs.database.close)
+                await programs.database.open()
                 await programs.stop_outdated()
             await stack.enter_async_context(executor.running())
             await executor.wait_until_working()

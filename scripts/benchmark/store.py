@@ -21,6 +21,7 @@ from homeiq_executor.execution.record import Details, Record
 from homeiq_executor.schemas import ToolCall
 from homeiq_executor.store import kept, tables
 from homeiq_executor.store.database import Database
+from homeiq_executor.store.sqlitefile import Schema
 
 _TWO_WEEKS_MS = 13 * 86_400_000  # A day short, so that none expires meanwhile
 _QUERIES: dict[str, dict[str, str]] = {
@@ -65,7 +66,7 @@ def _rows(count: int) -> Iterator[tables.Row]:
 
 
 async def _fill(file: Path, count: int) -> None:
-    database, rows = Database(file, tables.MIGRATIONS), _rows(count)
+    database, rows = Database(file, Schema(tables.MIGRATIONS)), _rows(count)
     for _ in range(0, count, 200):
         await database.write(lambda db: tables.put_runs(db, itertools.islice(rows, 200)))
     await database.close()

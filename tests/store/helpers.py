@@ -1,7 +1,10 @@
 """A service that keeps runs, and ways to ask it."""
 
+import os
+
+from homeiq_executor.system import namespaces
 from tests.support.owner import Owner, serving
-from tests.support.service import eventually
+from tests.support.service import COMMAND, eventually
 
 # Plain code writes this picture of one red pixel, so that no package is needed.
 PNG = bytes.fromhex(
@@ -48,3 +51,12 @@ def wait_until_healthy(service):
 
 def on_disk(folder):
     return b"".join(path.read_bytes() for path in folder.iterdir())
+
+
+def with_mount(folder, options):
+    """Our command, in a mount namespace of its own that has a tmpfs at `folder`."""
+    unshare, uid = namespaces.program("unshare"), os.geteuid()
+    as_root = ["--map-root-user"] if uid else []
+    as_before = [unshare, f"--map-user={uid}", f"--map-group={os.getegid()}"] if uid else []
+    mount = ["sh", "-c", f'mount -t tmpfs -o {options} tmpfs "$0" && exec "$@"', folder]
+    return [unshare, *as_root, "--mount", *mount, *as_before, *COMMAND]

@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from homeiq_executor.store import database
+from homeiq_executor.store import database, sqlitefile
 from homeiq_executor.store.database import Database, StoreError
 
 FIRST = "CREATE TABLE notes (text TEXT)"
@@ -18,13 +18,13 @@ SECOND = "ALTER TABLE notes ADD COLUMN stars DEFAULT 3"
 @pytest.fixture
 def path(tmp_path, monkeypatch):
     monkeypatch.setattr(database, "RETRY_SECONDS", 0.01)
-    monkeypatch.setattr(database, "_LOCK_SECONDS", 0.01)
+    monkeypatch.setattr(sqlitefile, "LOCK_SECONDS", 0.01)
     return tmp_path / "odd ?#% name.db"
 
 
 def using(path, migrations, steps):
     async def main():
-        db = Database(path, migrations)
+        db = Database(path, sqlitefile.Schema(migrations))
         try:
             await db.open()
             return await steps(db)

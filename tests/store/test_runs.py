@@ -224,7 +224,7 @@ def test_files_from_takes_only_the_callers_own_run(keeper):
 
 
 @pytest.mark.parametrize(("setting", "status"), [("KEEP_RUNS_DAYS", 200), ("RUN_HISTORY", 404)])
-def test_a_setting_of_0_keeps_nothing_on_the_disk(house, tmp_path, setting, status):
+def test_a_setting_of_0_keeps_nothing_new_and_deletes_nothing(house, tmp_path, setting, status):
     (tmp_path / "state").mkdir()
     (tmp_path / "state/runs.db").write_text("from before")
     with keeping(house, tmp_path, **{setting: 0}) as service:
@@ -232,7 +232,8 @@ def test_a_setting_of_0_keeps_nothing_on_the_disk(house, tmp_path, setting, stat
         assert reply["files"][0]["url"] is None
         assert opened(service, reply["run_id"]).status_code == status
         assert "STATE_DIR" in service.post("1", files_from=reply["run_id"]).text
-    assert not list((tmp_path / "state").glob("runs*"))
+        assert "store delete-runs" in service.log
+    assert [path.read_text() for path in (tmp_path / "state").glob("runs*")] == ["from before"]
 
 
 def test_a_folder_that_cannot_serve_is_named(keeper, state, tmp_path):

@@ -47,7 +47,7 @@ class Programs:
     def __init__(
         self, executor: Executor, folder: Path, on_change: Callable[[Mapping[str, object]], None]
     ) -> None:
-        self.database = Database(folder / "programs.db", tables.MIGRATIONS)
+        self.database = Database(folder / "programs.db", tables.SCHEMA)
         self._executor = executor
         self._on_change = on_change
         self._turns = Turns(executor.settings)

@@ -1,12 +1,17 @@
 """programs.db. Each function takes a connection, and runs inside one transaction."""
 
+import json
+import re
 from dataclasses import dataclass
 from sqlite3 import Connection
 
+from executor_protocol.limits import MAX_STATE_BYTES
 from homeiq_executor.programs.versions import Version
+from homeiq_executor.store import salvage
+from homeiq_executor.store.sqlitefile import Damaged, Schema
 
 KEPT_VERSIONS = 10  # Of each program, beside its active one
-MIGRATIONS = (
+_MIGRATIONS = (
     """
     CREATE TABLE programs (
         name TEXT PRIMARY KEY,
@@ -24,6 +29,7 @@ MIGRATIONS = (
     """,
 )
 _SELECT = "SELECT name, active, proposal, stopped FROM programs"
+_STATE_LOST = "its state was lost when programs.db was damaged, so it would start with none"
 
 
 @dataclass
@@ -35,8 +41,29 @@ class Saved:
 
 
 def _saved(name: str, active: str | None, proposal: str | None, stopped: str | None) -> Saved:
-    versions = (Version.model_validate_json(one) if one else None for one in (active, proposal))
+    versions = (None if one is None else _version(one) for one in (active, proposal))
     return Saved(name, next(versions), next(versions), stopped)
+
+
+def _version(text: str) -> Version:
+    if version := _version_if_whole(text):
+        return version
+    raise Damaged
+
+
+def _version_if_whole(value: object) -> Version | None:
+    try:
+        return Version.model_validate_json(value) if isinstance(value, str | bytes) else None
+    except ValueError:
+        return None
+
+
+def _state_if_whole(value: object) -> str | None:
+    try:
+        text = value.decode() if isinstance(value, bytes) else value
+        return text if isinstance(text, str) and isinstance(json.loads(text), dict) else None
+    except (ValueError, RecursionError):
+        return None
 
 
 def every(db: Connection) -> list[Saved]:
@@ -83,14 +110,50 @@ def activate(db: Connection, saved: Saved, version: Version) -> None:
 
 def earlier(db: Connection, name: str) -> list[Version]:
     rows = db.execute("SELECT version FROM earlier WHERE name = ? ORDER BY id DESC", [name])
-    return [Version.model_validate_json(text) for (text,) in rows]
+    return [_version(text) for (text,) in rows]
 
 
 def state(db: Connection, name: str) -> str | None:
     row = db.execute("SELECT state FROM programs WHERE name = ?", [name]).fetchone()
+    if row and not _state_if_whole(row[0]):
+        raise Damaged
     return str(row[0]) if row else None
 
 
 def set_state(db: Connection, name: str, text: str) -> bool:
     """Returns False if the program is gone."""
     return db.execute("UPDATE programs SET state = ? WHERE name = ?", [text, name]).rowcount > 0
+
+
+def _check(db: Connection) -> None:
+    """Read everything, so that damage shows at the start, and not at some program's next run."""
+    if db.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+        raise Damaged
+    for saved in every(db):
+        earlier(db, saved.name)
+        state(db, saved.name)
+
+
+def _salvage(db: Connection, content: bytes) -> None:
+    """Copy each version and state that is whole. A row's shape shows which table it is from.
+
+    A program without its state could repeat a write, so it is stopped until it is approved again.
+    """
+    history = []
+    for rowid, values in salvage.rows(content):
+        match values:
+            case [bytes(name), active, proposal, stopped, state] if re.fullmatch(rb"\w+", name):
+                text = _state_if_whole(state)
+                why = stopped.decode(errors="replace") if isinstance(stopped, bytes) else None
+                versions = _version_if_whole(active), _version_if_whole(proposal)
+                put(db, Saved(name.decode(), *versions, why if text else _STATE_LOST))
+                set_state(db, name.decode(), text or "{}")
+            case [None, bytes(name), bytes(), value] if version := _version_if_whole(value):
+                row = rowid, version.sha256, version.model_dump_json(), name.decode("latin-1")
+                history.append(row)
+    db.executemany(
+        "REPLACE INTO earlier SELECT ?, name, ?, ? FROM programs WHERE name = ?", history
+    )
+
+
+SCHEMA = Schema(_MIGRATIONS, _check, _salvage, free_bytes=4 * MAX_STATE_BYTES)

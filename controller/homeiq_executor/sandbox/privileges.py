@@ -1,15 +1,20 @@
 """Gives up root, for a controller that was started by hand with it."""
 
 import os
+import pwd
+import re
 import stat
 import sys
 from pathlib import Path
 
+from homeiq_executor.errors import SetupError
 from homeiq_launcher import linux
+
+_STORE_FILE = re.compile(r"(runs|programs)\.db(\.new)?(-wal|-shm|-journal)?")
 
 
 def become(uid: int, state: Path | None = None) -> None:
-    """The `state` folder and its files become that user's. The uid can differ between starts."""
+    """Also give that user the store in the folder `state`. The uid can differ between starts."""
     imports = [Path(entry).resolve() for entry in [*sys.path, sys.base_prefix] if entry]
     if state:
         _hand_over(state, uid)
@@ -21,12 +26,25 @@ def become(uid: int, state: Path | None = None) -> None:
 
 
 def _hand_over(folder: Path, uid: int) -> None:
-    """Links are left alone: the folder's last owner could have pointed one at a file of root's."""
-    for path in folder.iterdir():
-        status = path.lstat()
-        if stat.S_ISREG(status.st_mode) and status.st_nlink == 1:
-            os.lchown(path, uid, uid)
-    os.chown(folder, uid, uid)
+    """Give away the folder and the store's own files, and nothing else that lies there.
+
+    Links are left alone: the folder's last owner could have pointed one at a file of root's.
+    """
+    status = folder.stat()
+    if status.st_mode & 0o077 and any(user.pw_uid == status.st_uid for user in pwd.getpwall()):
+        raise SetupError(
+            f"STATE_DIR {folder} holds the store among other things, so the service will not take "
+            "it over. Move runs.db* and programs.db* into a folder of their own, and name that."
+        )
+    try:
+        for path in folder.iterdir():
+            status = path.lstat()
+            is_plain_file = stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+            if is_plain_file and _STORE_FILE.fullmatch(path.name):
+                os.lchown(path, uid, uid)
+        os.chown(folder, uid, uid)
+    except OSError as error:
+        raise SetupError(f"STATE_DIR {folder} cannot be used: {error.strerror}.") from None
 
 
 def _keep_reachable(paths: list[Path]) -> None:

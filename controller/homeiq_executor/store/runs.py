@@ -21,6 +21,7 @@ from homeiq_executor.settings import Settings
 from homeiq_executor.store import links, tables
 from homeiq_executor.store.database import Database, StoreError
 from homeiq_executor.store.kept import PastFile, PastRun, snapshot
+from homeiq_executor.store.sqlitefile import Schema
 from homeiq_executor.store.tables import CHUNK_BYTES, Found
 from homeiq_executor.store.writer import Writer
 
@@ -49,7 +50,7 @@ class RunStore:
         # them.
         self._keeps = self._on_disk or bool(settings.run_history and settings.admin_token)
         self._max_chars = _CHARS_ON_DISK if self._on_disk else _CHARS_IN_MEMORY
-        self._database = Database(self._file if self._on_disk else None, tables.MIGRATIONS)
+        self._database = Database(self._file if self._on_disk else None, Schema(tables.MIGRATIONS))
         self._writer = Writer(self._database, settings, self._store_changed, on_disk=self._on_disk)
         self._live: dict[str | None, _Live] = {}
         self._last_id = 0
@@ -63,12 +64,11 @@ class RunStore:
         if self._on_disk:
             log.info("Runs are kept in %s for %d days", self._file, self._settings.keep_runs_days)
             await self._database.open()
-        elif self._file:
-            for suffix in ("", "-wal", "-shm"):
-                try:
-                    Path(f"{self._file}{suffix}").unlink(missing_ok=True)
-                except OSError as error:
-                    log.error("%s was not deleted: %s", error.filename, error.strerror)
+        elif self._file and self._file.exists():
+            log.warning(
+                "No new run is kept in %s. Its runs stay until `homeiq-executor store delete-runs`",
+                self._file,
+            )
         writing = self._keeps and asyncio.create_task(self._writer.work())
         try:
             yield

@@ -11,8 +11,9 @@ from sqlite3 import Connection
 
 from homeiq_executor.settings import Settings
 from homeiq_executor.store import tables
-from homeiq_executor.store.database import RETRY_SECONDS, Database, StoreError, Work
+from homeiq_executor.store.database import RETRY_SECONDS, Database, StoreError
 from homeiq_executor.store.kept import PastRun
+from homeiq_executor.store.sqlitefile import Work
 from homeiq_executor.store.tables import Found, Row
 
 log = logging.getLogger(__name__)
