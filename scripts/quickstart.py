@@ -233,8 +233,8 @@ def _serve_in_virtual_nuc(settings: Settings, token: str) -> None:
 
 def _carried(settings: Settings) -> dict[str, str]:
     """Return the settings for the virtual NUC: those that were given, except this host's paths."""
-    carried = dict(workbench.ENVIRONMENT)
-    for name in {*settings.model_fields_set, "execution_timezone"}:
+    carried = dict(workbench.ENVIRONMENT, TZ=settings.timezone_without_house)
+    for name in settings.model_fields_set:
         value = getattr(settings, name)
         if not isinstance(value, Path | None):
             text = int(value) if isinstance(value, ByteSize) else value

@@ -7,7 +7,7 @@ PATH=$VENV/bin:$PATH:/usr/sbin:/sbin
 
 # shellcheck disable=SC2034
 {
-  LOCAL_PACKAGES=(bubblewrap libseccomp2 tzdata fonts-wqy-microhei fonts-symbola)
+  LOCAL_PACKAGES=(bubblewrap libseccomp2 fonts-wqy-microhei fonts-symbola)
   IMAGE_PACKAGES=(mmdebstrap debian-archive-keyring erofs-utils gcc make flex bison bc xz-utils
     libc6-dev libelf-dev)
   NUC_PACKAGES=(qemu-system-x86 e2fsprogs openssh-client apt-utils uidmap)

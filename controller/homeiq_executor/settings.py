@@ -7,7 +7,6 @@ import math
 import os
 import re
 import sys
-import zoneinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -30,7 +29,7 @@ from executor_guest.policy.imports import Level
 from executor_protocol.limits import Limits
 from executor_protocol.templates import Template, TemplateName
 from homeiq_executor.errors import SetupError
-from homeiq_executor.system import textfiles
+from homeiq_executor.system import textfiles, zones
 
 ENV_FILE = Path(".env")
 MAKE_A_TOKEN = "Make one with: python3 -c 'import secrets; print(secrets.token_urlsafe(32))'"
@@ -54,21 +53,6 @@ def _split(value: object) -> object:
 _List = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 _Seconds = Annotated[float, Field(gt=0, le=86_400)]
 _Size = Annotated[ByteSize, Field(gt=0, le=2**30)]
-
-
-def _host_timezone() -> str:
-    linked = os.path.realpath("/etc/localtime").partition("zoneinfo/")[2]
-    named = Path("/etc/timezone")
-    written = named.read_text().strip() if named.is_file() else ""
-    return next(filter(_is_zone, [os.environ.get("TZ", "").lstrip(":"), linked, written]), "UTC")
-
-
-def _is_zone(name: str) -> bool:
-    try:
-        zoneinfo.ZoneInfo(name)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        return name == "UTC"
-    return True
 
 
 def _default_cache() -> Path:
@@ -105,7 +89,7 @@ class Settings(BaseSettings):
     max_files: int = Field(32, ge=0, le=256)
     max_files_bytes: _Size = ByteSize(32 * 2**20)
     allowed_imports: _List = tuple(sorted(imports.ALL))
-    execution_timezone: str = Field(default_factory=_host_timezone)
+    execution_timezone: str | None = None
 
     extra_requirements: Path | None = None
     extra_debian_packages: _List = ()
@@ -224,10 +208,14 @@ class Settings(BaseSettings):
 
     @field_validator("execution_timezone")
     @classmethod
-    def _known_zone(cls, name: str) -> str:
-        if not _is_zone(name):
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name and name not in zones.NAMES:
             raise ValueError(f"'{name}' is not a time zone such as Europe/Berlin")
         return name
+
+    @functools.cached_property
+    def timezone_without_house(self) -> str:
+        return self.execution_timezone or zones.of_host()
 
     @property
     def cpu_seconds(self) -> float:
@@ -281,7 +269,7 @@ class Settings(BaseSettings):
         return max(self.pool_sizes.values()) + 2 * self.max_concurrent_executions + waiting
 
     def template(self, name: TemplateName) -> Template:
-        return Template(name == "packages", self.folder_mib, self.execution_timezone)
+        return Template(name == "packages", self.folder_mib, self.timezone_without_house)
 
     def template_timeout(self, name: TemplateName) -> float:
         """The seconds that a template may take to start: ten times as long with packages."""

@@ -37,7 +37,7 @@ all, by whoever uses it.
 import struct
 from typing import Any, NamedTuple
 
-VERSION = 5
+VERSION = 6
 VSOCK_PORT = 52
 # The time, entropy, and whether a command follows. It is not a frame, since each page that a parser
 # touched would cost the VM a fault.
@@ -65,12 +65,13 @@ class Run(NamedTuple):
     tool_modules: list[str]
     files: dict[str, int]  # The size of each, by its name
     seconds: float
+    timezone: str | None  # None keeps the template's.
     state: str | None  # A JSON object, if this is a saved program
     context: bytes  # A JSON object
 
     @classmethod
     def warming_up(cls, code: str, context: bytes) -> "Run":
-        return cls(code, True, {}, [], {}, 0.0, None, context)
+        return cls(code, True, {}, [], {}, 0.0, None, None, context)
 
 
 class Data(NamedTuple):

@@ -2,6 +2,9 @@
 
 import json
 import time
+from datetime import datetime
+from importlib.resources import files
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -52,6 +55,18 @@ def test_clock_is_right_in_a_sandbox_that_waited(service):
     )
     assert before - 2 < now < time.time() + 2
     assert offset == 9 * 3600
+
+
+@pytest.mark.parametrize("name", ["America/Vancouver", "Asia/Calcutta", "Africa/Casablanca"])
+def test_zone_rules_are_those_of_the_tzdata_wheel(service, name):
+    """Vancouver's rules changed in 2026, and Debian keeps the old name Calcutta apart."""
+    with files("tzdata").joinpath("zoneinfo", name).open("rb") as file:
+        zone = ZoneInfo.from_file(file)
+    expected = [datetime(2027, month, 1, tzinfo=zone).isoformat() for month in range(1, 13)]
+    code = """from datetime import datetime
+from zoneinfo import ZoneInfo
+[datetime(2027, month, 1, tzinfo=ZoneInfo(name)).isoformat() for month in range(1, 13)]"""
+    assert service.value(code, context={"name": name}) == expected
 
 
 def test_allocating_a_gigabyte_ends_in_memory_and_keeps_the_output(service):

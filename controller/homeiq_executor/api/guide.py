@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 from homeiq_executor.home.entry import HomeAssistantTool
-from homeiq_executor.settings import Settings
 from homeiq_executor.tools import signatures
 from homeiq_executor.tools.spelling import python_names
 from homeiq_executor.tools.tool import Tool
@@ -14,9 +13,7 @@ _MAX_SIGNATURES_CHARS = 3_000
 _MAX_NAMESPACES = 30
 
 
-async def guide(
-    settings: Settings, tools: Mapping[str, Tool], instructions: str, *, finder: str
-) -> str:
+async def guide(run_zone: str, tools: Mapping[str, Tool], instructions: str, *, finder: str) -> str:
     """Describe the tools. `finder` names where a model can look up those that are not shown."""
     houses: dict[str, dict[str, HomeAssistantTool]] = {}
     others: dict[str, Tool] = {}
@@ -28,11 +25,11 @@ async def guide(
     parts = [_calling(tools) if tools else "There are no tools to call."]
     for namespace, own in houses.items():
         zone = await next(iter(own.values())).time_zone()
-        parts += [_about_a_house(namespace, zone, settings), "\n".join(_brief(own))]
+        parts += [_about_a_house(namespace, zone, run_zone), "\n".join(_brief(own))]
     if others:
         parts.append(_signatures(others, finder))
     if not houses:
-        parts[0] += f" The time zone is {settings.execution_timezone}."
+        parts[0] += f" The time zone is {run_zone}."
     if instructions:
         parts.append(f"The owner's instructions:\n{instructions}")
     return "\n\n".join(parts)
@@ -53,12 +50,10 @@ def _calling(tools: Mapping[str, Tool]) -> str:
     )
 
 
-def _about_a_house(namespace: str, zone: str | None, settings: Settings) -> str:
+def _about_a_house(namespace: str, zone: str | None, run_zone: str) -> str:
     where = f"The house's time zone is {zone}" if zone else "overview() gives the house's time zone"
-    if zone != settings.execution_timezone:
-        where += (
-            f", but a bare datetime.now() is in {settings.execution_timezone}: give it the zone"
-        )
+    if zone and zone != run_zone:
+        where += f", but a bare datetime.now() is in {run_zone}: give it the zone"
     return (
         f"`{namespace}` is Home Assistant. {where}. start and end take a datetime, a date or ISO "
         "text, in the house's time unless they have an offset. end defaults to now and is left out "

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 from urllib.parse import urlencode
-from zoneinfo import ZoneInfo
 
 from aiohttp import web
 from pydantic import BaseModel
@@ -15,9 +14,11 @@ from homeiq_executor.api.errors import HttpError
 from homeiq_executor.api.keys import EXECUTOR, RECORD, RUNS
 from homeiq_executor.api.middleware import reply
 from homeiq_executor.api.openapi import Route
+from homeiq_executor.execution import timezones
 from homeiq_executor.store.database import StoreError
 from homeiq_executor.store.kept import EPOCH, MILLISECOND, PastRun, PastRuns
 from homeiq_executor.store.runs import RunStore
+from homeiq_executor.system import zones
 from homeiq_executor.tools.callers import ADMIN
 
 _TAGS = ("caller", "tool", "effect", "program")
@@ -70,7 +71,10 @@ async def _millisecond(request: web.Request, before: str) -> int:
         moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d)([.\d]*) (?=\d)", r"\1+", before))
     except ValueError:
         raise HttpError(422, "`before` must be a run_id, or a date or time in ISO 8601") from None
-    zone = moment.tzinfo or ZoneInfo(request.app[EXECUTOR].settings.execution_timezone)
+    executor = request.app[EXECUTOR]
+    zone = moment.tzinfo or zones.zone(
+        await timezones.current(executor.settings, executor.broker.tools)
+    )
     return (moment.replace(tzinfo=zone) - EPOCH) // MILLISECOND
 
 

@@ -9,6 +9,7 @@ from homeiq_executor.api.keys import EXECUTOR
 from homeiq_executor.api.mcp import route
 from homeiq_executor.api.middleware import reply
 from homeiq_executor.api.openapi import Route
+from homeiq_executor.execution import timezones
 from homeiq_executor.schemas import ToolList, ToolView
 from homeiq_executor.tools.signatures import signature
 
@@ -34,7 +35,8 @@ async def paragraph(request: web.Request) -> web.Response:
     executor = request.app[EXECUTOR]
     tools = executor.broker.granted(authenticate(request))
     instructions = executor.broker.catalogue.instructions
-    about_tools = await guide(executor.settings, tools, instructions, finder="GET /tools")
+    zone = await timezones.current(executor.settings, executor.broker.tools)
+    about_tools = await guide(zone, tools, instructions, finder="GET /tools")
     return web.Response(text=f"{prompt.paragraph(executor.imports)}\n\n{about_tools}")
 
 

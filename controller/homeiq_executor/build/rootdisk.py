@@ -11,22 +11,22 @@ from homeiq_executor.build import debian
 from homeiq_executor.build.cache import Cache, fingerprint
 from homeiq_executor.build.programs import require, run
 from homeiq_executor.sandbox import agent
+from homeiq_executor.system import zones
 from homeiq_launcher.orders import ROOT_DISK
 
 PYTHON_VERSION = "3.13"
 PROGRAMS = "programs.txt"
 SUITE = "trixie"
 _PYTHON = f"python{PYTHON_VERSION}"
-_PACKAGES = (_PYTHON, "tzdata", "tzdata-legacy", "libseccomp2", "libstdc++6")
+_PACKAGES = (_PYTHON, "libseccomp2", "libstdc++6")
 _STDLIB = f"usr/lib/{_PYTHON}"
 _LIBRARIES = "usr/lib/x86_64-linux-gnu"
-_KEPT = (f"usr/bin/{_PYTHON}", _STDLIB, _LIBRARIES, "usr/lib64", "usr/share/zoneinfo")
+_KEPT = (f"usr/bin/{_PYTHON}", _STDLIB, _LIBRARIES, "usr/lib64")
 _UNUSED = (
     f"{_STDLIB}/test",
     f"{_STDLIB}/pydoc_data",
     f"{_STDLIB}/sitecustomize.py",
     *(f"{_LIBRARIES}/{name}" for name in ("gconv", "perl*", "libdb-*", "libncurses*")),
-    "usr/share/zoneinfo/localtime",
 )
 
 
@@ -88,6 +88,9 @@ def build_root_disk(cache: Cache, python: Path, packages: list[Path], added: Pat
         with cache.scratch() as scratch:
             root = scratch / "root"
             shutil.copytree(python, root, symlinks=True, copy_function=os.link)
+            # This comes first, so that an added package cannot bring Debian's own zone rules.
+            not_rules = shutil.ignore_patterns("__init__.py", "__pycache__")
+            shutil.copytree(zones.RULES, root / "usr/share/zoneinfo", ignore=not_rules)
             if added:
                 _add(added, root)
             agent.copy_to(root / _STDLIB, packages)
@@ -101,7 +104,9 @@ def build_root_disk(cache: Cache, python: Path, packages: list[Path], added: Pat
             make_disk(root, out / ROOT_DISK)
             (out / PROGRAMS).write_text("".join(f"{path}\n" for path in _programs(root)))
 
-    key = fingerprint(python.name, str(python.stat().st_mtime_ns), Path(__file__), *packages)
+    key = fingerprint(
+        python.name, str(python.stat().st_mtime_ns), Path(__file__), zones.RULES, *packages
+    )
     return cache.get("rootdisk", fingerprint(key, added.parent.name) if added else key, build)
 
 

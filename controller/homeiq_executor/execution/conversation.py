@@ -48,6 +48,7 @@ class Job:
     timeout: float
     tools: Session
     memory: Account
+    timezone: str
 
 
 @dataclass
@@ -142,7 +143,15 @@ class Conversation:
         seconds = float(job.timeout)
         self._link.send(
             messages.Run(
-                job.source, False, tools.offer, tools.modules, sizes, seconds, state, job.context
+                job.source,
+                False,
+                tools.offer,
+                tools.modules,
+                sizes,
+                seconds,
+                job.timezone,
+                state,
+                job.context,
             )
         )
         return asyncio.create_task(self._send_files()) if sizes else None

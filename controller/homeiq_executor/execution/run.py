@@ -13,7 +13,7 @@ from executor_protocol.templates import TemplateName
 from homeiq_executor.calls.approvals import Asker
 from homeiq_executor.calls.call import Call
 from homeiq_executor.calls.session import Session
-from homeiq_executor.execution import files, intake
+from homeiq_executor.execution import files, intake, timezones
 from homeiq_executor.execution.conversation import Conversation, Job, NeverStarted, Outcome
 from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.events import Emit, Events, Result, events_of, ignore
@@ -182,8 +182,16 @@ class Run:
             self._memory.request.grow_or_refuse(request.size)
         longest = settings.execution_timeout
         timeout = min(request.timeout or longest, longest)
+        self._zone = await timezones.current(settings, self._executor.broker.tools)
         return Job(
-            self._source, request.context, request.files, state, timeout, self._tools, self._memory
+            self._source,
+            request.context,
+            request.files,
+            state,
+            timeout,
+            self._tools,
+            self._memory,
+            self._zone,
         )
 
     async def _converse(self, job: Job) -> Outcome:
@@ -250,7 +258,8 @@ class Run:
             dry_run=record.dry_run,
             planned=self._tools.planned,
             note=_DRY_RUN if record.dry_run else None,
-            notes=self._tools.notes,
+            notes=self._tools.notes
+            + timezones.notes(self._zone, self._executor.settings, self._executor.broker.tools),
             files_omitted=omitted,
             files=[],
         )

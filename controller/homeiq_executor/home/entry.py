@@ -131,6 +131,10 @@ class HomeAssistantTool(Endpoint):
             ) as visit:
                 yield visit
 
+    @property
+    def known_zone(self) -> str | None:
+        return self.logins.zone
+
     async def time_zone(self) -> str | None:
         """As last seen. If it never was, Home Assistant gets a moment to say."""
         if not self.logins.zone:

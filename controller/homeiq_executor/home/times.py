@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
-from homeiq_executor.tools.failures import CallRefused
+from homeiq_executor.system import zones
+from homeiq_executor.tools.failures import CallRefused, ToolFailure
 
 HOUR, DAY = 3600, 86_400
 EARLIEST = 1000 * DAY  # Before any record, and late enough for a year to start after 1970
@@ -30,7 +30,11 @@ class Range(NamedTuple):
 
 class Clock:
     def __init__(self, zone: str) -> None:
-        self.zone = ZoneInfo(zone)
+        if zone not in zones.NAMES:
+            raise ToolFailure(
+                "the time zone {} is newer than this service; update the service", zone
+            )
+        self.zone = zones.zone(zone)
         self.now = time.time()
 
     def read(self, text: str, name: str = "time") -> float:

@@ -54,5 +54,5 @@ def warnings(probes: list[Probe], settings: Settings) -> list[str]:
     ours = settings.execution_timezone
     return [
         f"the house is in {zone}, and datetime.now() in {ours}; set EXECUTION_TIMEZONE={zone}"
-        for zone in sorted({probe.zone for probe in probes if probe.zone} - {ours})
+        for zone in sorted({probe.zone for probe in probes if ours and probe.zone} - {ours})
     ]

@@ -4,7 +4,9 @@ import builtins
 import contextlib
 import importlib
 import linecache
+import os
 import sys
+import time
 from collections.abc import Callable, Collection
 from types import ModuleType
 from typing import Any, NoReturn
@@ -100,6 +102,9 @@ class Language:
         self, run: Run, variables: dict[str, Any], imports: Collection[str], calls: Calls
     ) -> Program:
         """Compile the code, and add its context, tools and imports to the new globals."""
+        if run.timezone and run.timezone != os.environ.get("TZ"):
+            os.environ["TZ"] = run.timezone
+            time.tzset()
         context = frames.load(run.context)
         tool_modules = {name: tool_module(calls, name) for name in run.tool_modules}
         allowed = Imports(imports, tool_modules)

@@ -11,6 +11,7 @@ from mcp import types
 from homeiq_executor.api.mcp import texts
 from homeiq_executor.api.mcp.exchange import Exchange
 from homeiq_executor.api.mcp.messages import EXECUTE
+from homeiq_executor.execution import timezones
 
 SEARCH, RUN, PROPOSE = "search_tools", "run_program", "propose_program"
 
@@ -97,8 +98,9 @@ async def _execute(exchange: Exchange) -> types.Tool:
         "dry_run": _DRY_RUN,
     }
     instructions = exchange.executor.broker.catalogue.instructions
+    zone = await timezones.current(settings, exchange.executor.broker.tools)
     description = await texts.describe_execute(
-        settings, exchange.imports, exchange.tools, instructions
+        settings, exchange.imports, exchange.tools, instructions, zone
     )
     if settings.folder_mib:
         optional["files"] = _FILES

@@ -14,12 +14,16 @@ SEARCH_DESCRIPTION = (
 
 
 async def describe_execute(
-    settings: Settings, imports: Collection[str], tools: Mapping[str, Tool], instructions: str
+    settings: Settings,
+    imports: Collection[str],
+    tools: Mapping[str, Tool],
+    instructions: str,
+    zone: str,
 ) -> str:
     return (
         f"Run Python in a sandbox.\n\n{prompt.paragraph(imports)}\n\n"
         f"Imports: {prompt.modules(imports)}.\n"
         f"Limits: {settings.max_code_bytes:d} bytes of code, {settings.execution_timeout:g} "
         f"seconds, {settings.max_memory_mb} MB, {settings.max_tool_calls} tool calls.\n\n"
-        f"{await guide(settings, tools, instructions, finder='search_tools')}"
+        f"{await guide(zone, tools, instructions, finder='search_tools')}"
     )

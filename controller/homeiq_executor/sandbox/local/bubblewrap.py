@@ -10,8 +10,11 @@ import pydantic
 
 from executor_protocol import templates
 from executor_protocol.templates import FOLDER, PACKAGES
+from homeiq_executor.system import zones
 
-_SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/share/zoneinfo", "/etc/ld.so.cache")
+_SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache")
+# Where the C library, and conda's Python, look for time zones
+_ZONES = ("/usr/share/zoneinfo", f"{sys.base_prefix}/share/zoneinfo")
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/etc/alternatives")  # For a command alone
 _FONTS = ("/usr/share/fonts", "/usr/local/share/fonts")  # For the packages alone
 # Some hosts let bubblewrap make namespaces, but not what it starts.
@@ -37,9 +40,10 @@ def isolation_options() -> list[str]:
 def view_of_host(packages: list[Path], *, folder: bool, programs: bool = False) -> list[str]:
     """Shared libraries, this Python, time zones, these packages and fonts, all read-only."""
     python = [interpreter(), sysconfig.get_path("stdlib"), f"{sys.base_prefix}/lib"]
-    python.append(f"{sys.base_prefix}/share/zoneinfo")  # conda's own
     shown = [*_SYSTEM, *python, *(_FONTS if packages else ()), *(_PROGRAMS if programs else ())]
     binds = {path: path for path in shown if os.path.exists(path)}
+    # A command sees the host's /usr, in which no folder can be made.
+    binds |= {path: str(zones.RULES) for path in _ZONES if not programs or os.path.isdir(path)}
     binds |= {f"{PACKAGES}/{path.name}": str(path) for path in packages}
     # bubblewrap would make these itself, but closed to others.
     parents = sorted({str(parent) for target in binds for parent in Path(target).parents[:-1]})

@@ -1,0 +1,46 @@
+"""The sandbox's clock is the house's, under the same zone rules."""
+
+import pytest
+import yaml
+
+from tests.home_assistant.manual import ENTRY
+from tests.home_assistant.relay import Relay
+from tests.support.service import PATIENCE, Service, eventually
+from tests.support.toolfiles import write
+
+pytestmark = pytest.mark.home_assistant
+
+NEW_YEAR = """import datetime, time
+[datetime.datetime(2027, 1, 1).astimezone().isoformat()[19:], time.tzname[0]]"""
+
+
+def test_the_clock_follows_a_house_that_is_down_at_first_and_then_moves(home, tmp_path):
+    with Relay() as relay:
+        relay.changes["get_config"] = lambda _config: None
+        content = yaml.safe_load(ENTRY.read_text())
+        content["tools"]["home"] |= {"url": relay.url, "timeout": PATIENCE}
+        tools = write(tmp_path / "tools.yaml", content)
+        settings = {"ENABLE_MCP_NETWORK_TOOLS": True, "HA_TOKEN": home.token, "POOL_SIZE": 1}
+        with Service(
+            "local", TOOLS_FILE=tools, TZ="Asia/Tokyo", ALLOWED_IMPORTS="strict", **settings
+        ) as service:
+            reply = service.run(NEW_YEAR)
+            assert reply["return_value"] == ["+09:00", "JST"]
+            assert "clock was in Asia/Tokyo" in reply["notes"][0]
+
+            relay.changes.clear()
+            eventually(lambda: not service.run("1")["notes"], "the house's zone")
+            assert service.value(NEW_YEAR, tools=[]) == ["+01:00", "CET"]
+            assert (
+                "datetime.now()" not in service.http.get("/prompt").text.partition("`home` is")[2]
+            )
+            try:
+                for zone, offset in ("Asia/Calcutta", "+05:30"), ("America/Vancouver", "-07:00"):
+                    home.command("config/core/update", time_zone=zone)
+                    code = f"import home\nawait home.state('sun.sun')\n{NEW_YEAR}"
+                    reply = service.run(code)
+                    assert reply["return_value"][0] == offset or zone in reply["notes"][0]
+                    reply = service.run(code)
+                    assert (reply["return_value"][0], reply["notes"]) == (offset, [])
+            finally:
+                home.command("config/core/update", time_zone="Europe/Berlin")
