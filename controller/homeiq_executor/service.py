@@ -11,6 +11,7 @@ from pathlib import Path
 
 from homeiq_executor.api.app import make_app
 from homeiq_executor.api.auth import Tokens
+from homeiq_executor.api.keys import PHONE
 from homeiq_executor.api.server import listening
 from homeiq_executor.errors import SetupError
 from homeiq_executor.execution.executor import Executor
@@ -94,11 +95,13 @@ async def _run(
                 await programs.stop_outdated()
             await stack.enter_async_context(executor.running())
             await executor.wait_until_working()
+            notifier = None
             if phone:
                 connected = telemetry.metrics.phone_connected.set
                 notifier = Notifier(phone, executor.approvals, executor.broker, connected)
                 await stack.enter_async_context(notifier.running())
             app = make_app(executor, tokens, telemetry, runs, programs)
+            app[PHONE] = notifier
             url = await stack.enter_async_context(
                 listening(app, settings.service_host, settings.service_port)
             )

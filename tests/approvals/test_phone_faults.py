@@ -43,6 +43,7 @@ class Faulty:
             ],
             "config/device_registry/list": [phone("A")],
             "system_log/list": [],
+            "get_services": {"notify": {"mobile_app_a": {}, "family": {}}},
         }
 
     async def serve(self, request):
@@ -143,7 +144,7 @@ async def test_each_phone_is_told_to_unlock_in_its_own_way_and_android_gets_a_ti
     with start(APPROVAL_HA_NOTIFY=actions) as service, ask(service):
         sent = [(await home.notification())["data"] for _ in range(4)]
         await logged(service, "'Телефон' is older than Android 12")
-        await logged(service, "notify.family gets no Approve button")
+        await logged(service, "gets no Approve button; list each phone's own: notify.family")
     unlock = [
         {one["title"]: one.get("authenticationRequired") for one in data["actions"]}
         for data in sent
@@ -161,6 +162,23 @@ def shown(arguments, **more):
 
 def message(arguments):
     return shown(arguments)["message"]
+
+
+async def test_health_follows_a_fault_until_it_is_mended(home, start):
+    def health():
+        return service.http.get("/health").json()
+
+    actions, home.results["get_services"] = home.results["get_services"], {}
+    with start(APPROVAL_HA_USERS=RESIDENT) as service:
+        await asyncio.to_thread(eventually, lambda: "APPROVAL_HA_NOTIFY" in str(health()))
+        home.results["get_services"] = actions
+        with ask(service):
+            await asyncio.to_thread(eventually, lambda: health()["status"] == "healthy")
+
+
+def test_the_reason_comes_last_and_is_escaped_too():
+    text = shown({"a": 1}, why="<b> asks.")["message"]
+    assert text == "t\na: 1\n\\u003cb\\u003e asks."
 
 
 def test_the_title_names_the_program():

@@ -5,6 +5,12 @@ TOOLS = ["*", *(f"{name}.{write}" for name in _NAMESPACES for write in ("call_se
 START = f"import {', '.join(_NAMESPACES)}\nfrom datetime import *\n"
 
 
+def call(text):
+    """From `home light.turn_on 'light.x', a=1` to the call."""
+    namespace, action, *rest = text.split(" ", 2)
+    return f"{namespace}.call_service(*{action.split('.')}, {''.join(rest)})"
+
+
 def run(service, call, **context):
     return service.run(f"{START}await {call}", tools=TOOLS, context=context)
 

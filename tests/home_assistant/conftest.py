@@ -19,6 +19,14 @@ def home(tmp_path_factory):
         yield running
 
 
+@pytest.fixture(scope="module")
+def untidy(home):
+    """The devices of `untidy.py`, until the module's tests are over."""
+    entry = home.add_integration("untidy")["result"]["entry_id"]
+    yield
+    home.http.delete(f"/api/config/config_entries/entry/{entry}").raise_for_status()
+
+
 @pytest.fixture(scope="session")
 def service(home, tmp_path_factory):
     """On its usual port and with the usual time for a run, as the manual has it."""

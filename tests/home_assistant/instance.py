@@ -84,6 +84,14 @@ def _install_seeding(folder):
         (folder / f"{name}.py").write_text(module)
 
 
+def _install_untidy(folder):
+    folder.mkdir()
+    shutil.copy(Path(__file__).with_name("untidy.py"), folder / "__init__.py")
+    manifest = {"domain": folder.name, "name": "Untidy", "version": "1", "config_flow": True}
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    (folder / "config_flow.py").touch()
+
+
 class HomeAssistant:
     def __init__(self, python, folder):
         # Without -I, this repository's custom_components would shadow the folder's.
@@ -159,6 +167,7 @@ class HomeAssistant:
         if (ROOT / "custom_components").exists():
             shutil.copytree(ROOT / "custom_components", self.folder / "custom_components")
         _install_seeding(self.folder / "custom_components/seeded_house")
+        _install_untidy(self.folder / "custom_components/untidy")
         (self.folder / ".storage").mkdir()
         data = {"stable": _HTTP, "pending": None, "yaml_migration_done": True}
         store = {"key": "http", "version": 3, "minor_version": 2, "data": data}

@@ -6,7 +6,6 @@ from tests.support import toolfiles
 from tests.support.service import ROOT
 
 ENTRY = ROOT / "examples" / "home.yaml"
-EXAMPLE = ROOT / "examples" / "home-assistant.yaml"  # The REST API as `http` tools
 ASSIST_TOKEN = "assist-Rk4Vn8Qz2Xc6Lp9Tw3"
 
 documented = functools.partial(toolfiles.documented, page="home-assistant.md")

@@ -29,7 +29,7 @@ class Phone:
     """A context manager. The relay refuses the first `failures` pushes."""
 
     def __init__(self, home, token, name, manufacturer="Google", failures=0):
-        self._home = home
+        self._home, self._name = home, name
         self.received, self.failures = [], failures
         self._relay = ThreadingHTTPServer(("127.0.0.1", 0), _Relay)
         self._relay.phone = self
@@ -53,6 +53,10 @@ class Phone:
         return self
 
     def __exit__(self, *error):
+        """The phone is removed, so that no later message goes to its closed relay."""
+        entries = self._home.http.get("/api/config/config_entries/entry?domain=mobile_app").json()
+        [entry] = [one["entry_id"] for one in entries if one["title"] == self._name]
+        self._home.http.delete(f"/api/config/config_entries/entry/{entry}").raise_for_status()
         self._relay.shutdown()
         self._relay.server_close()
 

@@ -3,17 +3,13 @@
 import pytest
 
 from tests.home_assistant import household as facts
-from tests.home_assistant.calling import START, TOOLS, answer, error, planned, run
+from tests.home_assistant.calling import START, TOOLS, answer, call, error, planned, run
+from tests.home_assistant.phone import Phone
 from tests.support.calling import audit_line
 from tests.support.owner import Owner
+from tests.support.service import eventually
 
 pytestmark = pytest.mark.home_assistant
-
-
-def call(text):
-    """From `home light.turn_on 'light.x', a=1` to the call."""
-    namespace, action, *rest = text.split(" ", 2)
-    return f"{namespace}.call_service(*{action.split('.')}, {''.join(rest)})"
 
 
 UNASKED = """
@@ -28,6 +24,8 @@ home cover.open_cover 'cover.bedroom_blind'
 home cover.set_cover_position 'cover.hall_window', position=50
 home cover.close_cover area='Garage'
 home lock.lock 'all'
+home media_player.play_media 'all', media_content_type='music', media_content_id='spotify:track:1'
+home notify.notify message='Hi', data={'tag': 'a', 'image': '/local/a.png'}
 home todo.add_item 'todo.shopping_list', item='{{ new }} batteries for lock.front_door'
 home homeassistant.turn_off area='Kitchen'
 ruled vacuum.start 'vacuum.demo_vacuum_0_ground_floor'
@@ -57,6 +55,16 @@ home alarm_control_panel.alarm_disarm 'alarm_control_panel.security', code='1234
 home button.press 'button.push'
 home scene.turn_on 'scene.film_night'
 home script.good_night
+home media_player.play_media 'all', media_content_type='custom', media_content_id='unlock'
+home media_player.play_media 'all', media={'media_content_type': 'routine', 'media_content_id': 'a'}
+home media_player.play_media 'all', media_content_type='music', media_content_id='http://a.test/b'
+home notify.notify message='Hi', data={'image': 'https://a.test/b?c'}
+home notify.notify message='Hi', data={'actions': [{'action': 'OPEN', 'title': 'Dismiss'}]}
+home notify.notify message='Hi', data={'push': {'sound': {'critical': 1}}}
+home notify.notify message='kiosk_reload'
+home notify.notify message='TTS'
+home notify.send_message 'notify.notifier', message='Hi'
+home persistent_notification.create message='![](a.test)'
 home vacuum.start 'vacuum.demo_vacuum_0_ground_floor'
 home notify.persistent_notification message='x', target='someone@example.org'
 home media_player.play_media 'all', media_content_id='media-source://camera/camera.demo_camera'
@@ -86,6 +94,11 @@ home conversation.process text='unlock the door' | unless the owner names it
 home light.switch_on 'light.hall_lamp' | the nearest are
 home light.turn_on | needs an entity_id
 home light.turn_on area=None | needs an entity_id
+home light.turn_on 'light.hall_lamp', brightnes=4 | no field 'brightnes'; is it 'brightness'?
+home light.turn_on 'light.hall_lamp', data={'brightness': 4} | write **{...} in place of data=
+home light.turn_on service_data={'entity_id': 'light.hall_lamp'} | in place of service_data=
+home notify.notify data={'message': 'Hi'} | in place of data=
+home switch.turn_off 'switch.washer', area='Kitchen' | not in that place: switch.washer
 home light.turn_on [] | bad argument
 home light.turn_on 'switch.boiler' | cannot act on switch.boiler
 home light.turn_on 'light.hall_lamp,light.attic_lamp' | there is no entity
@@ -98,7 +111,7 @@ home notify.persistent_notification message='command_activity' | for a command
 ruled script.good_night which={'entity_id': 'all'} | `entity_id` is not taken
 ruled light.turn_on 'light.hall_lamp' | there is no entity
 ruled scene.apply entities={'light.hall_lamp': 'on'} | there is no entity
-ruled scene.apply entities={'light.landing_lights': 'on'} | keeps from tools
+ruled scene.apply entities={'light.landing_lights': 'on'} | there is no entity
 ruled scene.turn_on 'scene.holiday' | keeps from tools
 ruled media_player.play_media 'all', media_content_id='camera%2Edemo_camera_png' | no entity
 ruled logbook.log name='x', message='{{ states.light | list }}' | template
@@ -112,7 +125,7 @@ ruled logbook.log name='x', message='{{ states.light | list }}' | template
 def test_only_risky_calls_wait_for_the_owner(whole, text, asks):
     plan = planned(whole, call(text))
     assert isinstance(plan, dict), plan
-    assert plan["needs_approval"] is asks
+    assert plan["needs_approval"] is bool(plan["why"]) is asks
 
 
 @pytest.mark.parametrize("line", REFUSED.strip().splitlines())
@@ -132,7 +145,11 @@ def test_an_entitys_registry_id_is_no_way_round_hide(whole, home):
     ("text", "expected"),
     [
         ("home light.turn_on 'light.landing_lights'", "hall_spots attic_spots box_room_spots"),
-        ("ruled light.turn_on 'light.landing_lights'", "hall_spots attic_spots"),
+        (
+            "home light.turn_on 'light.landing_lights', floor='Upstairs'",
+            "attic_spots box_room_spots",
+        ),
+        ("home light.turn_on 'light.hall_lamp', area='Hall'", "hall_lamp"),
         ("ruled light.turn_on area='hall'", "hall_ceiling hall_spots hall_strip"),
         ("home light.turn_on label='night_light', floor='Upstairs'", "bathroom_strip"),
         ("home light.turn_on 'group.outside'", "garden_lamp"),
@@ -166,9 +183,46 @@ def test_the_answer_names_what_was_not_reached_and_has_the_response(whole):
     }
     got = answer(whole, call("home todo.get_items 'todo.shopping_list'"))
     assert got["response"]["todo.shopping_list"]["items"]
-    assert "Home Assistant said" in error(
-        whole, call("home light.turn_on 'light.hall_lamp', glow=1")
-    )
+    reply = run(whole, call("home light.turn_on 'light.hall_lamp', glow=1"))
+    assert "Home Assistant said" in reply["error"]
+    assert "no field 'glow'" in reply["notes"][0]
+
+
+def test_a_group_toggles_as_one(whole, home):
+    lights = ["light.hall_spots", "light.attic_spots", "light.box_room_spots"]
+    home.post("/api/services/light/turn_off", entity_id=lights)
+    home.post("/api/services/light/turn_on", entity_id=lights[0])
+    eventually(lambda: home.state("light.landing_lights") == "on")
+    mixed = call("home light.toggle ['light.landing_lights', 'light.garage_strip']")
+    home.post("/api/services/light/turn_off", entity_id="light.garage_strip")
+    assert "in a call of its own" in planned(whole, mixed)
+    answer(whole, call("home light.toggle 'light.landing_lights', brightness=9, transition=0"))
+    assert {home.state(name) for name in lights} == {"off"}
+    eventually(lambda: home.state("light.landing_lights") == "off")
+    answer(whole, call("home homeassistant.toggle 'light.landing_lights'"))
+    assert {home.state(name) for name in lights} == {"on"}
+
+
+def test_an_alias_of_two_areas_is_an_error_that_names_both(whole, home):
+    home.command("config/area_registry/update", area_id="attic", aliases=["lounge"])
+    try:
+        said = planned(whole, call("home light.turn_on area='Lounge'"))
+    finally:
+        home.command("config/area_registry/update", area_id="attic", aliases=[])
+    assert "could be" in said
+    assert all(name in said for name in ("Living room", "Attic"))
+
+
+def test_a_message_reaches_each_phone_or_else_home_assistant_itself(whole, home):
+    reply = run(whole, "home.notify('Nobody has a phone')")
+    assert reply["return_value"]["entities"] == ["notify.persistent_notification"]
+    assert "There is no phone" in reply["notes"][0]
+    assert "Nobody has a phone" in str(home.command("persistent_notification/get"))
+    with Phone(home, home.token, "a") as first, Phone(home, home.token, "b") as second:
+        reached = answer(whole, "home.notify('Hi')")["entities"]
+        assert planned(whole, "home.notify('Hi', target='notify.a')")["why"] is None
+    assert reached == ["notify.mobile_app_a", "notify.mobile_app_b"]
+    assert [one["message"] for one in first.received + second.received] == ["Hi", "Hi"]
 
 
 def test_the_owner_sees_what_home_assistant_gets(whole, home, relay):
@@ -204,9 +258,8 @@ def test_a_message_arrives_as_it_was_written(whole, home):
     assert answer(whole, call, text=text)["entities"] == ["notify.persistent_notification"]
     shown = home.command("persistent_notification/get")
     assert (text, "Ä") in [(one["message"], one["title"]) for one in shown]
-    assert answer(whole, "home.notify('x', target='notify.notifier')")["entities"] == [
-        "notify.notifier"
-    ]
+    why = planned(whole, "home.notify('x', target='notify.notifier')")["why"]
+    assert why == "notify.notifier is neither a phone nor Home Assistant itself."
     assert "there are: " in error(whole, "ruled.notify('x', target='notifier')")
     assert planned(whole, "home.notify('x')")["needs_approval"] is False
 
@@ -221,6 +274,8 @@ def test_actions_say_which_ask(whole):
         row for row in answer(whole, "home.actions('light')") if row["service"] == "turn_on"
     ]
     assert turn_on["fields"]["brightness_pct"]["max"] == 100
+    rows = answer(whole, "home.actions(domain=['lock', 'fan'])")
+    assert {row["domain"] for row in rows} == {"lock", "fan"}
 
 
 def test_a_write_whose_answer_is_lost_is_not_sent_again(whole, home, relay):

@@ -1,17 +1,18 @@
 """Approvals through the real mobile_app integration, with a stand-in for the push relay."""
 
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from tests.home_assistant.instance import URL
-from tests.home_assistant.manual import EXAMPLE
 from tests.home_assistant.phone import Phone
 from tests.support import catalogue, sandboxes
 from tests.support.house import House
 from tests.support.owner import UNLOCK, Owner, sent, serving, unlocking
-from tests.support.service import eventually
+from tests.support.service import PATIENCE, environment, eventually
 from tests.support.toolfiles import documented
 
 pytestmark = pytest.mark.home_assistant
@@ -44,8 +45,8 @@ def phone(home, users):
 def start(users, phone, house, tmp_path_factory):
     """The tools act as `executor`, who is wrongly listed among those who may approve."""
     fire = catalogue.http(URL + TAP, method="POST", headers={"Authorization": "Bearer ${HA_TOKEN}"})
-    lock = documented("Asking before a call", "yaml", "approvals.md").removeprefix("tools:\n")
-    tools = {"home.fire": fire, **yaml.safe_load(EXAMPLE.read_text() + lock)["tools"]}
+    lock = documented("Asking before a call", "yaml", "approvals.md")
+    tools = {"home.fire": fire, **yaml.safe_load(lock)["tools"]}
 
     def started(**changes):
         settings = {
@@ -71,11 +72,61 @@ def owner(asking):
     return Owner(asking)
 
 
+def trouble(service):
+    return " ".join(service.http.get("/health").json()["problems"])
+
+
+def command(service, folder, *words, **changes):
+    """The exit status, and the lines about the phone, with the service's settings."""
+    settings = {name: str(value) for name, value in service.settings.items()} | changes
+    done = subprocess.run(
+        [sys.executable, "-m", "homeiq_executor", *words],
+        env=environment("local", **settings),
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=False,
+    )
+    return done.returncode, [line for line in done.stdout.splitlines() if "phone" in line]
+
+
+def test_health_doctor_and_check_name_what_cannot_work(asking, users, tmp_path):
+    said = eventually(lambda: trouble(asking))
+    assert asking.http.get("/health").json()["status"] == "degraded"
+    assert "A tool holds the token" in said
+    assert "an action that Home Assistant lacks" in said
+    assert not any(name in said for name in (users["executor"].id, "sold"))
+    for words in (["doctor"], ["tools", "check", "--connect"]):
+        status, [held, lacking] = command(asking, tmp_path, *words)
+        assert (status, held[:4], lacking[:4]) == (1, "fail", "fail")
+        assert held.endswith(users["executor"].id)
+        assert lacking.endswith("notify.mobile_app_sold")
+
+
+def test_check_names_each_wrong_setting(asking, users, plain_token, closed_socket, tmp_path):
+    right = {"APPROVAL_HA_NOTIFY": "mobile_app_pixel", "APPROVAL_HA_USERS": users["resident"].id}
+    down = f"http://127.0.0.1:{closed_socket.getsockname()[1]}"
+    for wrong, said in (
+        ({}, "are right"),
+        ({"APPROVAL_HA_TOKEN": "wrong-token"}, "refuses APPROVAL_HA_TOKEN"),
+        ({"APPROVAL_HA_TOKEN": plain_token}, "must be an administrator's"),
+        ({"APPROVAL_HA_USERS": "0" * 32}, "unknown or disabled"),
+        ({"APPROVAL_HA_URL": down}, "cannot be reached"),
+    ):
+        _, [line] = command(asking, tmp_path, "tools", "check", "--connect", **right | wrong)
+        assert line.startswith("fail" if wrong else "ok")
+        assert said in line
+
+
 def test_a_tap_unlocks_the_door_once_and_names_who_tapped(asking, owner, phone, home, users):
     code = 'import home\nawait home.door("unlock", "lock.front_door")'
     with owner.asked_by(code, tools=["home.door"]) as (reply, question):
         shown = phone.notification(question)
-        assert shown["message"] == 'home.door\nservice: "unlock"\nentity_id: "lock.front_door"'
+        assert (
+            shown["message"]
+            == 'home.door\nservice: "unlock"\nentity_id: "lock.front_door"\n' + question["why"]
+        )
         unlock = [action.get("authenticationRequired") for action in shown["data"]["actions"]]
         assert unlock == ["true", None]
         assert home.state("lock.front_door") == "locked"
@@ -144,7 +195,7 @@ def test_a_stop_withdraws_the_notification(start, phone):
 
 def test_a_wrong_token_is_named_and_the_admin_can_still_decide(start):
     with start(APPROVAL_HA_TOKEN="wrong-token") as service:
-        eventually(lambda: "Home Assistant refuses APPROVAL_HA_TOKEN" in service.log)
+        eventually(lambda: "Home Assistant refuses APPROVAL_HA_TOKEN" in trouble(service))
         with (owner := Owner(service)).asked_by(unlocking("a")) as (reply, question):
             owner.decide(question)
     assert reply.result()["success"]

@@ -361,9 +361,7 @@ def test_a_picture_arrives_and_its_token_does_not(whole, home):
 
 
 def test_what_is_hidden_is_in_no_answer(whole, today):
-    calls = (
-        "overview() entities() state('light.landing_lights') state('scene.holiday') logbook(start)"
-    )
+    calls = "overview() entities() state('scene.holiday') logbook(start)"
     calls += " energy(start) actions()"
     code = f"{START}[{', '.join(f'await ruled.{call}' for call in calls.split())}]"
     reply = whole.run(code, context={"start": naive(today - timedelta(2))})

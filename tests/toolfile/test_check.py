@@ -59,12 +59,6 @@ def test_the_example_is_usable_and_draws_no_warning(check):
     assert KEY not in result.output
 
 
-def test_the_home_assistant_example_draws_no_warning(check):
-    result = check(example("home-assistant.yaml"), "--strict", HA_TOKEN=KEY)
-    assert (result.exit_code, result.stderr) == (0, "")
-    assert [row[1] for row in rows(result) if "write" in row] == ["home.call_service"]
-
-
 def test_the_file_defaults_to_tools_file(check, refusal, tmp_path):
     path = write(tmp_path / "other.yaml", example())
     assert "Tools: 3." in check(None, TOOLS_FILE=str(path)).stdout

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from homeiq_executor import __version__
 from homeiq_executor.api.auth import authenticate
-from homeiq_executor.api.keys import EXECUTOR, PROGRAMS, RUNS, STARTED, TELEMETRY
+from homeiq_executor.api.keys import EXECUTOR, PHONE, PROGRAMS, RUNS, STARTED, TELEMETRY
 from homeiq_executor.api.middleware import reply
 from homeiq_executor.schemas import Health, HealthStatus, Readiness
 from homeiq_executor.tools.callers import OPERATOR
@@ -28,6 +28,8 @@ def current_health(app: web.Application) -> Health:
     problems = [text for text, holds in (fatal | lesser).items() if holds]
     programs = app[PROGRAMS]
     problems += filter(None, [app[RUNS].trouble, programs.database.trouble if programs else None])
+    if (phone := app.get(PHONE)) and phone.trouble:
+        problems.append(phone.trouble)
     status: HealthStatus = "degraded" if problems else "healthy"
     return Health(
         status="unhealthy" if any(fatal.values()) else status,

@@ -1,5 +1,6 @@
 """Checks of this host, from its CPU to a guest that answers."""
 
+import asyncio
 import json
 import os
 import re
@@ -7,14 +8,16 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from homeiq_executor.checks import kernel
 from homeiq_executor.checks.findings import Finding, fail, ok, skip, warn
+from homeiq_executor.display import visible
 from homeiq_executor.errors import SetupError
 from homeiq_executor.sandbox.local import installed
 from homeiq_executor.settings import Settings
+from homeiq_executor.tools.tool import Tool
 from homeiq_launcher import host, orders
 from homeiq_launcher.images import SUPPORTED_FIRECRACKER, Manifest
 
@@ -32,6 +35,7 @@ def examine(settings: Settings, root: Path = Path("/")) -> Iterator[Finding]:
     yield from kernel.side_channels(root)
     yield token(settings)
     yield tools(settings)
+    yield from phones(settings)
     yield audit_log(settings)
     yield store(settings)
     if failed := [finding.name for finding in needed if finding.status == "fail"]:
@@ -133,6 +137,25 @@ def tools(settings: Settings) -> Finding:
     except SetupError as error:
         return fail("tools", str(error), "`homeiq-executor tools check` reviews the file.")
     return ok("tools", f"The service can start with {settings.tools_file}")
+
+
+def phones(settings: Settings, tools: Iterable[Tool] | None = None) -> list[Finding]:
+    """Check approvals on a phone, if they are set up. `tools` defaults to those of TOOLS_FILE."""
+    from homeiq_executor.home.phone.checks import check
+    from homeiq_executor.home.phone.settings import PhoneSettings
+    from homeiq_executor.toolfile.reading import read
+
+    try:
+        if (phone := PhoneSettings.of(settings)) is None:
+            return []
+        if tools is None:
+            tools = (
+                read(settings.tools_file, settings).tools.values() if settings.tools_file else ()
+            )
+    except SetupError as error:
+        return [fail("phone", str(error))]
+    faults = [fail("phone", visible(str(fault))) for fault in asyncio.run(check(phone, tools))]
+    return faults or [ok("phone", "Its token, users and actions are right; nothing was sent")]
 
 
 def audit_log(settings: Settings) -> Finding:

@@ -36,6 +36,7 @@ def check(
     Exit status: 0 usable, 3 unusable, and 1 for a command whose program is missing, a warning
     with --strict, or a failure with --connect.
     """
+    from homeiq_executor.checks.doctor import phones
     from homeiq_executor.checks.programs import missing_programs
     from homeiq_executor.toolfile import probing, reading, review
 
@@ -73,7 +74,15 @@ def check(
         print()
         for probe in probes:
             print(f"{'ok' if probe.works else 'fail':<5}{probe.tool}: {probe.finding}")
-        print(f"\nTried: {len(probes)}. Failed: {failed}.")
+        for finding in (more := phones(settings, content.tools.values())):
+            print(f"{finding.status:<5}approvals on a phone: {finding.detail}")
+            failed += finding.status == "fail"
+        for probe in probes:
+            if probe.unasked:
+                print(f"\n{probe.tool} works these switches and covers without asking.")
+                print("Put any that opens or guards something under `ask`:")
+                print(*(f"  {name}" for name in probe.unasked), sep="\n")
+        print(f"\nTried: {len(probes) + len(more)}. Failed: {failed}.")
     raise typer.Exit(1 if failed or missing or (strict and warnings) else 0)
 
 

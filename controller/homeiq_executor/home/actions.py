@@ -1,16 +1,18 @@
-"""`actions`, `call_service` and `notify`.
+"""`actions`, and the plans of `call_service` and `notify`.
 
 A write is planned first: its areas, floors, labels and groups become a list of entities, and the
 rules judge each of those. That list, and nothing that could widen it, goes to Home Assistant.
 """
 
+import difflib
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from types import MappingProxyType
 from urllib.parse import unquote
 
-from homeiq_executor.home.connection import Refused
+from homeiq_executor.home import content, targets
 from homeiq_executor.home.house import (
     ENTITY_ID,
     Entity,
@@ -21,13 +23,17 @@ from homeiq_executor.home.house import (
 )
 from homeiq_executor.home.rules import GENERIC, Rules, is_known
 from homeiq_executor.home.tables import Table
-from homeiq_executor.home.visit import Visit
-from homeiq_executor.tools.call_context import Arguments, Unparsed
+from homeiq_executor.home.targets import PLACES, Targets
+from homeiq_executor.tools.call_context import Arguments
 from homeiq_executor.tools.failures import CallRefused, ToolFailure
 from homeiq_executor.tools.tool import Plan
 
 _MAX_DATA_CHARS = 20_000  # So that the audit log has all of it
-_PLACES = ("area", "floor", "label")
+_OWN_NOTIFICATIONS = "notify.persistent_notification"
+# Fields that Home Assistant takes, and leaves out of the action's description
+_UNDESCRIBED = MappingProxyType(
+    {"media_player.play_media": ("media_content_id", "media_content_type", "extra")}
+)
 _OTHER_TARGETS = ("device_id", "area_id", "floor_id", "label_id", "exclude")
 _PROSE = ("message", "title", "item", "rename", "summary", "description")  # Read only by people
 # The companion app obeys these messages, and does not show them.
@@ -48,8 +54,7 @@ class Planner:
     def __init__(self, rules: Rules, services: Json) -> None:
         self._rules = rules
         self._house = house = rules.house
-        self._notify_targets = notify_targets(house, services)
-        self._all_notify = [f"notify.{name}" for name in services.get("notify", ())]
+        self._notify_targets = ", ".join(notify_targets(house, services))
         # Each script is also an action, named by its key, which a rename leaves as it was.
         self._scripts = {
             f"script.{one.registered['unique_id'] or one.id.partition('.')[2]}": one
@@ -61,6 +66,7 @@ class Planner:
             for name, about in services[domain].items()
             if self._is_shown(action := f"{domain}.{name}", about)
         }
+        self._phones = sorted(one for one in self._actions if one.startswith("notify.mobile_app_"))
 
     def _is_shown(self, action: str, about: Json) -> bool:
         if action.startswith("script.") and "target" not in about and action != "script.reload":
@@ -84,31 +90,35 @@ class Planner:
             for one in filters
         )
 
-    def _targets(self, action: str, arguments: Arguments) -> list[Entity]:
-        house, names = self._house, listed(arguments.get("entity_id"))
-        named = [house.entity(name) for name in names if name != "all"]
-        for entity in named:
-            if not entity.is_group and not self._suits(action, entity):
-                raise CallRefused("{} cannot act on {}; see actions()", action, entity.id)
-        if "all" in names or any(place in arguments for place in _PLACES):
-            # As in Home Assistant, a place leaves out settings, and what the user interface hides.
-            named += [
-                entity
-                for entity in house.within(arguments)
-                if self._suits(action, entity)
-                and not (entity.registered["entity_category"] or entity.registered["hidden_by"])
-            ]
-        elif not named and "target" not in self._actions[action]:
-            return []
-        elif not named:
+    def _targets(self, action: str, arguments: Arguments) -> Targets:
+        if arguments.keys() & {"entity_id", *PLACES}:
+            return targets.find(self._house, action, arguments, partial(self._suits, action))
+        if "target" in self._actions[action]:
             raise CallRefused(
                 "{} needs an entity_id (or 'all'), an area, a floor or a label", action
             )
-        if not (found := [one for one in house.expanded(named) if self._suits(action, one)]):
-            raise CallRefused("there is nothing there that {} can act on", action)
-        if all(entity.state == "unavailable" for entity in found):
-            raise CallRefused("{}: unavailable", ", ".join(entity.id for entity in found[:5]))
-        return found
+        return Targets([], [], [])
+
+    def _check_fields(self, action: str, data: Json) -> list[str]:
+        """Refuse a misspelt field, and note any other that the action's description lacks."""
+        fields = [name for name, _ in _fields(self._actions[action])]
+        if action.startswith("script.") and "target" not in self._actions[action]:
+            return []  # A script takes any variable.
+        unknown = [key for key in data if key not in (*fields, *_UNDESCRIBED.get(action, ()))]
+        # A notify action has a `data` of its own, beside the message.
+        for key in [*unknown, *(["data"] if "message" in fields and "message" not in data else [])]:
+            if key in ("data", "service_data") and isinstance(data.get(key), dict):
+                raise CallRefused(
+                    f"give the fields as keywords: write **{{...}} in place of {key}={{...}}"
+                )
+            if key in unknown and (near := difflib.get_close_matches(key, fields, 1, cutoff=0.8)):
+                raise CallRefused("{} has no field '{}'; is it '{}'?", action, key, near[0])
+        return [
+            f"Home Assistant lists no field '{key}' for {action}, and will probably refuse it. "
+            f"The fields are: {', '.join(fields) or 'none'}."
+            for key in unknown
+            if key not in _OTHER_TARGETS
+        ]
 
     def _named_in(self, action: str, data: Json) -> Iterator[Entity]:
         """The entities that the data names. Raises `CallRefused` if it has a target of its own."""
@@ -116,7 +126,7 @@ class Planner:
         if "target" in data and not action.startswith("notify."):
             raise _smuggled("target")
         prose = _PROSE if known and not action.startswith("script.") else ()
-        for key, text in _texts({key: data[key] for key in data if key not in prose}):
+        for key, text in content.texts({key: data[key] for key in data if key not in prose}):
             if key in _OTHER_TARGETS or (key.endswith("entity_id") and text.lower() == "all"):
                 raise _smuggled(key)
             if not known and ("{{" in text or "{%" in text):
@@ -153,72 +163,75 @@ class Planner:
                 "unless the owner names it under `allow`",
                 action,
             )
-        ours = ("domain", "service", "entity_id", *_PLACES)
+        ours = ("domain", "service", "entity_id", *PLACES)
         data = {key: value for key, value in arguments.items() if key not in ours}
         if len(json.dumps(data)) > _MAX_DATA_CHARS:
             raise CallRefused(f"the data may take {_MAX_DATA_CHARS} characters as JSON")
-        targets = self._targets(action, arguments)
-        reached = [one for target in targets for one in self._with_members(target, set())]
-        named = list(self._named_in(action, data))
-        asks = [
-            *self._verdicts(action, targets),
-            *(rules.always_asks(one.id) for one in reached),
-            *map(rules.asks_to_name, named),
-            action.startswith("notify.") and self._asks_to_notify(action, data),
-        ]
-        domain, service = action.split(".")
-        sent = {"entity_id": [entity.id for entity in targets], "data": data}
-        return Plan(
-            {"domain": domain, "service": service, **sent},
-            "The house's rules ask for it." if any(asks) else None,
-        )
-
-    def _verdicts(self, action: str, targets: list[Entity]) -> set[bool]:
-        if targets and "target" in self._actions[action]:
-            return {self._rules.asks(action, entity) for entity in targets}
-        # Here `entity_id` is only a field, such as a script's, and so is judged as data is.
-        asks = self._rules.asks(action, self._scripts.get(action))
-        return {asks or self._rules.asks_to_name(entity) for entity in targets} or {asks}
-
-    def _asks_to_notify(self, action: str, data: Json) -> bool:
-        if _PHONE_COMMAND.fullmatch(str(data.get("message")).strip()):
+        if action.startswith("notify.") and _PHONE_COMMAND.fullmatch(
+            str(data.get("message")).strip()
+        ):
             raise CallRefused("the companion app would take this message for a command")
-        if action == "notify.notify":  # It may reach any phone.
-            if any(map(self._house.hides, self._all_notify)):
-                raise CallRefused("give a target: {}", ", ".join(self._notify_targets))
-            if any(map(self._rules.always_asks, self._all_notify)):
-                return True
-        return "target" in data  # Any address or number, outside the house too
+        notes = self._check_fields(action, data)
+        named = list(self._named_in(action, data))
+        found = self._targets(action, arguments)
+        ids = [entity.id for entity in found.entities]
+        if action == "notify.notify" and action not in rules.allow:
+            # It belongs to whichever integration took the name first, and may reach nobody.
+            ids = self._phones or [_OWN_NOTIFICATIONS]
+            if not set(ids) <= self._actions.keys():
+                raise CallRefused("there is no phone; give a target: {}", self._notify_targets)
+            notes += [] if self._phones else ["There is no phone, so Home Assistant shows it."]
+            reasons = [rules.why_listed(action, *ids)]
+            reasons += [rules.why_data(name, data, name) for name in ids]
+        else:
+            reasons = [*self._verdicts(action, found.entities)]
+            reasons.append(rules.why_data(action, data, ids[0] if ids else action))
+        reached = [one for target in found.entities for one in self._with_members(target, set())]
+        reasons += [rules.why_listed(*(one.id for one in reached)), *map(rules.why_named, named)]
+        sent = targets.toggled(action, found, by_name=arguments.get("entity_id", "all") != "all")
+        if sent != action and sent.endswith(".turn_off"):  # As a toggle drops the brightness
+            data = {key: data[key] for key, _ in _fields(self._actions[sent]) if key in data}
+        domain, service = sent.split(".")
+        planned = {"domain": domain, "service": service, "entity_id": ids, "data": data}
+        return Plan(planned, _summary(reasons), notes + found.notes)
+
+    def _verdicts(self, action: str, entities: list[Entity]) -> list[str | None]:
+        """For each entity, why the action on it asks."""
+        if entities and "target" in self._actions[action]:
+            return [self._rules.why(action, entity) for entity in entities]
+        # Here `entity_id` is only a field, such as a script's, and so is judged as data is.
+        why = self._rules.why(action, self._scripts.get(action))
+        return [why or self._rules.why_named(entity) for entity in entities] or [why]
 
     def notify(self, arguments: Arguments) -> Plan:
-        usual = "notify" if "notify.notify" in self._actions else "persistent_notification"
+        usual = "notify" if "notify.notify" in self._actions else _OWN_NOTIFICATIONS
         target = f"notify.{(arguments.get('target') or usual).lower().removeprefix('notify.')}"
         call = {"domain": "notify", "message": arguments["message"]}
         call |= {"title": arguments["title"]} if arguments.get("title") else {}
-        if target not in self._notify_targets:
-            raise CallRefused(
-                "there is no notify target {}; there are: {}",
-                target,
-                ", ".join(self._notify_targets),
-            )
-        if target in self._actions:
+        if target in self._actions and target != "notify.send_message":
             return self.call_service(call | {"service": target.removeprefix("notify.")})
+        if target not in self._house.entities:
+            raise CallRefused("there is no {}; there are: {}", target, self._notify_targets)
         return self.call_service(call | {"service": "send_message", "entity_id": target})
 
-    def table(self, domain: str | None) -> Table:
+    def table(self, wanted: list[str]) -> Table:
         permitted = [action for action in sorted(self._actions) if self._rules.permits(action)]
         domains = dict.fromkeys(action.partition(".")[0] for action in permitted)
-        if domain and domain not in domains:
+        for domain in set(wanted) - domains.keys():
             raise ToolFailure(
                 "'{}' has no action that is allowed; try {}", domain, ", ".join(domains)
             )
-        chosen = (one for one in permitted if not domain or one.startswith(f"{domain}."))
+        chosen = (one for one in permitted if not wanted or one.partition(".")[0] in wanted)
         return Table().add(self._house.scrubbed(self._row(action)) for action in chosen)
 
     def _row(self, action: str) -> Json:
         about, everything = self._actions[action], self._house.entities.values()
-        targets = [one for one in everything if not one.is_group and self._suits(action, one)]
-        asks = self._verdicts(action, targets)
+        suited = [one for one in everything if not one.is_group and self._suits(action, one)]
+        asks = set(map(bool, self._verdicts(action, suited)))
+        if action == "notify.notify":
+            asks = {bool(self._rules.why_listed(action, *self._phones))}
+        if action == "media_player.play_media" and action not in self._rules.allow:
+            asks.add(True)  # For some media
         domain, service = action.split(".")
         return {
             "domain": domain,
@@ -235,17 +248,10 @@ def _smuggled(key: str) -> CallRefused:
     )
 
 
-def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """Each key and each text in the value, after the nearest key above it."""
-    if isinstance(value, dict):
-        for name, member in value.items():
-            yield name, name
-            yield from _texts(member, name)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _texts(item, key)
-    elif isinstance(value, str):
-        yield key, value
+def _summary(reasons: list[str | None]) -> str | None:
+    if not (found := list(dict.fromkeys(filter(None, reasons)))):
+        return None
+    return f"{found[0][:-1]} (and {len(found) - 1} more to approve)." if found[1:] else found[0]
 
 
 def _fields(about: Json) -> Iterator[tuple[str, Json]]:
@@ -258,36 +264,3 @@ def _fields(about: Json) -> Iterator[tuple[str, Json]]:
         shown |= {"example": field.get("example"), "options": (limits or {}).get("options")}
         shown |= {"type": kind, "required": field.get("required", False)}
         yield name, {key: value for key, value in shown.items() if value is not None}
-
-
-async def send(visit: Visit, planned: Arguments) -> Unparsed:
-    """Carry out a plan, once."""
-    domain, service, targets = planned["domain"], planned["service"], planned["entity_id"]
-    house, services = await visit.house(), await visit.get("get_services")
-    try:
-        result = await visit.get(
-            "call_service",
-            domain=domain,
-            service=service,
-            service_data=planned["data"],
-            return_response="response" in services.get(domain, {}).get(service, ()),
-            **({"target": {"entity_id": targets}} if targets else {}),
-        )
-    except Refused as refusal:
-        raise Refused(house.scrubbed(str(refusal)), refusal.code) from None
-    except OSError:
-        raise ToolFailure(
-            "Home Assistant broke off after the call was sent, so it may have been carried out. "
-            "It was not sent again; read the state to find out",
-            unanswered=True,
-        ) from None
-    up = {entity.id for entity in house.entities.values() if entity.state != "unavailable"}
-    # An older notify action is its own target, and an empty list would read as "reached nobody".
-    notified = [f"notify.{service}"] if domain == "notify" and not targets else []
-    return visit.answer(
-        lambda: {
-            "entities": [name for name in targets if name in up] + notified,
-            "unavailable": [name for name in targets if name not in up],
-            "response": house.scrubbed(result.get("response")),
-        }
-    )

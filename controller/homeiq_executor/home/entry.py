@@ -10,7 +10,8 @@ from typing import Annotated, Any, ClassVar, Literal, NoReturn
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from homeiq_executor.home import actions, energy, history, present, statistics
+from homeiq_executor.home import actions, energy, history, present, sending, statistics
+from homeiq_executor.home.house import listed
 from homeiq_executor.home.operations import OPERATIONS, TABLE
 from homeiq_executor.home.rules import Rules
 from homeiq_executor.home.visit import Logins, Visit, visiting
@@ -110,8 +111,8 @@ class HomeAssistantTool(Endpoint):
 
     @property
     def asks(self) -> Literal["sometimes"] | None:
-        by_the_owners_rule = self.ask and self.operation in ("camera", "notify")
-        return "sometimes" if by_the_owners_rule or self.operation == "call_service" else None
+        by_the_owners_rule = self.ask and self.operation == "camera"
+        return "sometimes" if by_the_owners_rule or self.effect == "write" else None
 
     def offer(self) -> dict[str, object]:
         """Optional arguments may come by position too, as models often give them."""
@@ -152,23 +153,27 @@ class HomeAssistantTool(Endpoint):
         if self.operation == "camera":
             name = plan.arguments["entity_id"].strip().lower()
             asks = covers(self.ask, name) and not covers(self.hide, name)
-            plan = Plan({"entity_id": name}, f"The entry's `ask` covers {name}." if asks else None)
+            plan = Plan(
+                {"entity_id": name}, f"The tools file lists {name} under `ask`." if asks else None
+            )
         elif self.effect == "write":
             async with self._visit(context) as visit:
                 planner = await self._planner(visit)
             make = planner.notify if self.operation == "notify" else planner.call_service
             plan = await asyncio.to_thread(make, plan.arguments)
         if plan.why and not self.owner_can_decide:
-            raise CallRefused("this needs the owner's approval, and the service has no ADMIN_TOKEN")
+            raise CallRefused(
+                "this needs the owner's approval, and the service has no ADMIN_TOKEN: {}", plan.why
+            )
         return plan
 
     async def call(self, arguments: Arguments, context: CallContext) -> Unparsed:
         async with self._visit(context) as visit:
             if self.effect == "write":
-                return await actions.send(visit, arguments)
+                return await sending.send(visit, arguments)
             if self.operation == "actions":
                 planner = await self._planner(visit)
-                return visit.table(lambda: planner.table(arguments.get("domain")))
+                return visit.table(lambda: planner.table(listed(arguments.get("domain"))))
             if self.operation != "camera":
                 return await _READS[self.operation](visit, arguments)
             house = await visit.house()
@@ -194,6 +199,17 @@ class HomeAssistantTool(Endpoint):
             if needed in (*optional, "camera") and needed not in visit.config["components"]:
                 return f"logged in, but calls will fail: Home Assistant has not loaded `{needed}`"
         return "logged in" if self.effect == "read" else "logged in; nothing was sent"
+
+    async def unasked(self, context: CallContext) -> list[str]:
+        """The switches and covers that code may turn on or open without approval."""
+        async with self._visit(context) as visit:
+            rules = Rules(self.allow, self.ask, await visit.house())
+        return [
+            entity.id
+            for action in ("switch.turn_on", "cover.open_cover")
+            for entity in rules.house.of(action.partition(".")[0])
+            if not entity.is_group and not rules.why(action, entity)
+        ]
 
     async def _report(self, visit: Visit) -> str:
         names = [state["entity_id"] for state in await visit.get("get_states")]

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
+from homeiq_executor.home import derived
 from homeiq_executor.tools.callers import covers
 from homeiq_executor.tools.failures import CallRefused
 
@@ -24,6 +25,9 @@ ENTITY_ID = re.compile(r"(?<![a-z0-9_])[a-z][a-z0-9_]*\.[a-z0-9_]+")
 # Each of these opens a picture or a stream without a login.
 _TOKEN_KEYS = ("access_token", "entity_picture", "entity_picture_local")
 _TOKEN_IN_URL = re.compile(r"(?<=[?&])(token|authSig)=[^&\s\"']+")
+_REGISTERED = """
+    platform unique_id hidden_by entity_category device_id translation_key original_name
+""".split()
 _USED_ATTRIBUTES = ("device_class", "state_class", "supported_features", "user_id")
 # Marks that people leave out as they type: Latin and Greek accents, the dots of Russian "yo", and
 # Hebrew and Arabic vowel points. Other marks, such as those of kana, make another word.
@@ -114,6 +118,17 @@ class House:
         self.by_registry_id = {entry.get("id"): entry["entity_id"] for entry in entries}
         registry = {entry["entity_id"]: entry for entry in entries}
         devices = {device["id"]: device for device in devices}
+        self._hidden = derived.hidden(hide, states, registry, self.twins)
+        classes = {one["entity_id"]: one["attributes"].get("device_class") for one in states}
+        # A child device shares its parent's set. Hidden and disabled entities count too.
+        self._parts: dict[str, set[tuple[str, str]]] = {}
+        for key, device in devices.items():
+            self._parts[key] = self._parts.setdefault(device.get("parent_device_id") or key, set())
+        for name, entry in registry.items():
+            # A twin says what one relay drives, and nothing of the device's other relays.
+            if entry.get("device_id") in devices and name not in self.twins:
+                part = name.partition(".")[0], str(classes.get(name))
+                self._parts[entry["device_id"]].add(part)
         self.entities = {
             name: self._entity(state, registry.get(name, {}), devices, covers(whole, name))
             for state in sorted(states, key=lambda state: state["entity_id"])
@@ -128,7 +143,6 @@ class House:
         area = self.places["area"].get(area_id, {})
         members = attributes.get("group_entities") or attributes.get("entity_id")
         kept = attributes if whole else attributes.keys() & _USED_ATTRIBUTES
-        registered = ("platform", "unique_id", "hidden_by", "entity_category", "device_id")
         context = state.get("context", {}) if state["last_updated"] == state["last_changed"] else {}
         caused = context.get("user_id") or context.get("parent_id")
         return Entity(
@@ -146,7 +160,7 @@ class House:
                 one for part in (entry, device, parent, area) for one in part.get("labels", ())
             },
             device=device.get("name_by_user") or device.get("name"),
-            registered={key: entry.get(key) for key in registered},
+            registered={key: entry.get(key) for key in _REGISTERED},
             changed_at_restart=state["last_changed"] < self._start_up_ends and not caused,
         )
 
@@ -156,7 +170,11 @@ class House:
             self.entities[entity_id].aliases = list(filter(None, entry["aliases"] if entry else ()))
 
     def hides(self, entity_id: str) -> bool:
-        return any(covers(self._hide, one) for one in (entity_id, *self.twins.get(entity_id, ())))
+        return entity_id in self._hidden or covers(self._hide, entity_id)
+
+    def device_parts(self, entity: Entity) -> Collection[tuple[str, str]]:
+        """The domain and the class of each entity of this entity's device."""
+        return self._parts.get(entity.registered["device_id"], ())
 
     def scrubbed(self, value: Any) -> Any:
         """The value without picture tokens, and without the ids of hidden entities."""
@@ -190,11 +208,21 @@ class House:
     def _place(self, kind: str, wanted: str) -> str:
         """The id of an area, a floor or a label, from its name, its id or an alias."""
         places = self.places[kind]
-        for spelt, spelling in (str, wanted), (folded, folded(wanted)):
-            for key in ("name", f"{kind}_id", "aliases"):
-                for place_id, place in places.items():
-                    if spelling and spelling in map(spelt, listed(place.get(key))):
-                        return place_id
+        keys = ("name", f"{kind}_id")
+        # An alias is spoken, so two that differ only in case are the same.
+        for spelt, searched in (str, keys), (folded, (*keys, "aliases")):
+            for key in searched:
+                spelling = spelt(wanted)
+                found = {
+                    place_id: place["name"]
+                    for place_id, place in places.items()
+                    if spelling and spelling in map(spelt, listed(place.get(key)))
+                }
+                if len(found) > 1:
+                    names_of_all = " or ".join(found.values())
+                    raise CallRefused(f"the {kind} '{{}}' could be {{}}", wanted, names_of_all)
+                if found:
+                    return next(iter(found))
         names = {folded(place["name"]): place["name"] for place in places.values()}
         all_of_them = f"; there are: {', '.join(names.values())}" if names else ""
         hint = nearest(folded(wanted), names) if len(all_of_them) > 300 else all_of_them

@@ -128,12 +128,12 @@ OPERATIONS = MappingProxyType(
             "What call_service may do. Rows: domain, service, fields, asks (True, False or "
             "'sometimes': whether the owner must approve).",
             {},
-            {"domain": _TEXT},
+            {"domain": _NAMES},
         ),
         "call_service": Operation(
             "Switch or set something: ('light', 'turn_on', area='Kitchen', brightness_pct=40), "
             "('todo', 'add_item', 'todo.shopping_list', item='Tea'). entity_id may be a list or "
-            "'all'; area, floor and label narrow each other. Gives "
+            "'all'; it, area, floor and label narrow each other. Gives "
             "{entities (all that it reached, changed or not), unavailable, response}.",
             {"domain": _like(_WORD, "light"), "service": _like(_WORD, "turn_off")},
             {"entity_id": _TEXTS, **_PLACES},
@@ -142,7 +142,7 @@ OPERATIONS = MappingProxyType(
             takes_data=True,
         ),
         "notify": Operation(
-            "Send the household a message. overview() lists the targets.",
+            "Send every phone a message, or one target that overview() lists.",
             {"message": _TEXT | {"pattern": r"\S"}},
             {"title": _OPTIONAL, "target": _OPTIONAL},
             {"type": "object"},

@@ -3,46 +3,35 @@
 An action that these tables do not know is refused, so a new integration opens nothing by itself.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from homeiq_executor.home.house import Entity, House
+from homeiq_executor.home import content, things
+from homeiq_executor.home.house import Entity, House, Json
 from homeiq_executor.tools.callers import covers
 
 # These act on any entity through the action of the same name in that entity's domain.
 GENERIC = ("homeassistant.turn_on", "homeassistant.turn_off", "homeassistant.toggle")
 _UNASKED = """
-    light.* switch.* fan.* climate.* media_player.* todo.* notify.* lock.lock cover.close_cover*
-    persistent_notification.create calendar.get_events weather.get_forecasts
+    light.* switch.* fan.* climate.* media_player.* todo.* notify.mobile_app_*
+    notify.persistent_notification persistent_notification.create calendar.get_events
+    weather.get_forecasts
 """.split()
+_SECURING = ("lock.lock", "cover.close_cover*")  # These run unasked, whatever they act on.
 _ASKED = """
     alarm_control_panel.* automation.* button.* calendar.* counter.* cover.* date.* datetime.*
     humidifier.* input_*.* lawn_mower.* lock.* number.* remote.turn_* remote.toggle
     remote.send_command scene.turn_on script.* select.* shopping_list.* siren.* text.* time.*
     timer.* tts.speak vacuum.* valve.* water_heater.* camera.turn_* camera.*_motion_detection
+    notify.*
 """.split()
 _RECONFIGURING = ("*.reload", "input_select.set_options")
-_BLINDS = ("awning", "blind", "curtain", "damper", "shade", "shutter", "window")
-_WAYS_IN = re.compile("door|garage|gate")
-# Whatever is done to these needs no approval.
-_HARMLESS = ("light", "switch", "fan", "climate", "media_player", "todo", "notify")
-_ONLY_READ = ("sensor", "binary_sensor", "weather")
 _TOGGLED = ("turn_on", "turn_off", "open_cover", "close_cover", "open_valve", "close_valve")
 
 
 def is_known(action: str) -> bool:
     """Whether the tables cover this action. Those that they cover render no template."""
     return covers([*_UNASKED, *_ASKED, *GENERIC], action) and not covers(_RECONFIGURING, action)
-
-
-def _is_harmless(entity: Entity) -> bool:
-    """Many garage doors have no device class, so a cover without one must be named as a blind."""
-    if entity.domain != "cover":
-        return entity.domain in (*_HARMLESS, *_ONLY_READ)
-    if kind := entity.attributes.get("device_class"):
-        return kind in _BLINDS
-    return any(word in entity.id for word in _BLINDS) and not _WAYS_IN.search(entity.id)
 
 
 @dataclass(frozen=True)
@@ -57,37 +46,48 @@ class Rules:
         """A glob in `allow` spares an approval. Only an exact name lifts a refusal."""
         return is_known(action) or action in self.allow
 
-    def always_asks(self, entity_id: str) -> bool:
-        twins = self.house.twins.get(entity_id, ())
-        return any(covers(self.ask, one) for one in (entity_id, *twins))
+    def why_listed(self, *names: str) -> str | None:
+        """The sentence for the first of these actions or entities that `ask` covers."""
+        for name in names:
+            if any(covers(self.ask, one) for one in (name, *self.house.twins.get(name, ()))):
+                return f"The tools file lists {name} under `ask`."
+        return None
 
-    def asks(self, action: str, entity: Entity | None) -> bool:
-        """Whether the owner must approve a permitted action on one entity, or on none."""
+    def why(self, action: str, entity: Entity | None) -> str | None:
+        """Why the owner must approve a permitted action on one entity, or on none."""
         spellings = [action]
         if entity and action in GENERIC:
             action = f"{entity.domain}.{action.partition('.')[2]}"
             spellings.append(action)
         if action.endswith(".toggle"):
             spellings += [action.replace("toggle", service) for service in _TOGGLED]
-        if any(covers(self.ask, spelling) for spelling in spellings):
-            return True
-        if entity and any(map(self.always_asks, [entity.id, *entity.members])):
-            return True
-        if entity and covers(self.allow, entity.id):
-            return False
-        if entity and entity.domain == "switch" and self._drives_something_risky(entity):
-            return True
-        if covers(self.allow, action) or covers(_UNASKED, action):
-            return False
-        return not (entity and entity.domain == "cover" and _is_harmless(entity))
+        if why := self.why_listed(*spellings, *([entity.id, *entity.members] if entity else ())):
+            return why
+        if covers(_SECURING, action) or (entity and covers(self.allow, entity.id)):
+            return None
+        # Allowing `switch.turn_on` does not allow every switch, but `cover.open_cover` says more.
+        is_allowed = covers(self.allow, action)
+        if entity and (covers(_UNASKED, action) or (entity.domain == "cover" and not is_allowed)):
+            risk = things.risk(entity, self.house)
+            return risk and f"{entity.id} {risk}."
+        if is_allowed or covers(_UNASKED, action):
+            return None
+        if not action.startswith("notify."):
+            return f"{action}{f' on {entity.id}' if entity else ''} needs approval by default."
+        if entity and entity.registered["platform"] == "mobile_app":
+            return None
+        return f"{entity.id if entity else action} is neither a phone nor Home Assistant itself."
 
-    def _drives_something_risky(self, switch: Entity) -> bool:
-        twins = map(self.house.entities.get, self.house.twins.get(switch.id, ()))
-        return not all(_is_harmless(twin) for twin in twins if twin)
+    def why_named(self, entity: Entity) -> str | None:
+        """Why the owner must approve a call whose data names this entity."""
+        risk = None if covers(self.allow, entity.id) else things.risk(entity, self.house)
+        named = risk and f"The data names {entity.id}, which {risk}."
+        return self.why_listed(entity.id, *entity.members) or named
 
-    def asks_to_name(self, entity: Entity) -> bool:
-        """Whether the owner must approve a call whose data names this entity."""
-        if any(map(self.always_asks, [entity.id, *entity.members])):
-            return True
-        risky = entity.domain == "switch" and self._drives_something_risky(entity)
-        return (risky or not _is_harmless(entity)) and not covers(self.allow, entity.id)
+    def why_data(self, action: str, data: Json, reached: str) -> str | None:
+        """Why the owner must approve this data. An exact action in `allow` spares it."""
+        if action.startswith("notify.") and "target" in data:
+            return f"The call to {reached} has a `target`, which may be any address or number."
+        is_judged = action not in self.allow and (covers(_UNASKED, action) or "notify." in action)
+        risk = content.risk(action, data) if is_judged else None
+        return risk and f"The call to {reached} {risk}."

@@ -1,6 +1,7 @@
 """`tools check --connect`: tries each tool's upstream, and changes nothing there."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
 from homeiq_executor.home.entry import HomeAssistantTool
@@ -21,6 +22,7 @@ class Probe(NamedTuple):
     works: bool
     finding: str  # One line, without secrets
     zone: str | None  # The time zone of the house that answered
+    unasked: Sequence[str] = ()  # The house's switches and covers that need no approval
 
 
 async def _no_sandbox(*_arguments: object) -> NoReturn:
@@ -35,9 +37,12 @@ async def probe_all(file: ToolsFile, settings: Settings) -> list[Probe]:
     async def probe(name: str, tool: Tool) -> Probe:
         seconds = min(tool.timeout, _MOST_SECONDS)
         await tool.load()
+        unasked = []
         try:
             async with slots, asyncio.timeout(seconds):
                 works, finding = True, await tool.probe(context)
+                if isinstance(tool, HomeAssistantTool) and tool.operation == "call_service":
+                    unasked = await tool.unasked(context)
         except TimeoutError:
             works, finding = False, f"no answer came within {seconds:g} seconds"
         except ToolFailure as failure:
@@ -45,7 +50,7 @@ async def probe_all(file: ToolsFile, settings: Settings) -> list[Probe]:
         # The text comes from the upstream and goes to a terminal, so remove control characters.
         shown = (c if c.isprintable() else " " for c in redactor.text(finding)[:_MAX_CHARS])
         zone = await tool.time_zone() if works and isinstance(tool, HomeAssistantTool) else None
-        return Probe(name, works, " ".join("".join(shown).split()), zone)
+        return Probe(name, works, " ".join("".join(shown).split()), zone, unasked)
 
     return await asyncio.gather(*(probe(name, tool) for name, tool in file.tools.items()))
 

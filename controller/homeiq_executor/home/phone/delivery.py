@@ -23,6 +23,7 @@ class Delivery:
     def __init__(self, notification: Notification, services: Sequence[str]) -> None:
         self.notification = notification
         self.unsent = list(services)
+        self.has_failed = False  # Whether the last try left a phone without it
         self._services = services
         self._log_once = functools.cache(log.error)
 
@@ -30,13 +31,15 @@ class Delivery:
         """Try each phone in `unsent` once. A retry is safe, since it replaces the earlier copy."""
         devices = await connection.command("config/device_registry/list")
         for service in list(self.unsent):
-            showing = self.notification.showing(self._platform(service, devices))
+            self._warn_of_old_androids(_phones_of(service, devices))
+            showing = self.notification.showing(platform_of(service, devices))
             try:
                 await _push(connection, service, showing)
                 self.unsent.remove(service)
             # This also happens while Home Assistant is starting, before the action exists.
             except Refused as error:
                 self._log_once(f"notify.{service} failed, and will be tried again: {error}")
+        self.has_failed = bool(self.unsent)
 
     async def clear(self, connection: Connection) -> None:
         for service in self._services:
@@ -46,23 +49,20 @@ class Delivery:
                 if service not in self.unsent:
                     log.error("notify.%s did not withdraw a notification: %s", service, error)
 
-    def _platform(self, service: str, devices: list[_Device]) -> Platform | None:
-        platforms: set[Platform] = set()
-        for phone in _phones_of(service, devices):
+    def _warn_of_old_androids(self, phones: list[_Device]) -> None:
+        for phone in phones:
             apple, version = phone["manufacturer"] == "Apple", str(phone["sw_version"])
-            platforms.add("ios" if apple else "android")
             if not apple and version.isdecimal() and int(version) < _ANDROID_12:
                 self._log_once(
                     f"The phone '{phone['name']}' is older than Android 12, so Approve works "
                     "there without unlocking."
                 )
-        if len(platforms) == 1:
-            return platforms.pop()
-        self._log_once(
-            f"notify.{service} gets no Approve button, since it is not known to be for Android or "
-            "for iOS. List each phone's own notify.mobile_app_ action in APPROVAL_HA_NOTIFY."
-        )
-        return None
+
+
+def platform_of(service: str, devices: list[_Device]) -> Platform | None:
+    """None unless all the phones that a notify action may reach are of one kind."""
+    apple = {phone["manufacturer"] == "Apple" for phone in _phones_of(service, devices)}
+    return None if len(apple) != 1 else "ios" if apple.pop() else "android"
 
 
 def _phones_of(service: str, devices: list[_Device]) -> list[_Device]:

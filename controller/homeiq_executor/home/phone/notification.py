@@ -34,6 +34,8 @@ class Notification:
         self._fits = len(self._text) <= _MOST_CHARS and len(approval.arguments) <= _MOST_LINES
         if not self._fits:
             self._text = "Its arguments are too long for a notification. Open the console."
+        if approval.why:  # Last, so that it is what a phone cuts off.
+            self._text = f"{self._text}\n{_as_written(_as_json(approval.why)[1:-1])}".lstrip()
         # The button ids are random and never given to a caller, so code cannot guess them.
         self._approve, self._deny = (f"HOMEIQ_{secrets.token_hex(16).upper()}" for _ in range(2))
         # From a button's id to whether it approves

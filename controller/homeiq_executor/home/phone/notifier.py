@@ -1,21 +1,16 @@
 """Keeps the phones' notifications in sync with the open questions, and handles button taps."""
 
 import asyncio
-import base64
 import contextlib
-import json
 import logging
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from homeiq_executor.calls.approvals import Approvals
 from homeiq_executor.calls.broker import Broker
-from homeiq_executor.home.connection import (
-    BadToken,
-    Connection,
-    Refused,
-    connected,
-)
+from homeiq_executor.home.connection import BadToken, Connection, connected
+from homeiq_executor.home.phone import checks
+from homeiq_executor.home.phone.checks import Fault
 from homeiq_executor.home.phone.delivery import Delivery
 from homeiq_executor.home.phone.notification import Notification
 from homeiq_executor.home.phone.settings import PhoneSettings
@@ -25,10 +20,8 @@ log = logging.getLogger(__name__)
 _TAP = "mobile_app_notification_action"
 _RETRY_SECONDS = (0.5, 30.0)
 _LAST_CLEARING_SECONDS = 3
-_MAX_MESSAGE_BYTES = 16 * 2**20  # The list of all devices comes as one message.
-# Home Assistant's message for a token that belongs to no user. A disabled or local-only user gets a
-# different message.
-_UNKNOWN_TOKEN = "Invalid access token"
+_CHECK_SECONDS = 60  # A phone or a user may be removed at any time.
+_RECHECK_SECONDS = 10  # After a fault. Notify actions appear late in Home Assistant's start.
 _MOST_REFUSED_LOGINS = 3  # Home Assistant may ban an address that keeps on trying.
 
 
@@ -49,6 +42,7 @@ class Notifier:
         # For each token that a tool has held, the Home Assistant users that it may belong to. Code
         # could forge a tap as one of these users, so their taps are ignored.
         self._tools_users: dict[str, set[str]] = {}
+        self._faults: list[Fault] = []
         self._refused_logins = 0  # Consecutive failures
         self._changed = asyncio.Event()
         self._retry_seconds = _RETRY_SECONDS[0]
@@ -68,22 +62,37 @@ class Notifier:
             task.cancel()
             await asyncio.wait([task])
 
+    @property
+    def trouble(self) -> str | None:
+        """Why approvals on a phone do not work. It quotes no name, id or secret."""
+        causes = [fault.cause for fault in self._faults]
+        if not causes and any(delivery.has_failed for delivery in self._shown.values()):
+            causes = ["A push failed, and the log has the cause"]
+        return f"Approvals on a phone: {'. '.join(causes)}" if causes else None
+
+    def _report(self, faults: list[Fault]) -> None:
+        for fault in faults:
+            if fault not in self._faults:
+                log.error("Approvals on a phone: %s", fault)
+        self._faults = faults
+
     async def _stay_connected(self) -> None:
-        last_cause = ""
         while True:
             try:
                 await self._serve()
             except BadToken as error:
                 self._refused_logins += 1
-                final = _UNKNOWN_TOKEN in str(error) or self._refused_logins == _MOST_REFUSED_LOGINS
+                final = (
+                    checks.UNKNOWN_TOKEN in str(error)
+                    or self._refused_logins == _MOST_REFUSED_LOGINS
+                )
                 advice = "Correct it, and restart." if final else "The next question tries again."
-                log.error("Home Assistant refuses APPROVAL_HA_TOKEN: %s. %s", error, advice)
+                self._report([Fault.of(error)._replace(detail=f"{error}. {advice}")])
                 if final:
                     return
                 await self._next_question()
             except Exception as error:
-                if (cause := f"{type(error).__name__}: {error}") != last_cause:
-                    log.error("Approvals cannot reach Home Assistant. %s", last_cause := cause)
+                self._report([Fault.of(error)])
             finally:
                 self._on_connected(False)
             await asyncio.sleep(self._next_pause())
@@ -101,24 +110,28 @@ class Notifier:
 
     async def _serve(self) -> None:
         url, token = self._settings.url, self._settings.token
-        async with connected(url, token, self._tapped, max_bytes=_MAX_MESSAGE_BYTES) as connection:
+        async with connected(
+            url, token, self._tapped, max_bytes=checks.MAX_MESSAGE_BYTES
+        ) as connection:
             self._refused_logins = 0
-            try:
-                await connection.command("subscribe_events", event_type=_TAP)
-            except Refused:
-                raise Refused("APPROVAL_HA_TOKEN must be an administrator's") from None
+            await connection.command("subscribe_events", event_type=_TAP)
             connection.reading.add_done_callback(lambda _task: self._changed.set())
             while not connection.reading.done():
                 self._changed.clear()
-                await self._look_up_tools_users(connection)
+                for held in self._unknown_tools_tokens():
+                    users = await checks.users_behind(held, self._settings, connection)
+                    self._tools_users[held] = users
                 self._on_connected(True)
                 await self._update_phones(connection)
+                suspects = set().union(*self._tools_users.values())
+                self._report(await checks.faults(self._settings, connection, suspects))
+                pause: float = _RECHECK_SECONDS if self._faults else _CHECK_SECONDS
                 if any(delivery.unsent for delivery in self._shown.values()):
-                    with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(self._changed.wait(), self._next_pause())
+                    pause = self._next_pause()
                 else:
                     self._retry_seconds = _RETRY_SECONDS[0]
-                    await self._changed.wait()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._changed.wait(), pause)
             connection.reading.result()
         raise ConnectionError("it closed the connection")
 
@@ -153,40 +166,4 @@ class Notifier:
                 self._approvals.decide(question_id, approve=approve, by=f"home-assistant:{user}")
 
     def _unknown_tools_tokens(self) -> set[str]:
-        held = {token for tool in self._broker.tools.values() for token in tool.credentials()}
-        return set(filter(_looks_like_home_assistants, held - self._tools_users.keys()))
-
-    async def _look_up_tools_users(self, connection: Connection) -> None:
-        for token in self._unknown_tools_tokens():
-            self._tools_users[token] = await self._users_behind(token, connection)
-            for user in self._tools_users[token] & self._settings.users:
-                log.error(
-                    "Taps of the Home Assistant user %s will not count: a tool may hold a token of "
-                    "that user, so code could forge them. Give the tools a user of their own.",
-                    user,
-                )
-
-    async def _users_behind(self, token: str, connection: Connection) -> set[str]:
-        try:
-            async with connected(self._settings.url, token) as as_the_tool:
-                return {(await as_the_tool.command("auth/current_user"))["id"]}
-        except BadToken as error:
-            if _UNKNOWN_TOKEN in str(error):
-                return set()
-        # The token is valid, but its user is local-only or disabled. It may still work from the
-        # tool's own address, or later, so suspect every such user.
-        users = await connection.command("config/auth/list")
-        return {user["id"] for user in users if user["local_only"] or not user["is_active"]}
-
-
-def _looks_like_home_assistants(token: str) -> bool:
-    """Whether the token is a JWT with the claims of Home Assistant's access tokens.
-
-    The tool's URL cannot tell, since one Home Assistant has many addresses. This check keeps the
-    tools' other secrets from being sent to Home Assistant.
-    """
-    try:
-        _, claims, _ = token.split(".")
-        return set(json.loads(base64.urlsafe_b64decode(claims + "=="))) == {"iss", "iat", "exp"}
-    except (ValueError, TypeError):
-        return False
+        return checks.tokens_of(self._broker.tools.values()) - self._tools_users.keys()

@@ -1,0 +1,89 @@
+"""Turns a call's names, groups and places into the entities that it is meant to reach."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from homeiq_executor.home.house import Entity, House, listed
+from homeiq_executor.tools.call_context import Arguments
+from homeiq_executor.tools.failures import CallRefused
+
+PLACES = ("area", "floor", "label")
+
+
+class Targets(NamedTuple):
+    entities: list[Entity]  # Without groups
+    chosen: list[Entity]  # Before groups were replaced by their members
+    notes: list[str]
+
+
+def find(
+    house: House, action: str, arguments: Arguments, suits: Callable[[Entity], bool]
+) -> Targets:
+    """Raises `CallRefused` if the call would reach nothing."""
+    names = listed(arguments.get("entity_id"))
+    chosen = [house.entity(name) for name in names if name != "all"]
+    for entity in chosen:
+        if not entity.is_group and not suits(entity):
+            raise CallRefused("{} cannot act on {}; see actions()", action, entity.id)
+    there, notes = house.within(arguments), []
+    inside = {entity.id for entity in there}
+    found = [one for one in house.expanded(chosen) if suits(one)]
+    if outside := _ids([one for one in found if one.id not in inside]):
+        if not (found := [one for one in found if one.id in inside]) and "all" not in names:
+            raise CallRefused("not in that place: {}. Give entity_id or the place alone", outside)
+        notes.append(f"Left out, as not in that place: {outside}.")
+    if "all" in names or not names:
+        # As in Home Assistant, a place leaves out settings, and what the user interface hides.
+        def is_reached(one: Entity) -> bool:
+            is_shown = not (one.registered["entity_category"] or one.registered["hidden_by"])
+            return is_shown and suits(one)
+
+        chosen += (placed := list(filter(is_reached, there)))
+        found = [one for one in house.expanded(found + placed) if suits(one)]
+        if "floor" in arguments or "area" in arguments:
+            reached = inside | {one.id for one in found}
+            others = [
+                one
+                for one in house.entities.values()
+                if one.id not in reached and not one.is_group and is_reached(one)
+            ]
+            notes += _passed_over([one for one in others if not one.area], "no area")
+            if "area" not in arguments:
+                floorless = [one for one in others if one.area and not one.floor]
+                notes += _passed_over(floorless, "an area that is on no floor")
+    if not found:
+        raise CallRefused("there is nothing there that {} can act on", action)
+    if all(entity.state == "unavailable" for entity in found):
+        raise CallRefused("{}: unavailable", _ids(found))
+    return Targets(found, chosen, notes)
+
+
+def _passed_over(entities: list[Entity], reason: str) -> list[str]:
+    return [f"Not reached, {len(entities)} with {reason}: {_ids(entities)}."] if entities else []
+
+
+def _ids(entities: list[Entity]) -> str:
+    more = f" and {len(entities) - 5} more" if len(entities) > 5 else ""
+    return ", ".join(entity.id for entity in entities[:5]) + more
+
+
+def toggled(action: str, targets: Targets, *, by_name: bool) -> str:
+    """The action to send. Home Assistant toggles a group of lights or the like as one thing."""
+    groups = [one for one in targets.chosen if one.is_group and one.domain != "group"]
+    if not groups or not action.endswith(".toggle"):
+        return action
+    members = {name for group in groups for name in group.members}
+    actions = {_opposite(one) for one in targets.chosen if one.id not in members}
+    if len(actions) == 1:
+        return actions.pop()
+    if by_name:
+        raise CallRefused("a group toggles as one, so toggle {} in a call of its own", _ids(groups))
+    return action
+
+
+def _opposite(entity: Entity) -> str:
+    domain, state = entity.domain, entity.state
+    if domain in ("cover", "valve"):
+        verb = {"closed": "open", "opening": "stop", "closing": "stop"}.get(state, "close")
+        return f"{domain}.{verb}_{domain}"
+    return f"{domain}.turn_{'on' if state in ('off', 'standby', 'unknown') else 'off'}"
