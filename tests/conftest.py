@@ -1,12 +1,11 @@
 """Tiers, and the service that a tier's tests share.
 
-A test's marker names its tier; one without a marker is in `quick`. A test marked `both` runs in
-`quick` on the local backend, and again in `microvm` on Firecracker. In tests/guest it also runs in
-`guest_python`, which is enough for those that `SAME_IN_A_MICROVM` lists.
+A test's marks choose its tiers, as `MARKS` lists them. One without such a mark is in `quick`.
 """
 
-import json
+import contextlib
 import re
+import signal
 import socket
 import subprocess
 
@@ -27,30 +26,16 @@ TIERS = {
     "appliance": "provisions a virtual NUC",
 }
 
-# Tests of the language, by the start of their ids under tests/guest. A microVM could change their
-# outcome only through its version of Python, and an emulated one takes seconds for each.
-SAME_IN_A_MICROVM = (
-    "test_cases.py::test_ordinary_python_",
-    "test_cases.py::test_household_program_",
-    "test_cases.py::test_edge_of_the_api",
-    "test_differential.py::",
-    "test_errors.py::test_traceback_",
-    "test_errors.py::test_unusual_endings_",
-    "test_package_values.py::",
-    "test_policy.py::",
-    "test_reachable.py::",
-    "test_results.py::",
-)
-# These cases stay there. They use the guest's memory limit, its disks or its working folder.
-CASES_FOR_A_MICROVM = {
-    *("memory-by-small-objects", "host-file", "anomaly-isolation-forest", "uploaded-csv"),
-    *(
-        json.loads(line)["id"]
-        for path in (ROOT / "tests/cases").glob("*.jsonl")
-        if path.stem in ("results", "full")
-        for line in path.read_text().splitlines()
-    ),
+MARKS = {tier: {tier} for tier in TIERS} | {
+    # On the local backend, and again on Firecracker
+    "both": {"quick", "microvm"},
+    # A test of the language. A microVM could change its outcome only through its version of
+    # Python, and an emulated one takes seconds for each.
+    "language": {"quick", "guest_python"},
 }
+# The most that a quick test may take, and the same again for its set-up and its teardown. No test
+# measures time, so this is many times the slowest test on two cores beside an emulator.
+QUICK_SECONDS = 300
 
 settings.register_profile(
     "seeded",
@@ -67,9 +52,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    for tier, meaning in TIERS.items():
-        config.addinivalue_line("markers", f"{tier}: {meaning}")
-    config.addinivalue_line("markers", "both: runs on both backends")
+    for mark, chosen in MARKS.items():
+        meanings = "; ".join(f"{tier}, which {TIERS[tier]}" for tier in sorted(chosen))
+        config.addinivalue_line("markers", f"{mark}: is in {meanings}")
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -77,28 +62,38 @@ def pytest_ignore_collect(collection_path, config):
     tier = config.getoption("tier")
     if tier == "quick" or not collection_path.match("test_*.py"):
         return None
-    if tier == "guest_python" and collection_path.parent.name != "guest":
-        return True
-    marks = f"{tier}|both" if tier in ("microvm", "guest_python") else tier
+    marks = "|".join(mark for mark, chosen in MARKS.items() if tier in chosen)
     return None if re.search(rf"\bmark\.({marks})\b", collection_path.read_text()) else True
 
 
 def tiers(item):
-    marks = {mark.name for mark in item.iter_markers()}
-    if "both" not in marks:
-        return marks & set(TIERS) or {"quick"}
-    if not item.nodeid.startswith("tests/guest/"):
-        return {"quick", "microvm"}
-    repeats = item.nodeid.removeprefix("tests/guest/").startswith(SAME_IN_A_MICROVM)
-    if repeats and item.name.partition("[")[2].removesuffix("]") not in CASES_FOR_A_MICROVM:
-        return {"quick", "guest_python"}
-    return {"quick", "guest_python", "microvm"}
+    return {tier for mark in item.iter_markers() for tier in MARKS.get(mark.name, ())} or {"quick"}
 
 
 def pytest_collection_modifyitems(config, items):
     wanted = config.getoption("tier")
     config.hook.pytest_deselected(items=[item for item in items if wanted not in tiers(item)])
     items[:] = [item for item in items if wanted in tiers(item)]
+
+
+@contextlib.contextmanager
+def time_limit(seconds):
+    """Fail where the main thread waits. The alarm repeats, since the clean-up may hang too."""
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"It took over {seconds} seconds"))
+    signal.setitimer(signal.ITIMER_REAL, seconds, seconds / 10)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    with time_limit(QUICK_SECONDS if item.config.getoption("tier") == "quick" else 0):
+        return (yield)
+
+
+pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
 
 
 @pytest.fixture(scope="session")

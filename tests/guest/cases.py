@@ -6,10 +6,13 @@ import pytest
 
 from tests.support.service import ROOT
 
+# These cases use the guest's memory limit, its disks or its working folder.
+FOR_A_MICROVM = ("memory-by-small-objects", "host-file", "anomaly-isolation-forest", "uploaded-csv")
+
 
 def cases(name):
     lines = (ROOT / "tests/cases" / name).read_text().splitlines()
-    return [pytest.param(case, id=case["id"]) for case in map(json.loads, lines)]
+    return [pytest.param(case, id=case["id"], marks=[pytest.mark.both] * (case["id"] in FOR_A_MICROVM)) for case in map(json.loads, lines)]
 
 
 def check_reply(service, case):

@@ -2,7 +2,7 @@ import pytest
 
 from tests.guest.cases import cases, check_reply
 
-pytestmark = pytest.mark.both
+pytestmark = pytest.mark.language
 
 
 @pytest.mark.parametrize("case", cases("ordinary.jsonl"))
@@ -25,6 +25,7 @@ def test_edge_of_the_api(service, case):
     check_reply(service, case)
 
 
+@pytest.mark.both
 @pytest.mark.parametrize("case", cases("results.jsonl"))
 def test_result_keeps_its_meaning(with_packages, case):
     check_reply(with_packages, case)

@@ -47,7 +47,7 @@ def test_generated_programs_behave_as_in_cpython(service):
             assert (reply["error"], reply["stdout"]) == (None, output), source
 
 
-@pytest.mark.both
+@pytest.mark.language
 @pytest.mark.parametrize("number", range(len(EVERYDAY)))
 def test_library_use_behaves_as_in_cpython(service, number):
     reply = service.run(EVERYDAY[number])

@@ -29,6 +29,7 @@ def test_prompt_offers_only_what_is_allowed():
     assert not any(word in text for word in ("pandas", "figure", "pathlib"))
 
 
+@pytest.mark.language
 @pytest.mark.both
 def test_readmes_program_draws_its_chart(with_packages):
     (example,) = docs.examples("README.md", "python")

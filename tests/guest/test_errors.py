@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = pytest.mark.both
+pytestmark = pytest.mark.language
 
 
 def test_traceback_has_the_codes_frames_and_none_of_ours(service):
@@ -20,6 +20,7 @@ def test_traceback_has_the_codes_frames_and_none_of_ours(service):
     ]
 
 
+@pytest.mark.both
 def test_error_is_one_bounded_line_and_the_cause_is_shown(service):
     code = "try:\n    {}['k']\nexcept KeyError as e:\n    raise ValueError('a\\nb' * 10**5) from e"
     reply = service.run(code)
@@ -55,6 +56,7 @@ def test_unusual_endings_are_exceptions(service, code, error):
     assert (reply["error_kind"], reply["error"]) == ("exception", error)
 
 
+@pytest.mark.both
 def test_warnings_reach_stderr_without_our_paths(service):
     reply = service.run("async def f(): pass\nf()\nx = 1\nx is 1")
     assert "<code>:4: SyntaxWarning" in reply["stderr"]
@@ -62,22 +64,26 @@ def test_warnings_reach_stderr_without_our_paths(service):
     assert ".py" not in reply["stderr"]
 
 
+@pytest.mark.both
 def test_output_is_cut_between_characters_and_surrogates_are_replaced(service):
     reply = service.run("print(chr(0xD800) + 'a', end='')\nprint('€' * 10**6)")
     assert (reply["success"], reply["truncated"]) == (True, ["stdout"])
     assert reply["stdout"] == "\ufffda" + "€" * ((65536 - 4) // 3)
 
 
+@pytest.mark.both
 def test_output_that_just_fits_is_not_cut(service):
     reply = service.run("print('\\0' * 65535)")
     assert (len(reply["stdout"]), reply["truncated"]) == (65536, [])
 
 
+@pytest.mark.both
 def test_memory_is_measured_above_the_idle_worker(service):
     assert service.run("1")["memory_used_mb"] < 5
     assert 35 < service.run("x = b'x' * 40 * 2**20")["memory_used_mb"] < 50
 
 
+@pytest.mark.both
 def test_many_small_objects_hit_the_memory_limit_and_it_is_still_reported(service):
     # The loop is one line, since the timer that watches memory may stop it anywhere.
     reply = service.run(
@@ -88,6 +94,7 @@ def test_many_small_objects_hit_the_memory_limit_and_it_is_still_reported(servic
     assert "line 3" in reply["traceback"]
 
 
+@pytest.mark.both
 def test_memory_is_reported_after_a_timeout(service):
     code = "import time\nx = b'x' * 5 * 2**20\nprint('filled')\ntime.sleep(999)"
     replies = (service.run(code, timeout=2**n) for n in range(9))  # Until one gets that far

@@ -99,7 +99,7 @@ def test_a_picture_that_the_code_is_done_with_is_freed(with_packages, draw):
 @pytest.mark.parametrize(
     "style",
     [
-        pytest.param("", marks=pytest.mark.both, id="default"),
+        pytest.param("", marks=[pytest.mark.language, pytest.mark.both], id="default"),
         "import seaborn; seaborn.set_theme()",
         "plt.rcParams['font.sans-serif'] = ['SimHei']",
         "plt.style.use('classic'); plt.rc('font', family='serif', weight='bold')",

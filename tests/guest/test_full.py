@@ -15,7 +15,7 @@ import pytest
 from tests.guest.cases import cases, check_reply
 from tests.support.service import TOKEN, Service, refused_start
 
-pytestmark = [pytest.mark.quick, pytest.mark.guest_python]
+pytestmark = pytest.mark.language
 
 PROGRAMS = Path(__file__).with_name("full.txt").read_text().split("----\n")
 ON_THE_IMAGE = (0, 5)  # These use the guest's kernel and shared libraries.

@@ -77,6 +77,7 @@ def test_more_of_the_standard_library_works(service, code):
     assert service.value(code) == MORE_STDLIB[code]
 
 
+@pytest.mark.language
 @pytest.mark.both
 def test_every_listed_module_is_in_the_sandbox(with_packages):
     for modules in (imports.MORE_STDLIB, imports.PACKAGES):
@@ -88,6 +89,7 @@ def test_packages_work_as_documented(with_packages, code):
     assert with_packages.value(code) == PACKAGES[code]
 
 
+@pytest.mark.language
 @pytest.mark.both
 def test_code_that_asks_for_every_core_gets_one(with_packages):
     code = """
@@ -150,6 +152,7 @@ def test_a_missing_package_is_not_to_be_fetched_with_pip(with_packages, call, ad
     assert "pip" not in reply["error"] + reply["traceback"]
 
 
+@pytest.mark.language
 @pytest.mark.both
 def test_an_old_excel_file_is_read(with_packages):
     content = base64.b64encode(Path(__file__).with_name("meter.xls").read_bytes()).decode()

@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = [pytest.mark.quick, pytest.mark.guest_python]
+pytestmark = pytest.mark.language
 
 NFC, NFD = "K\u00fcche.csv", "Ku\u0308che.csv"
 

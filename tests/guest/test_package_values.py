@@ -48,7 +48,7 @@ CONVERSIONS = {
 }
 
 
-@pytest.mark.both
+@pytest.mark.language
 def test_conversion_to_json(with_packages):
     values = with_packages.value(START + "[" + ", ".join(f"({code})" for code in CONVERSIONS) + "]")
     assert dict(zip(CONVERSIONS, values, strict=True)) == CONVERSIONS

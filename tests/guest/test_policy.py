@@ -169,13 +169,13 @@ def test_refusal_says_what_to_write_instead(service):
     assert "statistics" in service.post("import torch").json()["detail"]
 
 
-@pytest.mark.both
+@pytest.mark.language
 def test_code_and_context_travel_as_data(service):
     text = '\'\'\'"""\\\n"; import os #}{\0'
     assert service.value(f"[text, {text!r}]", context={"text": text}) == [text, text]
 
 
-@pytest.mark.both
+@pytest.mark.language
 def test_refused_builtins_names_are_free_for_the_context(service):
     assert service.value("[open, dir, os]", context={"open": 1, "dir": 2, "os": 3}) == [1, 2, 3]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.both  # The virtual NUC has the same Python as a guest.
+@pytest.mark.language
 def test_nothing_forbidden_is_reachable_from_the_modules_and_builtins():
     walker = Path(__file__).with_name("walk_reachable.py")
     walks = json.loads(subprocess.check_output([sys.executable, walker]))

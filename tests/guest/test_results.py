@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = pytest.mark.both
+pytestmark = pytest.mark.language
 
 
 @pytest.mark.parametrize(
