@@ -1,4 +1,4 @@
-"""The files that the role would write, for today's bundle and for the released ones."""
+"""The files that the role would write, for today's bundle and for the released one."""
 
 import base64
 import json
@@ -9,7 +9,7 @@ import yaml
 
 from homeiq_executor.settings import Settings
 from tests.ansible.playing import ROLE, load, play
-from tests.released.owner import LATEST, RELEASES
+from tests.released.owner import LATEST
 
 TODAY = LATEST.json("bundle.json") | {
     "supported": True,
@@ -50,15 +50,14 @@ def written(tmp_path_factory):
     folder = tmp_path_factory.mktemp("files")
     (folder / "templates").symlink_to(ROLE / "templates")
     hosts = {name: (*case[:2], TODAY) for name, case in SIZES.items()}
-    for release in RELEASES:
-        given = release.yaml("host.yml")["variables"]
-        variables = {key.removeprefix("homeiq_executor_"): value for key, value in given.items()}
-        for name in ("token", "admin"):
-            if file := release.yaml("host.yml")["files"].get(f"/etc/homeiq-executor/{name}.env"):
-                key = "token" if name == "token" else "admin_token"
-                variables[key] = file["text"].strip().partition("=")[2]
-        variables["allow_unsupported_firecracker"] = True
-        hosts[release.folder.name] = ({}, variables, release.json("bundle.json"))
+    released = LATEST.yaml("host.yml")
+    given = released["variables"]
+    variables = {key.removeprefix("homeiq_executor_"): value for key, value in given.items()}
+    for key, name in (("token", "token"), ("admin_token", "admin")):
+        text = released["files"][f"/etc/homeiq-executor/{name}.env"]["text"]
+        variables[key] = text.strip().partition("=")[2]
+    variables["allow_unsupported_firecracker"] = True
+    hosts["released"] = ({}, variables, LATEST.json("bundle.json"))
 
     task = yaml.safe_load((ROLE / "tasks/activate.yml").read_text())[0]
     arguments = task["homeiq_executor_switch"]
@@ -86,9 +85,8 @@ def files(arguments):
     }
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=str)
-def test_a_released_bundle_gets_the_files_that_the_released_role_wrote(written, release):
-    assert written[release.folder.name] == release.yaml("host.yml")["files"]
+def test_the_released_bundle_gets_the_files_that_the_released_role_wrote(written):
+    assert written["released"] == LATEST.yaml("host.yml")["files"]
 
 
 def test_only_the_services_user_can_read_what_is_kept(written):

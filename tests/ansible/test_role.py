@@ -59,7 +59,7 @@ HOSTS = {
     "kept_before": ({"had_store": True}, {}, {}, None),
     "keeps_none": ({}, {"settings": {"KEEP_RUNS_DAYS": 0}}, {}, None),
     "no_history": ({}, {"settings": {"RUN_HISTORY": "0"}}, {}, None),
-    "old_bundle": ({}, {}, {"settings": []}, None),
+    "old_bundle": ({}, {}, {"settings": []}, "too old for this playbook"),
     "too_new": ({}, {"settings": {"MAX_FILES": 1}}, {}, "is newer than this bundle"),
     "full_disk": ({"free_mb": 1}, {}, {}, "Make room"),
 }
@@ -113,7 +113,7 @@ def test_the_first_deployment_that_keeps_runs_says_so_and_how_to_stop_it(verdict
     notice = r"^ok: \[(\w+)\] =>[^\[]*Runs are now kept for 14 days[^\[]*`KEEP_RUNS_DAYS: 0`"
     told = set(re.findall(notice, verdicts, re.MULTILINE))
     passed = {name for name, host in HOSTS.items() if not host[-1]}
-    assert passed - told == {"kept_before", "keeps_none", "no_history", "old_bundle"}
+    assert passed - told == {"kept_before", "keeps_none", "no_history"}
 
 
 @pytest.mark.parametrize(("settings", "had_store"), [("A=1\n", False), ("STATE_DIR=/x\n", True)])

@@ -14,7 +14,7 @@ RELOADED = "WARNING Reloaded the tools file. Tools: 1. Callers: 0."
 class Host:
     """Its service fails to start while its one unit file says `broken`.
 
-    It reloads unless that file says `old`, and answers a reload with the log line `verdict`.
+    It answers a reload with the log line `verdict`.
     """
 
     def __init__(self, folder):
@@ -32,7 +32,6 @@ class Host:
                     "UnitFileState": "enabled" if self.enabled else "disabled",
                     "ActiveState": "active" if self.running else "inactive",
                     "LoadState": "loaded" if self.unit.exists() else "not-found",
-                    "CanReload": "no" if self.running == "old" else "yes",
                 }[name]
             case ("systemctl", "start", _):
                 self.starts += 1
@@ -156,7 +155,7 @@ def test_a_change_to_the_tools_alone_is_reloaded(host):
     assert (host.starts, host.reloaded_with) == (1, ["b"])
 
 
-@pytest.mark.parametrize("reason", ["secrets", "stopped", "old"])
+@pytest.mark.parametrize("reason", ["secrets", "stopped"])
 def test_it_restarts_when_a_reload_would_not_do(host, reason):
     host.deploy(reason, tools=tools_file("a"), secrets_env={"content": "same"})
     if reason == "stopped":

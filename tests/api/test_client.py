@@ -36,15 +36,15 @@ def call(request):
 @pytest.fixture
 def pauses(monkeypatch):
     """The waits between tries, noted and not waited."""
-    noted, real = [], library._Call.pause
+    noted, real = [], library._Base._pause
 
-    def pause(self, result):
-        if (seconds := real(self, result)) is None:
+    def pause(*arguments):
+        if (seconds := real(*arguments)) is None:
             return None
         noted.append(seconds)
         return 0
 
-    monkeypatch.setattr(library._Call, "pause", pause)
+    monkeypatch.setattr(library._Base, "_pause", pause)
     return noted
 
 
@@ -113,6 +113,11 @@ async def test_an_unhealthy_service_is_a_reply_and_not_an_error(service, call):
     body = json.dumps({**service.http.get("/health").json(), "status": "unhealthy"}).encode()
     with answering((503, {}, body)) as (url, _):
         assert (await call(url, "health")).status == "unhealthy"
+
+
+async def test_an_unknown_authority_is_named_with_its_remedy(secure_house, call, pauses):
+    with pytest.raises(NotRun, match="name its certificate in SSL_CERT_FILE"):
+        await call(f"https://127.0.0.1:{secure_house.port}", "health")
 
 
 async def test_a_proxy_in_the_environment_never_sees_the_token(service, call, monkeypatch):

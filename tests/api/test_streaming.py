@@ -85,10 +85,10 @@ def test_a_stream_that_breaks_off_is_an_unknown_outcome_and_is_not_sent_again():
     assert len(received) == 1
 
 
-def test_a_service_that_does_not_stream_still_gives_the_output(service):
-    with answering((200, {}, service.post("print(1)").content)) as (url, _), Client(url) as client:
-        output, reply = client.stream("print(1)")
-    assert output.text == reply.stdout == "1\n"
+def test_a_reply_that_is_no_stream_is_an_error_and_not_a_run_without_output(service):
+    plain = (200, {}, service.post("print(1)").content)
+    with answering(plain) as (url, _), Client(url) as client, pytest.raises(OutcomeUnknown):
+        list(client.stream("print(1)"))
 
 
 async def test_unread_output_is_joined_and_none_is_lost():

@@ -18,6 +18,7 @@ from tests.appliance.home import (
     TOOLS,
     VMS,
     Home,
+    make_a_file,
     run_snippet,
     wait_for,
 )
@@ -54,6 +55,7 @@ def upgrade(home):
     }
     before = SimpleNamespace(token=home.token(), admin=home.token("admin"))
     with ThreadPoolExecutor() as threads, home.http() as http:
+        before.kept = make_a_file(http, "from the release")
         # The run goes to a frozen VM, so it lasts exactly until the service has begun to stop.
         wait_for(http, "/pool", lambda pool: pool["ready"] == len(pool["vms"]) == 1)
         freeze = home.nuc.run(f"ls {VMS}/*/cgroup.freeze").strip()
@@ -73,6 +75,4 @@ def upgrade(home):
 def kept(home, upgrade):
     """The reply to a run that made a file, on the upgraded service."""
     with home.http() as http:
-        reply = http.post("/execute", json={"code": "open('note.txt', 'w').write('kept')"})
-    assert reply.json().get("success"), reply.text
-    return reply.json()
+        return make_a_file(http, "kept")

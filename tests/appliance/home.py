@@ -17,6 +17,7 @@ from virtual_nuc.machine import HOST
 PASSWORD = "the owner's password"
 TARGET = f"owner@{HOST}"
 PATIENCE = 1800
+NEWS = "Runs are now kept"
 AUDIT_LOG = "/var/log/homeiq-executor/audit.jsonl"
 STATE_DIR = "/var/lib/homeiq-executor"
 RELEASES = "/opt/homeiq-executor/releases"
@@ -172,6 +173,13 @@ def run_snippet(http):
     reply = response.json()
     assert (reply["return_value"], reply["isolation"]) == (42, "microvm"), reply
     return reply["request_id"]
+
+
+def make_a_file(http, text):
+    """The reply to a run that writes this text to a file."""
+    reply = http.post("/execute", json={"code": f"open('note.txt', 'w').write({text!r})"})
+    assert reply.json().get("success"), reply.text
+    return reply.json()
 
 
 def fetch(http, reply):

@@ -8,6 +8,7 @@ import pytest
 from tests.appliance.home import (
     ADDITIONS,
     DASHBOARD_TOKEN,
+    NEWS,
     RELEASES,
     SLICE,
     STATE_DIR,
@@ -22,8 +23,6 @@ from tests.appliance.home import (
 
 pytestmark = pytest.mark.appliance
 
-NEWS = "Runs are now kept"
-
 
 def test_a_broken_upgrade_rolls_back_and_keeps_the_token_and_audit_log(home):
     """The good upgrade has the same bundle, and so need not upload it again."""
@@ -37,7 +36,7 @@ def test_a_broken_upgrade_rolls_back_and_keeps_the_token_and_audit_log(home):
         run_snippet(http)
     assert (home.running_release(), home.files()) == (home.released.name, home.released.files)
     assert audited(home, earlier)
-    assert NEWS not in home.released.output + words(done)
+    assert NEWS not in words(done)
 
 
 def test_an_upgrade_lets_runs_in_flight_finish(home, upgrade):
@@ -50,12 +49,10 @@ def test_releases_sit_side_by_side_and_the_token_stays(home, upgrade):
     assert home.token() == upgrade.before.token
 
 
-def test_the_upgrade_says_that_runs_are_kept_and_only_the_service_can_read_them(
-    home, upgrade, kept
-):
-    assert re.search(f"{NEWS}.*KEEP_RUNS_DAYS: 0", upgrade.output)
+def test_runs_from_before_and_after_are_kept_where_only_the_service_reads(home, upgrade, kept):
     assert home.nuc.run(f"stat -c '%U %a' {STATE_DIR}") == "homeiq-executor 700\n"
     with home.http() as http:
+        assert fetch(http, upgrade.before.kept) == "from the release"
         assert fetch(http, kept) == "kept"
         assert http.get("/health").json()["problems"] == []
 

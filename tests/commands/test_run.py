@@ -129,7 +129,7 @@ def test_files_are_named_when_there_is_no_folder_for_them(command, service):
 def test_a_service_cannot_write_outside_the_folder(command, service, tmp_path):
     reply = service.run("open('a', 'w').close()")
     reply["files"][0]["name"] = "../a"
-    with answering((200, {}, json.dumps(reply).encode())) as (url, _):
+    with answering((200, {}, json.dumps({"type": "reply", **reply}).encode())) as (url, _):
         status, _, errors = command("run", "--url", url, "-c", "1", "--out", "out")
     assert (status, (tmp_path / "a").exists(), "was not saved" in errors) == (1, False, True)
 

@@ -42,13 +42,7 @@ def test_launcher_imports_only_the_standard_library():
     assert imported - sys.stdlib_module_names == {"homeiq_launcher"}
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        homeiq_launcher.command(),
-        [sys.executable, "-m", "homeiq_executor.sandbox.firecracker.launcher"],
-    ],
-    ids=["today", "released"],
-)
-def test_launcher_starts_by_either_command_line(command):
-    assert "--memory-mb" in subprocess.check_output([*command, "--help"], text=True)
+def test_launcher_starts_by_its_command_line():
+    assert "--memory-mb" in subprocess.check_output(
+        [*homeiq_launcher.command(), "--help"], text=True
+    )

@@ -20,5 +20,5 @@ def folder(release, tmp_path_factory):
 @pytest.fixture(scope="module")
 def upgraded(release, folder):
     """Today's service, with the release's settings, tools and audit log."""
-    with owner.serving(release, folder) as service:
+    with owner.upgraded_service(release, folder) as service:
         yield service

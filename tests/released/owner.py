@@ -1,7 +1,6 @@
 """The service as a release's owner set it up: with its settings, tools files and audit log."""
 
 import contextlib
-import importlib
 import json
 import re
 import threading
@@ -38,19 +37,12 @@ class Release:
         return yaml.safe_load((self.folder / name).read_text())
 
     @property
-    def client(self):
-        return importlib.import_module(f"tests.released.{self.folder.name}.client")
-
-    @property
-    def defaults(self):
-        return {name: text for name, text in self.json("settings.json").items() if text is not None}
-
-    @property
     def tools_files(self):
         return sorted((self.folder / "tools").iterdir())
 
 
-FIRST, LATEST = RELEASES = Release("24e1ceb"), Release("e0d3d3d")
+FIRST, LATEST = RELEASES = Release("24e1ceb"), Release("3a5db4e")
+DEFAULTS = {name: text for name, text in LATEST.json("settings.json").items() if text is not None}
 
 
 class _Upstream(BaseHTTPRequestHandler):
@@ -70,25 +62,26 @@ class _Upstream(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serving(release, folder):
+def upgraded_service(release, folder):
     """With every setting spelt out, and all its tools. The audit log is in the folder."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Upstream) as upstream:
         threading.Thread(target=upstream.serve_forever, args=[0.02], daemon=True).start()
         merged = {"tools": {}, "callers": {}}
         for path in release.tools_files:
+            if path.name == "home.yaml":  # Its tools have the names of home-assistant.yaml's.
+                continue
             text = re.sub(r":(8006|8123)/", f":{upstream.server_port}/", path.read_text())
             for section, entries in merged.items():
                 entries |= yaml.safe_load(text).get(section, {})
-        settings = release.defaults | SECRETS
+        settings = DEFAULTS | SECRETS
         settings |= {
             "SERVICE_PORT": 0,
             "START_TIMEOUT": 60,
             "ENABLE_MCP_NETWORK_TOOLS": True,
             "TOOLS_FILE": write(folder / "tools.yaml", merged),
+            "ADMIN_TOKEN": ADMIN_TOKEN,
             "AUDIT_LOG": folder / "audit.jsonl",
         }
-        if "ADMIN_TOKEN" in release.json("settings.json"):
-            settings["ADMIN_TOKEN"] = ADMIN_TOKEN
         del settings["ISOLATION"]
         try:
             with Service("local", **settings) as service:

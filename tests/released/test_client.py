@@ -1,4 +1,4 @@
-"""A program that was written against a released client, run with that client and with today's."""
+"""A program that was written against the released client, run with that client and with today's."""
 
 import inspect
 import types
@@ -7,11 +7,12 @@ import pytest
 
 from homeiq_executor import client as todays
 from tests.released import owner
-from tests.released.owner import FIRST, LATEST, RELEASES
+from tests.released.at_3a5db4e import client as released
+from tests.released.owner import LATEST
 from tests.support.service import ADMIN_TOKEN, PATIENCE, TOKEN
 
 
-@pytest.fixture(params=[FIRST.client, LATEST.client, todays], ids=[*map(str, RELEASES), "today"])
+@pytest.fixture(params=[released, todays], ids=["released", "today"])
 def module(request):
     return request.param
 
@@ -82,11 +83,10 @@ async def test_the_async_client_runs_code(module, service):
 
 @pytest.fixture(scope="module")
 def with_tools(tmp_path_factory):
-    with owner.serving(LATEST, tmp_path_factory.mktemp("tools")) as service:
+    with owner.upgraded_service(LATEST, tmp_path_factory.mktemp("tools")) as service:
         yield service
 
 
-@pytest.mark.parametrize("module", [LATEST.client, todays], ids=[str(LATEST), "today"])
 @pytest.mark.parametrize(
     ("approve", "outcome"), [(True, ("ok", "approved")), (False, ("refused", "denied"))]
 )
@@ -116,13 +116,9 @@ tools["home.door"].run(service="unlock", entity_id="lock.front")
     assert [(file.name, file.data) for file in events[-1].files] == [("out.txt", b"off")]
 
 
-@pytest.mark.parametrize(
-    ("release", "name"),
-    [(each, name) for each in RELEASES for name in each.client.__all__],
-    ids=str,
-)
-def test_todays_client_keeps_each_name_field_and_parameter(release, name):
-    old, new = getattr(release.client, name), getattr(todays, name)
+@pytest.mark.parametrize("name", sorted({*released.__all__} - {"Files"}))
+def test_todays_client_keeps_each_name_field_and_parameter(name):
+    old, new = getattr(released, name), getattr(todays, name)
     if isinstance(old, types.UnionType):
         assert {kind.__name__ for kind in old.__args__} <= {kind.__name__ for kind in new.__args__}
         return

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.released.gains import breaks
-from tests.released.owner import FIRST
+from tests.released.owner import LATEST
 
 GONE = object()
 REQUEST = "components schemas ExecuteRequest"
@@ -13,7 +13,7 @@ OUTCOME = "components schemas ToolCall properties outcome"
 
 def released_with(place, value):
     """The released document, with a value set, removed, or added to the end of a list."""
-    node = document = FIRST.json("openapi.json")
+    node = document = LATEST.json("openapi.json")
     *way, last = [int(key) if key in ("0", "1") else key for key in place.split()]
     for key in way:
         node = node[key]
@@ -26,8 +26,8 @@ def released_with(place, value):
     return document
 
 
-def test_todays_document_only_gains(release, service):
-    assert breaks(release.json("openapi.json"), service.http.get("/openapi.json").json()) == []
+def test_todays_document_only_gains(service):
+    assert breaks(LATEST.json("openapi.json"), service.http.get("/openapi.json").json()) == []
 
 
 @pytest.mark.parametrize(
@@ -62,8 +62,9 @@ def test_todays_document_only_gains(release, service):
     ],
 )
 def test_the_check_notices_a_break(place, value, noticed):
-    (found,) = breaks(FIRST.json("openapi.json"), released_with(place, value))
-    assert noticed in found
+    found = breaks(LATEST.json("openapi.json"), released_with(place, value))
+    assert found  # One for each route that uses the schema
+    assert all(noticed in sentence for sentence in found)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,8 @@ def test_the_check_notices_a_break(place, value, noticed):
     [
         ("paths /new", {"get": {"responses": {}}}),
         ("paths /execute post summary", "Other words"),
-        ("paths /execute post responses 200 content application/x-ndjson", {}),
+        ("paths /execute post responses 200 content text/csv", {}),
+        ("paths /execute post responses 418", {"description": "A new status"}),
         ("paths /execute post security +", {"basic": []}),
         (f"{REQUEST} properties language", {"type": "string"}),
         (f"{REQUEST} properties context anyOf +", {"type": "string"}),
@@ -81,4 +83,4 @@ def test_the_check_notices_a_break(place, value, noticed):
     ],
 )
 def test_the_check_lets_a_gain_pass(place, value):
-    assert breaks(FIRST.json("openapi.json"), released_with(place, value)) == []
+    assert breaks(LATEST.json("openapi.json"), released_with(place, value)) == []

@@ -12,31 +12,24 @@ import yaml
 
 from homeiq_executor.settings import Settings
 from tests.released import owner
-from tests.released.owner import FIRST, LATEST, RELEASES
+from tests.released.owner import DEFAULTS, LATEST
 from tests.support.service import ADMIN_TOKEN, COMMAND, ROOT, environment, eventually
 
-# For each release, a module that its list lacks and a later list has
-ADDED_LATER = {FIRST: "pandas", LATEST: "tempfile"}
 
-
-def test_every_setting_keeps_its_name_and_its_default(release):
-    assert set(release.json("settings.json")) <= {name.upper() for name in Settings.model_fields}
-    for name, text in release.defaults.items():
+def test_every_setting_keeps_its_name_and_its_default():
+    assert set(LATEST.json("settings.json")) <= {name.upper() for name in Settings.model_fields}
+    for name, text in DEFAULTS.items():
         field = name.lower()
         if name != "ALLOWED_IMPORTS":  # It may widen, and has the next test.
             written = getattr(Settings(**{field: text}), field)
             assert written == Settings.model_fields[field].default, name
 
 
-def test_the_released_modules_import_by_default_and_when_listed(release, service, upgraded):
-    modules = release.defaults["ALLOWED_IMPORTS"].split(",")
+def test_the_released_modules_import_by_default_and_when_listed(service, upgraded):
+    modules = DEFAULTS["ALLOWED_IMPORTS"].split(",")
     others = ", ".join(name for name in modules if name != "__future__")
     code = f"from __future__ import annotations\nimport {others}\nmath.floor(1.5)"
     assert [service.value(code), upgraded.value(code)] == [1, 1]
-
-
-def test_the_released_list_of_modules_still_narrows(release, upgraded):
-    assert upgraded.post(f"import {ADDED_LATER[release]}").status_code == 400
 
 
 @pytest.mark.parametrize("code", ["import os", "eval('1')", "().__class__.__dict__"])
@@ -97,6 +90,8 @@ def steady(entry, like):
     """The fields that `like` has, with a type in place of what differs from run to run."""
     kept = {name: entry[name] for name in like}
     kept["time"] = datetime.fromisoformat(entry["time"]).tzinfo
+    if like.get("run_id"):
+        kept["run_id"] = type(entry["run_id"])
     if like["event"] == "approval":
         return kept | {"id": type(entry["id"])}
     return kept | {
@@ -109,15 +104,15 @@ def steady(entry, like):
     }
 
 
-@pytest.mark.parametrize("words", LATEST.json("commands.json") | FIRST.json("commands.json"))
+@pytest.mark.parametrize("words", LATEST.json("commands.json"))
 def test_a_command_keeps_its_flags(words):
-    flags = {flag for each in RELEASES for flag in each.json("commands.json").get(words, [])}
+    flags = set(LATEST.json("commands.json")[words])
     plain = environment("local", TERM="dumb", COLUMNS=200)
     shown = subprocess.check_output([*COMMAND, *words.split()[1:], "--help"], env=plain, text=True)
     assert flags <= set(re.findall(r"[\w-]+", shown))
 
 
-def test_the_role_keeps_its_variables_and_their_defaults(release):
-    released = release.yaml("role-defaults.yml")
+def test_the_role_keeps_its_variables_and_their_defaults():
+    released = LATEST.yaml("role-defaults.yml")
     today = yaml.safe_load((ROOT / "ansible/roles/homeiq_executor/defaults/main.yml").read_text())
     assert {name: today[name] for name in released} == released

@@ -13,12 +13,13 @@ and `replies.py` reads what comes back.
 import asyncio
 import contextlib
 import functools
+import itertools
 import os
 import ssl
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 import httpx
 
@@ -72,29 +73,10 @@ __all__ = [
 
 DEFAULT_URL = "http://127.0.0.1:8030"
 _LONGEST_PAUSE = 60.0
-_STREAMED = {"Accept": f"{NDJSON}, application/json"}
 _REQUESTS = Requests()
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
-
-
-class _Call:
-    """The retry policy for one request. It does no I/O, so both clients share it."""
-
-    def __init__(self, retries: int) -> None:
-        self._retries = retries
-        self._tried = 0
-
-    def pause(self, result: Result) -> float | None:
-        """How long to wait before sending again, or None to stop here."""
-        self._tried += 1
-        if self._tried > self._retries:
-            return None
-        if isinstance(result, replies.NEVER_SENT):
-            return min(0.1 * 2.0**self._tried, _LONGEST_PAUSE)
-        if isinstance(result, httpx.Response) and replies.was_turned_away(result):
-            return min(float(result.headers["Retry-After"]), _LONGEST_PAUSE)
-        return None
+_Http = TypeVar("_Http", httpx.Client, httpx.AsyncClient)
 
 
 def _check_url(url: str) -> None:
@@ -116,19 +98,49 @@ def _trusting(verify: str | Path | ssl.SSLContext | None) -> ssl.SSLContext:
         raise ValueError(f"{where} must be a PEM file of certificates: {error.strerror}") from None
 
 
-def _options(
-    url: str, token: str, timeout: float, verify: str | Path | ssl.SSLContext | None
-) -> dict[str, Any]:
-    _check_url(url)
-    if not (token.isascii() and token.isprintable()) or token != token.strip():
-        raise ValueError("The token must be printable ASCII, with no space or line end around it")
-    return {
-        "base_url": url,
-        "headers": {"X-Executor-Token": token, "Content-Type": "application/json"},
-        "timeout": timeout,
-        "verify": _trusting(verify) if httpx.URL(url).scheme == "https" else True,
-        "trust_env": False,  # A proxy from the environment would be handed the token.
-    }
+class _Base(Generic[_Http]):
+    """What both clients share: their options, and the retry policy."""
+
+    _http_class: type[_Http]
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        token: str = "",
+        *,
+        retries: int = 3,
+        timeout: float = 120,
+        verify: str | Path | ssl.SSLContext | None = None,
+    ) -> None:
+        _check_url(url)
+        if not (token.isascii() and token.isprintable()) or token != token.strip():
+            raise ValueError(
+                "The token must be printable ASCII, with no space or line end around it"
+            )
+        self._retries = retries
+        self._http: _Http = self._http_class(
+            base_url=url,
+            headers={"X-Executor-Token": token, "Content-Type": "application/json"},
+            timeout=timeout,
+            verify=_trusting(verify) if httpx.URL(url).scheme == "https" else True,
+            trust_env=False,  # A proxy from the environment would be handed the token.
+        )
+
+    def _message(self, request: Request[Any], streamed: bool) -> httpx.Request:
+        headers = {"Accept": f"{NDJSON}, application/json"} if streamed else None
+        return self._http.build_request(
+            request.method, request.path, content=request.body, headers=headers
+        )
+
+    def _pause(self, request: Request[Any], result: Result, tries: int) -> float | None:
+        """How long to wait before sending again, or None to stop here."""
+        if not request.retried or tries > self._retries:
+            return None
+        if isinstance(result, replies.NEVER_SENT):
+            return min(0.1 * 2.0**tries, _LONGEST_PAUSE)
+        if isinstance(result, httpx.Response) and replies.was_turned_away(result):
+            return min(float(result.headers["Retry-After"]), _LONGEST_PAUSE)
+        return None
 
 
 def _blocking(
@@ -161,11 +173,9 @@ def _streamed(
         self: "Client", /, *arguments: _P.args, **options: _P.kwargs
     ) -> Generator[Event, None, None]:
         """Run, with each event as it happens and the reply last. Closing it ends the run."""
-        request = build(_REQUESTS, *arguments, **options)
-        result = self._send(request, _STREAMED)
-        if isinstance(result, httpx.HTTPError) or not replies.is_stream(result):
-            yield from replies.events_of(replies.read(result, request))
-            return
+        result = self._send(build(_REQUESTS, *arguments, **options), streamed=True)
+        if isinstance(result, httpx.HTTPError) or not result.is_success:
+            replies.raise_error(result)
         with contextlib.closing(result), replies.until_the_reply():
             event = None
             for event in filter(None, map(replies.event_of, result.iter_lines())):
@@ -184,12 +194,10 @@ def _streamed_async(
         self: "AsyncClient", /, *arguments: _P.args, **options: _P.kwargs
     ) -> AsyncGenerator[Event, None]:
         """Run, with each event as it happens and the reply last. Closing it ends the run."""
-        request = build(_REQUESTS, *arguments, **options)
-        result, event = await self._send(request, _STREAMED), None
-        if isinstance(result, httpx.HTTPError) or not replies.is_stream(result):
-            for event in replies.events_of(replies.read(result, request)):
-                yield event
-            return
+        result = await self._send(build(_REQUESTS, *arguments, **options), streamed=True)
+        if isinstance(result, httpx.HTTPError) or not result.is_success:
+            replies.raise_error(result)
+        event = None
         async with contextlib.aclosing(result):
             with replies.until_the_reply():
                 async for line in result.aiter_lines():
@@ -201,7 +209,7 @@ def _streamed_async(
     return stream
 
 
-class Client:
+class Client(_Base[httpx.Client]):
     """The blocking client.
 
     `timeout` bounds the wait for a reply, so it should exceed the time that a request may spend
@@ -210,17 +218,7 @@ class Client:
     `verify` is a PEM file of the certificates to trust, or an `ssl.SSLContext`.
     """
 
-    def __init__(
-        self,
-        url: str = DEFAULT_URL,
-        token: str = "",
-        *,
-        retries: int = 3,
-        timeout: float = 120,
-        verify: str | Path | ssl.SSLContext | None = None,
-    ) -> None:
-        self._http = httpx.Client(**_options(url, token, timeout, verify))
-        self._retries = retries
+    _http_class = httpx.Client
 
     execute = _blocking(Requests.execute)
     tools = _blocking(Requests.tools)
@@ -249,39 +247,26 @@ class Client:
     def __exit__(self, *_error: object) -> None:
         self.close()
 
-    def _send(self, request: Request[Any], headers: dict[str, str] | None = None) -> Result:
+    def _send(self, request: Request[Any], streamed: bool = False) -> Result:
         """Send with retries. A streamed response is returned open; any other is read in full."""
-        call = _Call(self._retries if request.retried else 0)
-        while True:
-            message = self._http.build_request(
-                request.method, request.path, content=request.body, headers=headers
-            )
-            result: Result
+        result: Result
+        for tries in itertools.count(1):
             try:
-                result = self._http.send(message, stream=True)
-                if not (headers and replies.is_stream(result)):
+                result = self._http.send(self._message(request, streamed), stream=True)
+                if not (streamed and result.is_success):
                     result.read()
             except httpx.HTTPError as error:
                 result = error
-            if (pause := call.pause(result)) is None:
-                return result
+            if (pause := self._pause(request, result, tries)) is None:
+                break
             time.sleep(pause)
+        return result
 
 
-class AsyncClient:
+class AsyncClient(_Base[httpx.AsyncClient]):
     """`Client` for asyncio."""
 
-    def __init__(
-        self,
-        url: str = DEFAULT_URL,
-        token: str = "",
-        *,
-        retries: int = 3,
-        timeout: float = 120,
-        verify: str | Path | ssl.SSLContext | None = None,
-    ) -> None:
-        self._http = httpx.AsyncClient(**_options(url, token, timeout, verify))
-        self._retries = retries
+    _http_class = httpx.AsyncClient
 
     execute = _awaited(Requests.execute)
     tools = _awaited(Requests.tools)
@@ -310,19 +295,16 @@ class AsyncClient:
     async def __aexit__(self, *_error: object) -> None:
         await self.close()
 
-    async def _send(self, request: Request[Any], headers: dict[str, str] | None = None) -> Result:
-        call = _Call(self._retries if request.retried else 0)
-        while True:
-            message = self._http.build_request(
-                request.method, request.path, content=request.body, headers=headers
-            )
-            result: Result
+    async def _send(self, request: Request[Any], streamed: bool = False) -> Result:
+        result: Result
+        for tries in itertools.count(1):
             try:
-                result = await self._http.send(message, stream=True)
-                if not (headers and replies.is_stream(result)):
+                result = await self._http.send(self._message(request, streamed), stream=True)
+                if not (streamed and result.is_success):
                     await result.aread()
             except httpx.HTTPError as error:
                 result = error
-            if (pause := call.pause(result)) is None:
-                return result
+            if (pause := self._pause(request, result, tries)) is None:
+                break
             await asyncio.sleep(pause)
+        return result

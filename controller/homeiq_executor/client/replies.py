@@ -2,15 +2,17 @@
 
 import contextlib
 import json
+import ssl
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import httpx
 
 from homeiq_executor.client.requests import Request
-from homeiq_executor.schemas import EVENT_TYPES, NDJSON, Event, ExecuteReply, Output
+from homeiq_executor.schemas import EVENT_TYPES, Event
 
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_UNTRUSTED = (18, 19, 20)  # OpenSSL's codes for a self-signed or unknown issuer
 Result = httpx.Response | httpx.HTTPError
 _T = TypeVar("_T")
 
@@ -43,41 +45,35 @@ def was_turned_away(response: httpx.Response) -> bool:
     return ours and response.status_code in (429, 503)
 
 
-def read(result: Result, request: Request[_T]) -> _T:
+def raise_error(result: Result) -> NoReturn:
     if isinstance(result, httpx.HTTPError):
         where = result.request.url.copy_with(path="/", userinfo=b"")
         if not isinstance(result, NEVER_SENT):
             raise OutcomeUnknown(f"No reply from {where}: {result!r}") from result
-        hint = ""
-        if "unable to get local issuer" in str(result) or "self-signed" in str(result):
-            hint = ". To trust a private authority, name its certificate in SSL_CERT_FILE."
-        raise NotRun(f"Cannot reach {where}: {result}{hint}") from result
-    status = result.status_code
+        raise NotRun(f"Cannot reach {where}: {result}{_certificate_hint(result)}") from result
     try:
-        if result.is_success:
-            return request.parse(result.content)
-        body = result.json()
-        if request.path == "/health" and "status" in body:
-            return request.parse(result.content)
-        detail = body["detail"]
+        detail = result.json()["detail"]
     except (ValueError, KeyError, TypeError):
-        detail = f"The reply, with status {status}, is not the executor's"
+        detail = f"The reply, with status {result.status_code}, is not the executor's"
     refused = result.is_client_error or was_turned_away(result)
-    raise (NotRun if refused else OutcomeUnknown)(detail, status)
+    raise (NotRun if refused else OutcomeUnknown)(detail, result.status_code)
 
 
-def is_stream(response: httpx.Response) -> bool:
-    return response.is_success and response.headers.get("Content-Type") == NDJSON
+def read(result: Result, request: Request[_T]) -> _T:
+    """Parse the reply, or raise `ExecutorError`."""
+    # An unhealthy service sends its report with an error status.
+    if isinstance(result, httpx.Response) and (result.is_success or request.path == "/health"):
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            return request.parse(result.content)
+    raise_error(result)
 
 
-def events_of(reply: ExecuteReply) -> Iterator[Event]:
-    """Make events from a whole reply, for a service of release 0.1, which does not stream."""
-    if reply.stdout:
-        yield Output(stream="stdout", text=reply.stdout)
-    if reply.stderr:
-        yield Output(stream="stderr", text=reply.stderr)
-    yield from reply.tool_calls
-    yield reply
+def _certificate_hint(error: BaseException | None) -> str:
+    while error:
+        if isinstance(error, ssl.SSLCertVerificationError) and error.verify_code in _UNTRUSTED:
+            return ". To trust a private authority, name its certificate in SSL_CERT_FILE."
+        error = error.__cause__ or error.__context__
+    return ""
 
 
 def event_of(line: str) -> Event | None:

@@ -1,6 +1,5 @@
 """Loads the packages into a template, so that a run pays nothing for `import pandas`."""
 
-import contextlib
 import importlib
 import logging
 import os
@@ -22,7 +21,7 @@ _PRELOADED = """
     sklearn.cluster sklearn.decomposition sklearn.ensemble sklearn.linear_model sklearn.metrics
     sklearn.model_selection sklearn.pipeline sklearn.preprocessing
     PIL.Image PIL.ImageDraw PIL.JpegImagePlugin PIL.PngImagePlugin
-    dateutil.parser dateutil.relativedelta dateutil.rrule openpyxl pytz tabulate yaml
+    dateutil.parser dateutil.relativedelta dateutil.rrule openpyxl pytz tabulate xlrd yaml
 """
 
 
@@ -37,8 +36,6 @@ def load(added_modules: Iterable[str]) -> None:
     os.environ.update(MPLBACKEND="Agg", MPLCONFIGDIR=str(scratch), XDG_DATA_HOME=PACKAGES)
     for name in _PRELOADED.split():
         importlib.import_module(name)
-    with contextlib.suppress(ImportError):  # On `local`, an older `data` extra lacks it.
-        importlib.import_module("xlrd")
     # matplotlib would warn for each label in a missing font, such as Arial, and draw it anyway.
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
     _module("joblib").parallel_config(backend="sequential")  # Overrides the code's `n_jobs`

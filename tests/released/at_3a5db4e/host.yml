@@ -21,7 +21,7 @@ files:
 
       [Service]
       Type=notify
-      ExecStart=/opt/homeiq-executor/releases/0.1.0-45f81bc0f68c-py3.13/bin/python -I -m homeiq_executor serve
+      ExecStart=/opt/homeiq-executor/releases/0.1.0-000000000000-py3.13/bin/python -I -m homeiq_executor serve
       # The shell's own kill, since a bare host may have no other
       ExecReload=/bin/sh -c 'kill -HUP $$MAINPID'
       SyslogIdentifier=homeiq-executor
@@ -34,6 +34,8 @@ files:
       EnvironmentFile=/etc/homeiq-executor/admin.env
       LogsDirectory=homeiq-executor
       LogsDirectoryMode=0750
+      StateDirectory=homeiq-executor
+      StateDirectoryMode=0700
       UMask=0027
 
       Restart=always
@@ -85,8 +87,8 @@ files:
       [Service]
       Type=notify
       NotifyAccess=all
-      ExecStart=/opt/homeiq-executor/releases/0.1.0-45f81bc0f68c-py3.13/bin/python -I -S /opt/homeiq-executor/releases/0.1.0-45f81bc0f68c-py3.13/lib/python3.13/site-packages/homeiq_launcher \
-          --images /opt/homeiq-executor/releases/0.1.0-45f81bc0f68c-py3.13/images \
+      ExecStart=/opt/homeiq-executor/releases/0.1.0-000000000000-py3.13/bin/python -I -S /opt/homeiq-executor/releases/0.1.0-000000000000-py3.13/lib/python3.13/site-packages/homeiq_launcher \
+          --images /opt/homeiq-executor/releases/0.1.0-000000000000-py3.13/images \
           --memory-mb 128 --slots 5 \
           --files-mb 32 \
           --socket /run/homeiq-executor/launcher.sock --user homeiq-executor \
@@ -188,7 +190,7 @@ files:
         # shellcheck source=/dev/null
         if [ -r "/etc/homeiq-executor/$name.env" ]; then . "/etc/homeiq-executor/$name.env"; fi
       done
-      exec /opt/homeiq-executor/releases/0.1.0-45f81bc0f68c-py3.13/bin/python -I -m homeiq_executor "$@"
+      exec /opt/homeiq-executor/releases/0.1.0-000000000000-py3.13/bin/python -I -m homeiq_executor "$@"
   /etc/homeiq-executor/settings.env:
     mode: '644'
     text: |
@@ -197,7 +199,7 @@ files:
       BOOT_TIMEOUT=600
       ENABLE_MCP_NETWORK_TOOLS=false
       EXECUTION_TIMEOUT=900
-      IMAGES_DIR=/opt/homeiq-executor/releases/0.1.0-45f81bc0f68c-py3.13/images
+      IMAGES_DIR=/opt/homeiq-executor/releases/0.1.0-000000000000-py3.13/images
       ISOLATION=firecracker
       MAX_CONCURRENT_EXECUTIONS=2
       MAX_MEMORY_MB=128
@@ -207,6 +209,7 @@ files:
       SERVICE_HOST=127.0.0.1
       SERVICE_PORT=8030
       START_TIMEOUT=60
+      STATE_DIR=/var/lib/homeiq-executor
       TOOLS_FILE=''
   /etc/homeiq-executor/token.env:
     mode: '600'

@@ -1,5 +1,5 @@
 ---
-# meta/argument_specs.yml explains each.
+# meta/argument_specs.yml explains each variable.
 homeiq_executor_state: present
 
 homeiq_executor_bundle: ""

@@ -10,6 +10,8 @@ from pydantic import BaseModel, Field, RootModel
 Isolation = Literal["microvm", "process"]
 ErrorKind = Literal["exception", "policy", "timeout", "cpu", "memory", "result", "crashed"]
 SandboxState = Literal["starting", "ready", "busy", "stopping"]
+CallOutcome = Literal["ok", "error", "refused", "cancelled"]
+Decided = Literal["approved", "denied", "expired", "withdrawn"]
 HealthStatus = Literal["healthy", "degraded", "unhealthy"]
 
 
@@ -33,12 +35,22 @@ class ExecuteRequest(BaseModel, strict=True):
         description="Names or globs that narrow what the token may call",
     )
     files: list[InputFile] | None = None
+    files_from: str | None = Field(
+        default=None,
+        max_length=64,
+        description="The `run_id` of a run of this caller, whose files start in the working folder",
+    )
+    purpose: str | None = Field(
+        default=None, max_length=1000, description="One line on what the person asked"
+    )
+    dry_run: bool | None = Field(default=None, description="Plan the writes, and send none")
 
 
 class OutputFile(BaseModel):
     name: str = Field(description="With `/` in it, if the code made a folder")
     media_type: str
     size: int
+    url: str | None = Field(default=None, description="Opens it for a day, with no token")
     content: str = Field(description="Base64")
 
     @property
@@ -55,11 +67,20 @@ class OmittedFile(BaseModel):
 class ToolCall(BaseModel):
     name: str
     effect: Literal["read", "write"] | None = Field(description="Null for an unknown tool")
-    outcome: Literal["ok", "error", "refused", "cancelled"] = Field(
+    outcome: CallOutcome = Field(
         description="A write that ends in `error` or `cancelled` may still have happened"
     )
     time: float = Field(description="Seconds, with any wait for approval")
     approval: Literal["approved", "denied", "expired"] | None = None
+    error: str | None = Field(default=None, description="The text of its `ToolError`")
+
+
+class PlannedCall(BaseModel):
+    """A write of a dry run."""
+
+    name: str
+    arguments: dict[str, Any] = Field(description="Exactly what would be sent")
+    needs_approval: bool
 
 
 class Output(BaseModel):
@@ -67,6 +88,17 @@ class Output(BaseModel):
 
     stream: Literal["stdout", "stderr"]
     text: str
+    cut: bool = Field(
+        default=False,
+        exclude_if=lambda cut: not cut,
+        description="On a stream's last piece, if the rest was dropped",
+    )
+
+
+class Sending(BaseModel):
+    """A write is about to be sent. Only a stream that was asked for with `?sending` has these."""
+
+    name: str
 
 
 class Approval(BaseModel):
@@ -78,9 +110,24 @@ class Approval(BaseModel):
     caller: str
     request_id: str
     expires: str = Field(description="ISO 8601")
+    run_id: str | None = None
+    program: str | None = Field(default=None, description="The saved program that makes the call")
+    purpose: str | None = Field(default=None, description="The caller's own words, unchecked")
+
+
+class EndedApproval(Approval):
+    state: Decided
+    by: str | None = Field(description="Who approved or denied it")
+    ended: str = Field(description="ISO 8601")
+    call: Literal["sending", "sent", "failed", "not_sent"] = "not_sent"
+    error: str | None = Field(default=None, description="Why the call failed or was not sent")
 
 
 class ApprovalList(RootModel[list[Approval]]):
+    pass
+
+
+class EndedApprovalList(RootModel[list[EndedApproval]]):
     pass
 
 
@@ -102,6 +149,12 @@ class ExecuteReply(BaseModel):
     tool_calls: list[ToolCall]
     isolation: Isolation
     request_id: str
+    run_id: str | None = Field(default=None, description="Chosen by the service, and unique")
+    program: str | None = Field(default=None, description="The saved program that ran")
+    program_sha256: str | None = None
+    dry_run: bool = False
+    planned: list[PlannedCall] = Field(default=[], description="A dry run's writes")
+    note: str | None = Field(default=None, description="For a dry run: that nothing was changed")
     files_omitted: list[OmittedFile] = Field(default=[], description="Those that a limit left out")
     files: list[OutputFile] = Field(
         default=[], description="Each new or changed file, and each figure"
@@ -114,6 +167,96 @@ Event = Output | ToolCall | Approval | ExecuteReply
 EVENT_TYPES: Mapping[str, type[Event]] = MappingProxyType(
     {"output": Output, "tool_call": ToolCall, "approval": Approval, "reply": ExecuteReply}
 )
+
+
+class ToolView(BaseModel):
+    name: str
+    description: str
+    effect: Literal["read", "write"] = Field(
+        description="A request must list a `write` tool in `tools` by its exact name"
+    )
+    signature: str = Field(description="The call, as Python")
+    input: dict[str, Any] = Field(description="JSON Schema of the arguments")
+    output: dict[str, Any] | None = Field(description="JSON Schema of the answer, if declared")
+    approval: Literal["always", "sometimes"] | None = Field(
+        description="Whether a call waits for the owner"
+    )
+
+
+class ToolList(BaseModel):
+    tools: list[ToolView]
+
+
+class Proposal(BaseModel, strict=True, extra="forbid"):
+    """The four fields that a program's `sha256` covers."""
+
+    code: str = Field(description="Python source. The arguments are its context.")
+    description: str = Field(min_length=1, max_length=2000)
+    input: dict[str, Any] | None = Field(default=None, description="JSON Schema of the arguments")
+    tools: list[str] | None = Field(
+        default=None, max_length=64, description="The exact names of the tools that it may call"
+    )
+
+
+class VersionMark(BaseModel):
+    sha256: str
+    by: str = Field(description="The caller that proposed it, or `(admin)`")
+    time: str = Field(description="ISO 8601")
+
+
+class ProgramVersion(VersionMark):
+    code: str
+    description: str
+    input: dict[str, Any]
+    tools: list[str]
+    writes: list[str] = Field(description="Those of its tools that write")
+
+
+class ProgramSummary(BaseModel):
+    """The fields are the active version's, or the proposal's where none is active."""
+
+    name: str
+    status: Literal["active", "proposed", "stopped"]
+    sha256: str
+    description: str
+    input: dict[str, Any]
+    tools: list[str]
+    signature: str
+    problem: str | None = Field(description="Why it is stopped")
+    proposal: VersionMark | None
+
+
+class ProgramList(RootModel[list[ProgramSummary]]):
+    pass
+
+
+class Program(ProgramSummary):
+    code: str
+    active: ProgramVersion | None
+    proposal: ProgramVersion | None
+    versions: list[ProgramVersion] = Field(description="For the admin: earlier ones, newest first")
+    state: dict[str, Any] | None = Field(description="For the admin")
+
+
+class SavedProgram(BaseModel):
+    name: str
+    sha256: str | None
+    status: Literal["active", "proposed", "rejected", "removed"]
+
+
+class ProgramDecision(BaseModel, strict=True):
+    sha256: str = Field(max_length=64, description="Of the version that the owner has read")
+
+
+class ProgramRequest(BaseModel, strict=True, extra="forbid"):
+    arguments: dict[str, Any] | None = None
+    files: list[InputFile] | None = None
+    purpose: str | None = Field(default=None, max_length=1000)
+    dry_run: bool | None = None
+
+
+class ProgramTrial(ProgramRequest, ProgramDecision):
+    """The owner's run of the active version, or dry run of that or of the proposal."""
 
 
 class FieldProblem(BaseModel):
@@ -134,6 +277,7 @@ class Health(BaseModel):
     timestamp: str
     mcp_initialized: bool = Field(description="True once the pool has had a ready sandbox")
     isolation: Isolation
+    questions_waiting: int = Field(default=0, description="Calls that wait for the owner")
     problems: list[str] = Field(description="Why the status is not `healthy`")
 
 

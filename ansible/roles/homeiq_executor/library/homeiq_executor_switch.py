@@ -161,9 +161,6 @@ class Service:
     def is_running(self) -> bool:
         return all(self._shows(unit, "ActiveState") == "active" for unit in self._units)
 
-    def can_reload(self) -> bool:
-        return self._shows(self._units[0], "CanReload") == "yes"
-
     def stop(self) -> None:
         """Returns once the runs in flight have finished."""
         if units := [unit for unit in self._units if self._shows(unit, "LoadState") == "loaded"]:
@@ -299,7 +296,7 @@ def apply(params: Mapping[str, Any], *, check_mode: bool = False) -> dict[str, A
         for path, entry in entries.items()
         if entry["check"] and (file := files[path])
     ]
-    if not down and all(entries[path]["reloadable"] for path in after) and service.can_reload():
+    if not down and all(entries[path]["reloadable"] for path in after):
         reload(service, before, after)
     else:
         switch(service, before, after)

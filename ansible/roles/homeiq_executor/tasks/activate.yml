@@ -40,7 +40,7 @@
         mode: "0600"
         force: "{{ homeiq_executor_token | length > 0 or homeiq_executor_rotate_token | bool }}"
       - path: "{{ homeiq_executor_etc }}/admin.env"
-        secret_set: "{{ 'admin' if homeiq_executor_has_admin else '' }}"
+        secret_set: admin
         mode: "0600"
         force: >-
           {{ homeiq_executor_admin_token | length > 0 or homeiq_executor_rotate_admin_token | bool }}

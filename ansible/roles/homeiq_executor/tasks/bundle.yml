@@ -21,6 +21,13 @@
       {{ lookup('ansible.builtin.file', homeiq_executor_path ~ '.sha256') | split | first }}
     homeiq_executor_about: "{{ lookup('ansible.builtin.pipe', homeiq_executor_read) | from_json }}"
 
+- name: Check the bundle's age
+  ansible.builtin.assert:
+    quiet: true
+    that: "'STATE_DIR' in homeiq_executor_about.settings"
+    fail_msg: >-
+      The bundle is too old for this playbook. Deploy it from a clone of the commit that made it.
+
 - name: Check the bundle's Python
   ansible.builtin.assert:
     quiet: true
@@ -56,7 +63,7 @@
       - homeiq_executor_files_size is match('(?i)(\d[\d_]*|\d*\.?\d+ *(b|bit|[kmgtpe](i?b(it)?)?))$')
       - homeiq_executor_files_mb | int > 0
     fail_msg: MAX_FILES_BYTES in homeiq_executor_settings is not a size such as 32MiB.
-  when: homeiq_executor_takes_files and not homeiq_executor_strict
+  when: not homeiq_executor_strict
 
 - name: Check the disk
   ansible.builtin.assert:

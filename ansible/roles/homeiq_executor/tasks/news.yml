@@ -8,6 +8,6 @@
       their code, output and files. To keep none, add `KEEP_RUNS_DAYS: 0` to homeiq_executor_settings
       and deploy again.
   when:
-    - homeiq_executor_has_store and not homeiq_executor_host.had_store
+    - not homeiq_executor_host.had_store
     - homeiq_executor_days | int > 0
     - homeiq_executor_settings.RUN_HISTORY | default('') | int(1) > 0

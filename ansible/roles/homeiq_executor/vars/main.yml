@@ -19,21 +19,9 @@ homeiq_executor_units:
 homeiq_executor_release: "{{ homeiq_executor_home }}/releases/{{ homeiq_executor_about.release }}"
 homeiq_executor_python: "{{ homeiq_executor_release }}/bin/python"
 
-# The role also deploys the bundles of earlier releases, so it asks each bundle what it supports.
-# In the first release the launcher is a module of the controller, and SIGHUP ends the service.
-homeiq_executor_launcher: >-
-  {{ '-I -S ' ~ homeiq_executor_release ~ '/' ~ homeiq_executor_about.launcher
-     if 'launcher' in homeiq_executor_about
-     else '-I -m homeiq_executor.sandbox.firecracker.launcher' }}
-homeiq_executor_reloads: "{{ 'launcher' in homeiq_executor_about }}"
-homeiq_executor_takes_files: "{{ 'MAX_FILES_BYTES' in homeiq_executor_about.settings }}"
-homeiq_executor_has_admin: "{{ 'ADMIN_TOKEN' in homeiq_executor_about.settings }}"
-homeiq_executor_has_store: "{{ 'STATE_DIR' in homeiq_executor_about.settings }}"
 homeiq_executor_strict: >-
   {{ [homeiq_executor_settings.ALLOWED_IMPORTS | default('')] | flatten | join(',') | trim | lower
      == 'strict' }}
-homeiq_executor_has_packages: >-
-  {{ 'PACKAGES_POOL_SIZE' in homeiq_executor_about.settings and not homeiq_executor_strict }}
 
 # An empty setting means the default, as it does in the service.
 homeiq_executor_files_size: >-
@@ -41,13 +29,13 @@ homeiq_executor_files_size: >-
 # The launcher needs only an upper bound, so every prefix counts as binary: 100MB gives 100 MiB.
 homeiq_executor_files_mb: >-
   {{ (homeiq_executor_files_size | regex_replace('(?i)_|i?b(it)?$') | trim | human_to_bytes / 2**20)
-     | round(0, 'ceil') | int if homeiq_executor_takes_files and not homeiq_executor_strict else 0 }}
+     | round(0, 'ceil') | int if not homeiq_executor_strict else 0 }}
 homeiq_executor_packages_pool_size: >-
   {{ homeiq_executor_settings.PACKAGES_POOL_SIZE | default('')
-     | int([2, homeiq_executor_pool_size | int] | min) if homeiq_executor_has_packages else 0 }}
+     | int([2, homeiq_executor_pool_size | int] | min) if not homeiq_executor_strict else 0 }}
 homeiq_executor_waiting_runs: >-
   {{ homeiq_executor_settings.MAX_WAITING_RUNS | default('') | int(4)
-     if homeiq_executor_has_admin and homeiq_executor_tools_file else 0 }}
+     if homeiq_executor_tools_file else 0 }}
 # The most VMs of one template at once. The service refuses a launcher that allows fewer.
 homeiq_executor_slots: >-
   {{ [homeiq_executor_pool_size | int, homeiq_executor_packages_pool_size | int] | max
@@ -74,9 +62,9 @@ homeiq_executor_extra_mb: >-
   {{ homeiq_executor_full_vms | int * (homeiq_executor_folder_mb | int + 128)
      + homeiq_executor_max_memory_mb | int + homeiq_executor_folder_mb | int + 128
      + 32 * homeiq_executor_packages_pool_size | int
-     if homeiq_executor_has_packages else 0 }}
+     if not homeiq_executor_strict else 0 }}
 # The root disk is held in memory, and the operator's Debian packages are on it.
-homeiq_executor_added_mb: "{{ [homeiq_executor_about.root_disk_mb | default(0) - 64, 0] | max }}"
+homeiq_executor_added_mb: "{{ [homeiq_executor_about.root_disk_mb - 64, 0] | max }}"
 # Rounded down to 64 MB: a new kernel changes the host's total a little, and any change to the
 # ceiling restarts the service.
 homeiq_executor_room_mb: >-
@@ -102,6 +90,7 @@ homeiq_executor_managed_settings:
   AUDIT_LOG: "{{ homeiq_executor_logs }}/audit.jsonl"
   ENABLE_MCP_NETWORK_TOOLS: "{{ homeiq_executor_tools_file | length > 0 }}"
   TOOLS_FILE: "{{ homeiq_executor_etc ~ '/tools.yaml' if homeiq_executor_tools_file else '' }}"
+  STATE_DIR: "{{ homeiq_executor_state_dir }}"
 # The command that makes a bundle reads these. The service itself needs only EXTRA_IMPORTS.
 homeiq_executor_addition_settings:
   EXTRA_REQUIREMENTS: >-
@@ -113,10 +102,9 @@ homeiq_executor_additions: >-
   {{ homeiq_executor_addition_settings | dict2items | rejectattr('value', 'eq', '') | items2dict }}
 homeiq_executor_environment: >-
   {{ homeiq_executor_settings | combine(homeiq_executor_managed_settings,
-       {'STATE_DIR': homeiq_executor_state_dir} if homeiq_executor_has_store else {},
        homeiq_executor_additions | dict2items | selectattr('key', 'eq', 'EXTRA_IMPORTS') | items2dict) }}
 homeiq_executor_free_settings: >-
   {{ homeiq_executor_about.settings | difference(homeiq_executor_managed_settings | list)
      | difference(['EXECUTOR_API_TOKEN', 'ADMIN_TOKEN', 'APPROVAL_HA_TOKEN', 'LAUNCHER_SOCKET'])
-     | difference(homeiq_executor_addition_settings | list + ['FIRECRACKER_DIR', 'STATE_DIR'])
+     | difference(homeiq_executor_addition_settings | list + ['FIRECRACKER_DIR'])
      | sort }}

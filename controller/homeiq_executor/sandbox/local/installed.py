@@ -10,9 +10,8 @@ from homeiq_executor.errors import SetupError
 
 _DATA_EXTRA = """
     jinja2 matplotlib numpy openpyxl pandas pillow python-dateutil pytz pyyaml scikit-learn scipy
-    seaborn tabulate
+    seaborn tabulate xlrd
 """.split()
-_ADDED_LATER = ["xlrd"]  # An environment from an earlier release keeps its packages without these.
 
 
 def packages(extra_imports: Collection[str]) -> list[Path]:
@@ -26,7 +25,7 @@ def packages(extra_imports: Collection[str]) -> list[Path]:
         return []
     tops = {name.partition(".")[0] for name in extra_imports}
     owners = importlib.metadata.packages_distributions() if tops else {}
-    pending = [*_DATA_EXTRA, *_ADDED_LATER, *(name for top in tops for name in owners.get(top, ()))]
+    pending = [*_DATA_EXTRA, *(name for top in tops for name in owners.get(top, ()))]
     seen, found = set(), set(map(_place_of, tops))
     while pending:
         # A requirement that is not installed applies only to other systems.

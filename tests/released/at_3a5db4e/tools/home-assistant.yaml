@@ -1,4 +1,4 @@
-# Home Assistant's REST API as tools. docs/home-assistant.md goes from a token to a chart.
+# Home Assistant's REST API, written out as `http` tools. For most houses, home.yaml is better.
 # Set HA_TOKEN, then: homeiq-executor tools check --connect examples/home-assistant.yaml
 version: 1
 
