@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.house import House
 from tests.support.images import make_images  # noqa: F401 - a fixture
-from tests.support.service import COMMAND, PATIENCE, ROOT, TOKEN, Service, environment
+from tests.support.service import COMMAND, PATIENCE, TOKEN, Service, environment
 from tests.support.tooled import certificate, secure_house, tooled  # noqa: F401 - fixtures
 
 TIERS = {

@@ -8,7 +8,6 @@ from homeiq_executor import __version__
 from homeiq_executor.commands import (
     approvals,
     build,
-    bundle,
     doctor,
     programs,
     run,
@@ -53,7 +52,7 @@ def main() -> None:
     app.command()(run.run)
     app.command()(status.status)
     app.command()(build.build)
-    app.command()(bundle.bundle)
+    app.command()(build.bundle)
     app.command()(doctor.doctor)
     app.command()(verify.verify)
     app.add_typer(approvals.app, name="approvals")

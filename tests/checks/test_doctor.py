@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from homeiq_executor.checks import doctor, kernel, units
+from homeiq_executor.checks import doctor, kernel, verify
 from homeiq_executor.settings import Settings
 from tests.support.service import COMMAND, environment
 
@@ -146,15 +146,17 @@ def test_a_root_or_unbounded_service_fails(tmp_path, uid, capabilities, ceiling,
         "sys/fs/cgroup/ours.slice/memory.max": ceiling,
         "sys/fs/cgroup/ours.slice/memory.current": 2**20,
     }
-    found = statuses(units.judge(UNIT, lay_out(tmp_path, files)))
+    found = statuses(verify.judge_unit(UNIT, lay_out(tmp_path, files)))
     assert found == dict.fromkeys(("unit", "privileges", "ceiling"), "ok") | dict.fromkeys(
         failed, "fail"
     )
 
 
 def test_a_unit_that_would_not_survive_a_reboot_fails(tmp_path):
-    assert statuses(units.judge(UNIT | {"UnitFileState": "disabled"}, tmp_path)) == {"unit": "fail"}
-    assert statuses(units.judge({}, tmp_path)) == {"unit": "skip"}
+    assert statuses(verify.judge_unit(UNIT | {"UnitFileState": "disabled"}, tmp_path)) == {
+        "unit": "fail"
+    }
+    assert statuses(verify.judge_unit({}, tmp_path)) == {"unit": "skip"}
 
 
 def test_on_the_local_backend_doctor_runs_code_and_asks_for_no_kvm_or_image(command, tmp_path):

@@ -12,7 +12,10 @@ FOR_A_MICROVM = ("memory-by-small-objects", "host-file", "anomaly-isolation-fore
 
 def cases(name):
     lines = (ROOT / "tests/cases" / name).read_text().splitlines()
-    return [pytest.param(case, id=case["id"], marks=[pytest.mark.both] * (case["id"] in FOR_A_MICROVM)) for case in map(json.loads, lines)]
+    return [
+        pytest.param(case, id=case["id"], marks=[pytest.mark.both] * (case["id"] in FOR_A_MICROVM))
+        for case in map(json.loads, lines)
+    ]
 
 
 def check_reply(service, case):

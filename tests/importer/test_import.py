@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from homeiq_executor.commands.tools import app
 from homeiq_executor.errors import SetupError
-from homeiq_executor.importer.openapi.document import Unusable
+from homeiq_executor.importer.drafts import Unusable
 from homeiq_executor.importer.openapi.draft import draft
 from homeiq_executor.tools.yamlfile import Document
 from tests.support.house import KEY

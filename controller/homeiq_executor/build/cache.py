@@ -39,7 +39,9 @@ class Cache:
         A build that fails or is interrupted leaves the earlier product in place.
         """
         product = self.root / f"{name}-{key}"
-        with self._lock(name):
+        self.root.mkdir(parents=True, exist_ok=True)
+        with (self.root / f".{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
             if product.is_dir() and not refresh:
                 return product
             with self.scratch() as scratch:
@@ -56,10 +58,3 @@ class Cache:
         self.root.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.root, prefix=".scratch-") as folder:
             yield Path(folder)
-
-    @contextmanager
-    def _lock(self, name: str) -> Iterator[None]:
-        self.root.mkdir(parents=True, exist_ok=True)
-        with (self.root / f".{name}.lock").open("w") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            yield

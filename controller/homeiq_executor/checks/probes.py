@@ -100,7 +100,9 @@ class Probes:
             try:
                 return client.execute(code, files=files)
             except NotRun as error:
-                if "still loading" not in str(error) or time.monotonic() > deadline:
+                pool = client.pool().packages if error.status == 503 else None
+                may_come = pool and (pool.starting or not pool.last_failure)
+                if not may_come or time.monotonic() > deadline:
                     raise
 
     def _policy(self, name: str, client: Client) -> Finding:

@@ -1,4 +1,4 @@
-"""homeiq-executor build"""
+"""homeiq-executor build, and homeiq-executor bundle"""
 
 import contextlib
 from collections.abc import Iterator
@@ -40,6 +40,34 @@ def build(
         )
         make_current(cache, images)
     print(images)
+
+
+def bundle(
+    python: Annotated[
+        str, typer.Option(help="The host's: 3.13 on Debian 13, 3.12 or 3.14 on Ubuntu.")
+    ] = "3.13",
+    output: Annotated[
+        Path | None, typer.Option(help="The folder for it; by default, the clone's dist/.")
+    ] = None,
+    refresh: Refresh = False,
+    test_firecracker: TestFirecracker = False,
+    firecracker_archive: FirecrackerArchive = None,
+) -> None:
+    """Pack this clone, its dependencies and the guest images for a host, and print the path."""
+    from homeiq_executor.build.bundle import CHECKOUT, build_bundle, check_request
+    from homeiq_executor.build.images import build_images
+
+    check_request(python)
+    with cache_with_progress() as cache:
+        images = build_images(
+            cache,
+            load_settings(),
+            refresh=refresh,
+            test_firecracker=test_firecracker,
+            firecracker_archive=firecracker_archive,
+        )
+        archive = build_bundle(cache, images, python, (output or CHECKOUT / "dist").absolute())
+    print(archive)
 
 
 @contextlib.contextmanager

@@ -108,7 +108,7 @@ def import_(
     Only --mcp connects, to read the server's list. Exit status: 0 drafted, 3 unusable.
     """
     from homeiq_executor.importer import mcp_draft
-    from homeiq_executor.importer.openapi.document import Unusable
+    from homeiq_executor.importer.drafts import Unusable
     from homeiq_executor.importer.openapi.draft import draft
     from homeiq_executor.toolfile import reading
 

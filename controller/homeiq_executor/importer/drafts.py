@@ -8,13 +8,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from homeiq_executor.importer.openapi.document import Unusable
 from homeiq_executor.toolfile import reading
 from homeiq_executor.tools import yamlfile
 from homeiq_executor.tools.tool import Tool
 from homeiq_executor.tools.variables import Variables
 
 _MAX_NAMED = 5  # The most tools named in one warning. The draft notes every one.
+
+
+class Unusable(ValueError):
+    """Why a document, a server, or one of their operations gives no draft."""
 
 
 class _Unset(Variables):

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from homeiq_executor.importer.drafts import Draft, one_line, unusable
+from homeiq_executor.importer.drafts import Draft, Unusable, one_line, unusable
 from homeiq_executor.importer.openapi import rules
-from homeiq_executor.importer.openapi.document import References, Unusable
+from homeiq_executor.importer.openapi.document import References
 from homeiq_executor.importer.openapi.entries import fields_of, variable, without_default
 from homeiq_executor.tools import addresses
 from homeiq_executor.tools.arguments import Schema

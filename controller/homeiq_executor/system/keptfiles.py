@@ -38,16 +38,12 @@ def keeping(files: Sequence[tuple[Use, Path]]) -> Iterator[None]:
             _KEPT.clear()
 
 
-def is_kept(path: Path, use: Use) -> bool:
-    return (use, path) in _KEPT
-
-
 def open_file(path: Path, use: Use) -> int:
     """A descriptor, from the keeper if we cannot open the file ourselves. Raises OSError."""
     try:
         return os.open(path, FLAGS[use], 0o640)
     except OSError:
-        if not is_kept(path, use):
+        if (use, path) not in _KEPT:
             raise
     keeper, order = _KEPT[use, path]
     with _ONE_AT_A_TIME:

@@ -5,6 +5,7 @@ import contextlib
 import contextvars
 import socket
 import ssl
+from collections.abc import AsyncGenerator
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
@@ -16,7 +17,7 @@ from homeiq_executor.tools.call_context import CallContext
 from homeiq_executor.tools.failures import ToolFailure, Transient, bad_status, too_large
 
 _BROKE_OFF = "the upstream broke off, or does not speak HTTP"
-_KEEP_SECONDS = 2  # Below a server's usual keep-alive timeout, which is often 5 seconds
+KEEP_SECONDS = 2  # Below a server's usual keep-alive timeout, which is often 5 seconds
 _MAX_HEADER_BYTES = 65_536
 # By event loop, `private` and TLS context: a session, and the task that will close it
 _kept: dict[object, tuple[aiohttp.ClientSession, asyncio.Task[None]]] = {}
@@ -103,7 +104,7 @@ def kept_session(*, private: bool, tls: ssl.SSLContext) -> aiohttp.ClientSession
     as a request goes out, and nobody can then tell whether the request arrived.
     """
     if (key := (asyncio.get_running_loop(), private, tls)) not in _kept:
-        session = guarded_session(private=private, tls=tls, keep_seconds=_KEEP_SECONDS)
+        session = guarded_session(private=private, tls=tls, keep_seconds=KEEP_SECONDS)
 
         async def close_when_the_loop_ends() -> None:
             try:
@@ -119,18 +120,27 @@ def kept_session(*, private: bool, tls: ssl.SSLContext) -> aiohttp.ClientSession
 
 async def read_body(response: aiohttp.ClientResponse, context: CallContext) -> bytearray:
     """The whole body, within the call's limit and the memory budget. Raises `ToolFailure`."""
-    refuse_compression(response.headers.get("Content-Encoding"))
     body = bytearray()
-    try:
-        _acknowledge(response)
-        async for chunk in response.content.iter_any():
+    async with contextlib.aclosing(chunks(response)) as parts:
+        async for chunk in parts:
             body += chunk
             if len(body) > context.max_bytes:
                 raise too_large(context.max_bytes)
             await context.make_room(len(body))
+    return body
+
+
+async def chunks(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
+    """The body as it arrives. Raises `ToolFailure`."""
+    # A compressed answer could expand far beyond the size limit.
+    if response.headers.get("Content-Encoding", "").lower() not in ("", "identity"):
+        raise ToolFailure("the upstream compressed its answer, though it was asked not to")
+    try:
+        _acknowledge(response)
+        async for chunk in response.content.iter_any():
+            yield chunk
     except (aiohttp.ClientError, HttpProcessingError, OSError):
         raise Transient(_BROKE_OFF, unanswered=True) from None
-    return body
 
 
 def _acknowledge(response: aiohttp.ClientResponse) -> None:
@@ -143,9 +153,3 @@ def _acknowledge(response: aiohttp.ClientResponse) -> None:
     if transport and (connected := transport.get_extra_info("socket")):
         with contextlib.suppress(OSError):
             connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-
-
-def refuse_compression(encoding: str | None) -> None:
-    """Refuse a compressed answer, which could expand far beyond the size limit."""
-    if encoding and encoding.lower() != "identity":
-        raise ToolFailure("the upstream compressed its answer, though it was asked not to")

@@ -2,18 +2,16 @@
 
 import json
 from typing import Any, Literal, TypeVar
-from urllib.parse import unquote
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from referencing import Registry, Resource
+from referencing.exceptions import NoSuchAnchor, Unresolvable
 
+from homeiq_executor.importer.drafts import Unusable
 from homeiq_executor.tools import yamlfile
 
 _MAX_VALUES = 5_000_000
 _MAX_HOPS = 20
-
-
-class Unusable(ValueError):
-    """Why a document, or one of its operations, gives no draft."""
 
 
 class _Part(BaseModel):
@@ -106,38 +104,33 @@ class References:
     """Follows the `$ref`s inside one JSON value."""
 
     def __init__(self, content: Any) -> None:
-        self._content = content
+        self._resolver = Registry[Any]().resolver_with_root(Resource.opaque(content))
 
     def follow(self, value: Any) -> Any:
         """What a `$ref` leads to, with the fields beside it. Nothing is fetched."""
         for _ in range(_MAX_HOPS):
             if not isinstance(value, dict) or not isinstance(value.get("$ref"), str):
                 return value
-            target = self._at(value["$ref"])
+            if not (reference := value["$ref"]).startswith("#"):
+                raise Unusable(
+                    f"{reference} is in another file; bundle the document into one first"
+                )
+            try:
+                target = self._resolver.lookup(reference).contents
+            except NoSuchAnchor:
+                raise Unusable(f"{reference} names an anchor, which is not supported") from None
+            except (Unresolvable, TypeError, ValueError):
+                raise Unusable(f"{reference} leads nowhere") from None
             beside = {key: value[key] for key in value if key != "$ref"}
             value = target | beside if isinstance(target, dict) else target
         raise Unusable("its references lead in a circle")
-
-    def _at(self, reference: str) -> Any:
-        if not reference.startswith("#"):
-            raise Unusable(f"{reference} is in another file; bundle the document into one first")
-        if reference[1:2] not in ("", "/"):
-            raise Unusable(f"{reference} names an anchor, which is not supported")
-        target = self._content
-        try:
-            for step in unquote(reference).split("/")[1:]:
-                key = step.replace("~1", "/").replace("~0", "~")
-                target = target[int(key) if isinstance(target, list) else key]
-        except (LookupError, TypeError, ValueError):
-            raise Unusable(f"{reference} leads nowhere") from None
-        return target
 
 
 class Document(References):
     def __init__(self, text: str) -> None:
         """Raises `Unusable`."""
-        super().__init__(_parse(text))
-        fields = self._content if isinstance(self._content, dict) else {}
+        super().__init__(content := _parse(text))
+        fields = content if isinstance(content, dict) else {}
         if "swagger" in fields:
             raise Unusable("it is Swagger 2.0; convert it to OpenAPI 3 first")
         if not str(fields.get("openapi")).startswith("3"):

@@ -5,14 +5,8 @@ from typing import Any
 
 import httpx
 
-from homeiq_executor.importer.drafts import Draft
-from homeiq_executor.importer.openapi.document import (
-    Document,
-    Operation,
-    PathItem,
-    Server,
-    Unusable,
-)
+from homeiq_executor.importer.drafts import Draft, Unusable
+from homeiq_executor.importer.openapi.document import Document, Operation, PathItem, Server
 from homeiq_executor.importer.openapi.entries import Entry, literal, variable
 from homeiq_executor.tools import addresses
 from homeiq_executor.tools.kinds.http import HttpTool

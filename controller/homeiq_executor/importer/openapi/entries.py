@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
+from homeiq_executor.importer.drafts import Unusable
 from homeiq_executor.importer.openapi import rules
 from homeiq_executor.importer.openapi.document import (
     Document,
@@ -14,7 +15,6 @@ from homeiq_executor.importer.openapi.document import (
     Operation,
     Parameter,
     Scheme,
-    Unusable,
 )
 from homeiq_executor.tools.arguments import Schema, types
 

@@ -3,16 +3,19 @@
 Nothing outlives the call, so an upstream that is down or has restarted fails only that call.
 """
 
+import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
 
+import aiohttp
 import httpx2
 from mcp import Client, MCPError, types
 from mcp.client.streamable_http import streamable_http_client
+from yarl import URL
 
 from homeiq_executor import __version__
 from homeiq_executor.system.offload import SMALL_BYTES
-from homeiq_executor.tools import addresses
+from homeiq_executor.tools import connections
 from homeiq_executor.tools.call_context import (
     WIRE_FACTOR,
     Arguments,
@@ -20,7 +23,6 @@ from homeiq_executor.tools.call_context import (
     Reserve,
     Unparsed,
 )
-from homeiq_executor.tools.connections import refuse_compression
 from homeiq_executor.tools.endpoint import Endpoint
 from homeiq_executor.tools.failures import ToolFailure, Transient, bad_status, too_large
 from homeiq_executor.tools.kinds import mcp_answers
@@ -35,7 +37,7 @@ _Result = TypeVar("_Result")
 async def call_upstream(
     endpoint: Endpoint, name: str, arguments: Arguments, context: CallContext
 ) -> Unparsed:
-    transport = await _Guarded.to(endpoint, context.max_bytes, context.reserve)
+    transport = _Transport(endpoint, context.max_bytes, context.reserve)
     result = await _ask(endpoint, transport, lambda client: client.call_tool(name, arguments))
     # Move the result out of the transport, which the SDK's reference cycles keep alive until the
     # next garbage collection.
@@ -58,12 +60,12 @@ async def upstream_tools(endpoint: Endpoint, max_bytes: int) -> list[dict[str, A
             pages.append(await client.list_tools(cursor=cursor))
         return [tool for page in pages for tool in page.tools]
 
-    listed = await _ask(endpoint, await _Guarded.to(endpoint, max_bytes, None), all_pages)
+    listed = await _ask(endpoint, _Transport(endpoint, max_bytes, None), all_pages)
     return [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in listed]
 
 
 async def _ask(
-    endpoint: Endpoint, transport: "_Guarded", question: Callable[[Client], Awaitable[_Result]]
+    endpoint: Endpoint, transport: "_Transport", question: Callable[[Client], Awaitable[_Result]]
 ) -> _Result:
     headers = {**endpoint.headers, "Accept-Encoding": "identity"}
     result = None
@@ -96,75 +98,53 @@ def _explained(error: BaseException) -> ToolFailure:
     return Transient("the upstream broke off, or does not speak MCP", unanswered=True)
 
 
-class _Guarded(httpx2.AsyncHTTPTransport):
-    """Connects to checked addresses only, and counts what it reads.
+class _Transport(httpx2.AsyncBaseTransport):
+    """Sends the SDK's requests through a guarded session, and counts what it reads.
 
     The SDK swallows or rewords errors, so the first cause is kept in `failure`.
     """
 
-    def __init__(
-        self, endpoint: Endpoint, checked: list[str], max_bytes: int, reserve: Reserve | None
-    ) -> None:
-        super().__init__(verify=endpoint.tls, trust_env=False)
-        self._host = endpoint.host
-        self._checked = checked
+    def __init__(self, endpoint: Endpoint, max_bytes: int, reserve: Reserve | None) -> None:
+        self._session = connections.guarded_session(
+            private=endpoint.private, tls=endpoint.tls, keep_seconds=connections.KEEP_SECONDS
+        )
+        self._responses = contextlib.ExitStack()
         self._max_bytes = max_bytes
         self._reserve = reserve
         self.large = LargeMessages()
         self.read = 0
         self.failure: ToolFailure | None = None
 
-    @classmethod
-    async def to(cls, endpoint: Endpoint, max_bytes: int, reserve: Reserve | None) -> "_Guarded":
-        checked = await addresses.resolve(endpoint.host, private=endpoint.private)
-        return cls(endpoint, checked, max_bytes, reserve)
+    async def aclose(self) -> None:
+        self._responses.close()
+        await self._session.close()
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        self.large.sending(await request.aread())
+        self.large.sending(body := await request.aread())
+        url, headers = URL(str(request.url), encoded=True), request.headers.multi_items()
         try:
-            response = await self._send(request)
-            refuse_compression(response.headers.get("Content-Encoding"))
+            response = await self._session.request(request.method, url, headers=headers, data=body)
         except ToolFailure as failure:
-            raise self._note(failure) from None
-        status = response.status_code
+            # Only a POST carries the call. The SDK does without a stream that it cannot open.
+            raise (self._note(failure) if request.method == "POST" else failure) from None
+        self._responses.callback(response.close)
+        status = response.status
         if request.method == "POST" and status >= 300 and status not in _NEGOTIATION:
             self._note(bad_status(status, retry_after=response.headers.get("Retry-After", "")))
-        assert isinstance(response.stream, httpx2.AsyncByteStream)
-        media_type = response.headers.get("Content-Type", "")
-        response.stream = _Body(response.stream, self._passed_on(response.stream, media_type))
-        return response
+        return httpx2.Response(status, headers=response.raw_headers, content=self._body(response))
 
-    async def _send(self, request: httpx2.Request) -> httpx2.Response:
-        """Send to the first of the checked addresses that takes a connection."""
-        for address in self._checked:
-            pinned = httpx2.Request(
-                request.method,
-                request.url.copy_with(host=address),
-                headers=request.headers,
-                stream=request.stream,
-                extensions={**request.extensions, "sni_hostname": self._host},
-            )
-            try:
-                return await super().handle_async_request(pinned)
-            except httpx2.ConnectError as error:
-                if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                    raise ToolFailure("the upstream's certificate is not trusted") from None
-        raise Transient("the upstream cannot be reached")
-
-    async def _passed_on(
-        self, stream: httpx2.AsyncByteStream, media_type: str
-    ) -> AsyncIterator[bytes]:
-        is_events = media_type.lower().startswith("text/event-stream")
+    async def _body(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+        is_events = response.content_type == "text/event-stream"
         read = self.large.in_events if is_events else self.large.in_body
         try:
-            async for part in read(self._counted(stream)):
+            async for part in read(self._counted(response)):
                 yield part
         except ToolFailure as failure:
             raise self._note(failure) from None
 
-    async def _counted(self, stream: httpx2.AsyncByteStream) -> AsyncIterator[bytes]:
+    async def _counted(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         most = WIRE_FACTOR * self._max_bytes
-        async for chunk in stream:
+        async for chunk in connections.chunks(response):
             self.read += len(chunk)
             if self.read > most + _HANDSHAKE_BYTES:
                 raise too_large(self._max_bytes)
@@ -175,15 +155,3 @@ class _Guarded(httpx2.AsyncHTTPTransport):
     def _note(self, failure: ToolFailure) -> ToolFailure:
         self.failure = self.failure or failure
         return failure
-
-
-class _Body(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream, parts: AsyncIterator[bytes]) -> None:
-        self._stream = stream
-        self._parts = parts
-
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._parts
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
