@@ -4,13 +4,13 @@ import base64
 import contextlib
 import json
 import random
-import threading
 from collections import Counter
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from tests.support.service import ROOT
+from tests.support.stub import in_a_thread
 
 Fields = dict[str, Any]  # A JSON object
 
@@ -90,9 +90,7 @@ def upstream() -> Iterator[tuple[Fields, Counter[int]]]:
         def handle_error(self, *_request: Any) -> None:
             """A killed run also breaks its connection, which is no error here."""
 
-    with Server(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
+    with in_a_thread(Server(("127.0.0.1", 0), Handler)) as url:
         tool = {
             "kind": "http",
             "description": "Soak",
@@ -107,7 +105,4 @@ def upstream() -> Iterator[tuple[Fields, Counter[int]]]:
             "soak.ask": write | {"approval": True},
             "soak.fail": tool | {"effect": "read"},
         }
-        try:
-            yield {"tools": tools, "callers": callers}, marks
-        finally:
-            server.shutdown()
+        yield {"tools": tools, "callers": callers}, marks

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from tests.support.service import ADMIN_TOKEN, Service, eventually
+from tests.support.stub import in_a_thread
 from tests.support.toolfiles import write
 
 API_KEY = "the-upstreams-key"
@@ -64,8 +64,7 @@ class _Upstream(BaseHTTPRequestHandler):
 @contextlib.contextmanager
 def upgraded_service(release, folder):
     """With every setting spelt out, and all its tools. The audit log is in the folder."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Upstream) as upstream:
-        threading.Thread(target=upstream.serve_forever, args=[0.02], daemon=True).start()
+    with in_a_thread(upstream := ThreadingHTTPServer(("127.0.0.1", 0), _Upstream)):
         merged = {"tools": {}, "callers": {}}
         for path in release.tools_files:
             if path.name == "home.yaml":  # Its tools have the names of home-assistant.yaml's.
@@ -83,11 +82,8 @@ def upgraded_service(release, folder):
             "AUDIT_LOG": folder / "audit.jsonl",
         }
         del settings["ISOLATION"]
-        try:
-            with Service("local", **settings) as service:
-                yield service
-        finally:
-            upstream.shutdown()
+        with Service("local", **settings) as service:
+            yield service
 
 
 def send_the_audited_requests(release, service):

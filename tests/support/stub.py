@@ -9,6 +9,17 @@ HANG_UP = None
 
 
 @contextlib.contextmanager
+def in_a_thread(server):
+    """Yields the server's URL while it serves."""
+    with server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@contextlib.contextmanager
 def answering(*answers):
     """Each answer is `(status, headers, body)` or `HANG_UP`, and the last one repeats.
 
@@ -32,12 +43,8 @@ def answering(*answers):
         def log_message(self, *_message):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}", received
-        finally:
-            server.shutdown()
+    with in_a_thread(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as url:
+        yield url, received
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from homeiq_executor.tools import addresses
 from homeiq_executor.tools.call_context import CallContext
 from homeiq_executor.tools.failures import CallRefused, ToolFailure, Transient
 from homeiq_executor.tools.kinds.http import HttpTool
+from homeiq_executor.tools.kinds.mcp import McpTool
 from homeiq_executor.tools.variables import Variables
 
 
@@ -73,6 +74,21 @@ async def test_a_tool_that_is_not_private_cannot_borrow_a_private_connection(ups
         with pytest.raises(CallRefused, match="private: true"):
             await session.get(f"http://127.0.0.1:{upstream.port}/")
     assert len(upstream.seen) == 1
+
+
+async def test_an_mcp_call_has_the_same_guard(upstream, secure_house):
+    def mcp(url, private=True):
+        fields = {"kind": "mcp", "description": "d", "effect": "read", "tool": "t", "url": url}
+        return McpTool.model_validate(fields | {"private": private}, context=Variables())
+
+    with pytest.raises(CallRefused, match="private: true"):
+        await call(mcp(f"http://localhost:{upstream.port}/", private=False))
+    assert upstream.seen == []
+    with pytest.raises(ToolFailure, match="certificate is not trusted"):
+        await call(mcp(f"https://127.0.0.1:{secure_house.port}/"))
+    with pytest.raises(Transient, match="broke off") as dropped:
+        await call(mcp(f"http://localhost:{upstream.port}/drop"))
+    assert dropped.value.unanswered
 
 
 @pytest.mark.parametrize("status", [302, 404, 503])

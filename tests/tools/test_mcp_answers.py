@@ -6,7 +6,6 @@ The server here writes the protocol by hand, so that it can send what the SDK's 
 import base64
 import json
 import re
-import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from homeiq_executor.errors import SetupError
 from homeiq_executor.tools.kinds.mcp_messages import LargeMessages
 from homeiq_executor.tools.yamlfile import Document
 from tests.support.service import PATIENCE, Service
+from tests.support.stub import in_a_thread
 from tests.support.toolfiles import write
 
 SECRET = "upstream-Kd7Vn2Xq"
@@ -87,10 +87,8 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def url():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/mcp"
-        server.shutdown()
+    with in_a_thread(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as origin:
+        yield f"{origin}/mcp"
 
 
 def imported(*options, **variables):
