@@ -37,6 +37,7 @@ light:
     entities: [light.hall_spots, light.attic_spots, light.box_room_spots]
 scene:
   - {name: Film night, entities: {light.living_room_lamp: "on", light.living_room_ceiling: "off"}}
+  - {name: Arrival, entities: {light.garden_lamp: "on", switch.gate_relay: "on"}}
   - {name: Holiday, entities: {light.hall_lamp: "on", switch.boiler: "off"}}
 script:
   good_night:

@@ -24,6 +24,7 @@ home cover.open_cover 'cover.bedroom_blind'
 home cover.set_cover_position 'cover.hall_window', position=50
 home cover.close_cover area='Garage'
 home lock.lock 'all'
+home calendar.get_events 'calendar.family', duration={'days': 1}
 home media_player.play_media 'all', media_content_type='music', media_content_id='spotify:track:1'
 home notify.notify message='Hi', data={'tag': 'a', 'image': '/local/a.png'}
 home todo.add_item 'todo.shopping_list', item='{{ new }} batteries for lock.front_door'
@@ -73,6 +74,7 @@ ruled switch.turn_off floor='Ground floor'
 ruled homeassistant.turn_off 'switch.boiler'
 ruled homeassistant.turn_on 'siren.siren'
 ruled homeassistant.turn_off 'fan.ceiling_fan'
+ruled scene.turn_on 'scene.arrival'
 ruled fan.toggle 'fan.ceiling_fan'
 ruled script.flip 'cover.garage_door'
 home script.flip 'light.attic_lamp'

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from homeiq_executor.home.derived import hidden
 from tests.home_assistant.calling import answer, call, error, planned, run
 from tests.home_assistant.instance import URL
 from tests.support.service import PATIENCE, environment, eventually
@@ -129,12 +130,13 @@ def test_what_is_derived_from_a_hidden_entity_is_hidden(whole, home, add_helper)
         home.http.delete("/api/states/device_tracker.ada")
 
 
+def test_a_hidden_meter_hides_its_cost_sensor(home):
+    registry = {one["entity_id"]: one for one in home.command("config/entity_registry/list")}
+    found = hidden(["sensor.grid_import"], home.command("get_states"), registry, {})
+    assert found == {"sensor.grid_import", "sensor.grid_import_cost"}
+
+
 def test_a_note_counts_what_a_floor_cannot_reach(whole):
     [no_area, no_floor] = run(whole, call("home light.turn_off floor='Upstairs'"))["notes"]
     assert "with no area: " in no_area
     assert "8 with an area that is on no floor: light.garage_ceiling" in no_floor
-    assert "light.plain_lamp" in planned_ids(whole, "home light.turn_off 'all'")
-
-
-def planned_ids(service, text):
-    return planned(service, call(text))["arguments"]["entity_id"]

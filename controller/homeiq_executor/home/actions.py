@@ -29,6 +29,7 @@ from homeiq_executor.tools.failures import CallRefused, ToolFailure
 from homeiq_executor.tools.tool import Plan
 
 _MAX_DATA_CHARS = 20_000  # So that the audit log has all of it
+_JUDGED_BY_DATA = ("media_player.play_media", "notify.", "persistent_notification.")
 _OWN_NOTIFICATIONS = "notify.persistent_notification"
 # Fields that Home Assistant takes, and leaves out of the action's description
 _UNDESCRIBED = MappingProxyType(
@@ -186,8 +187,12 @@ class Planner:
         else:
             reasons = [*self._verdicts(action, found.entities)]
             reasons.append(rules.why_data(action, data, ids[0] if ids else action))
-        reached = [one for target in found.entities for one in self._with_members(target, set())]
-        reasons += [rules.why_listed(*(one.id for one in reached)), *map(rules.why_named, named)]
+        reasons += map(rules.why_named, named)
+        for target in found.entities:
+            _, *members = self._with_members(target, set())
+            reasons.append(rules.why_listed(*(one.id for one in members)))
+            if target.domain == "scene" and target.id not in rules.allow:
+                reasons += [rules.why_named(one, target.id) for one in members]
         sent = targets.toggled(action, found, by_name=arguments.get("entity_id", "all") != "all")
         if sent != action and sent.endswith(".turn_off"):  # As a toggle drops the brightness
             data = {key: data[key] for key, _ in _fields(self._actions[sent]) if key in data}
@@ -230,8 +235,8 @@ class Planner:
         asks = set(map(bool, self._verdicts(action, suited)))
         if action == "notify.notify":
             asks = {bool(self._rules.why_listed(action, *self._phones))}
-        if action == "media_player.play_media" and action not in self._rules.allow:
-            asks.add(True)  # For some media
+        if action.startswith(_JUDGED_BY_DATA) and action not in self._rules.allow:
+            asks.add(True)
         domain, service = action.split(".")
         return {
             "domain": domain,

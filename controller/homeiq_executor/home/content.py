@@ -69,7 +69,7 @@ def risk(action: str, data: Json) -> str | None:
             if not all(_INSIDE.fullmatch(one.replace("%20", "_")) for one in addresses):
                 return "has an address that is outside the house, or is no plain file or page in it"
     medium = data["media"] if isinstance(data.get("media"), dict) else data
-    kind = str(medium.get("media_content_type", "music")).lower()
+    kind = str(medium.get("media_content_type")).lower()
     if action == "media_player.play_media" and not _MEDIA_TYPE.fullmatch(kind):
         return "has a media type that is not ordinary sound or video, and so may be a command"
     return None

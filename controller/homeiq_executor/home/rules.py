@@ -73,15 +73,16 @@ class Rules:
         if is_allowed or covers(_UNASKED, action):
             return None
         if not action.startswith("notify."):
-            return f"{action}{f' on {entity.id}' if entity else ''} needs approval by default."
+            on = f" on {entity.id}" if entity and entity.id != action else ""
+            return f"{action}{on} needs approval by default."
         if entity and entity.registered["platform"] == "mobile_app":
             return None
         return f"{entity.id if entity else action} is neither a phone nor Home Assistant itself."
 
-    def why_named(self, entity: Entity) -> str | None:
-        """Why the owner must approve a call whose data names this entity."""
+    def why_named(self, entity: Entity, where: str = "The data") -> str | None:
+        """Why the owner must approve a call whose data or scene names this entity."""
         risk = None if covers(self.allow, entity.id) else things.risk(entity, self.house)
-        named = risk and f"The data names {entity.id}, which {risk}."
+        named = risk and f"{where} names {entity.id}, which {risk}."
         return self.why_listed(entity.id, *entity.members) or named
 
     def why_data(self, action: str, data: Json, reached: str) -> str | None:

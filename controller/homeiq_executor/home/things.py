@@ -10,15 +10,15 @@ from homeiq_executor.home import words
 from homeiq_executor.home.house import Entity, House
 
 _HARMLESS = ("light", "switch", "cover", "fan", "climate", "media_player", "todo", "notify")
-_ONLY_READ = ("sensor", "binary_sensor", "weather")
+_ONLY_READ = ("sensor", "binary_sensor", "weather", "calendar")
 _BLINDS = ("awning", "blind", "curtain", "damper", "shade", "shutter", "window")
 # A device that has an entity of one of these domains or classes locks, guards or moves a door.
 _GUARDING = ("lock", "alarm_control_panel", "siren", "camera", "valve")
-_DOOR_CLASSES = ("door", "garage", "garage_door", "gate", "lock")
+_DOOR_CLASSES = ("door", "garage_door", "lock")
 # Integrations for plugs, relays and wall switches, and the buses that carry those
 _RELAY_INTEGRATIONS = """
-    ads anel_pwrctrl blebox bond bosch_shc broadlink chacon_dio comelit deconz devolo_home_control
-    dlink duotecno dynalite edimax elv enocean esphome eufy fibaro flux_led freedompro fritzbox hive
+    ads anel_pwrctrl blebox bond broadlink chacon_dio comelit deconz devolo_home_control dlink
+    duotecno dynalite edimax elv enocean esphome eufy fibaro flux_led freedompro fritzbox hive
     hlk_sw16 homee homekit_controller homematic homematicip_cloud homematicip_local ihc inels
     insteon iotty isy994 kankun klik_aan_klik_uit kmtronic knx lcn lightwave litejet livisi
     localtuya lutron lutron_caseta matter meross_cloud meross_lan mfi microbees mochad mqtt
@@ -26,7 +26,7 @@ _RELAY_INTEGRATIONS = """
     raspyrfm recswitch redgtech refoss rflink rfxtrx shelly smappee smartthings sonoff supla
     switchbee switchbot switchbot_cloud switcher_kis switchmate systemnexa2 tapo tasmota tellduslive
     tellstick tplink tradfri tuya tuya_local velbus velux vera vesync wemo wiz xiaomi_aqara
-    xiaomi_miio xs1 yolink zha zimi zwave_js zwave_me
+    xiaomi_miio xs1 yolink zha zimi zwave_js zwave_me netatmo verisure xthings_cloud
 """.split()
 # An integration gives its own features a translation key. These keys only number a relay.
 _RELAY_KEY = re.compile(
@@ -47,7 +47,7 @@ def risk(entity: Entity, house: House) -> str | None:
 
 def _own_risk(entity: Entity, house: House) -> str | None:
     if entity.domain not in (*_HARMLESS, *_ONLY_READ):
-        return "is not among the things that may be used unasked"
+        return f"is of the domain {entity.domain}, and so needs approval by default"
     if entity.domain not in ("switch", "cover") or entity.is_group:  # Each member is judged.
         return None
     own_name = entity.registered["original_name"] or ""
@@ -69,7 +69,8 @@ def _switch_risk(switch: Entity, house: House) -> str | None:
     if platform in _RUN_COMMANDS:
         return "runs a command or a script"
     for domain, kind in house.device_parts(switch):
-        if domain in _GUARDING or (domain in ("cover", "binary_sensor") and kind in _DOOR_CLASSES):
+        is_door = kind not in _BLINDS if domain == "cover" else kind in _DOOR_CLASSES
+        if domain in _GUARDING or is_door:
             return "is part of a device that locks, guards, or moves a door or a valve"
     if switch.attributes.get("device_class") == "outlet":
         return None

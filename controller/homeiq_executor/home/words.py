@@ -38,15 +38,15 @@ _GATES = _any_of("""
     шлагбаум* брама vorota kalitka *שער* *بوابة* *道闸* *大门* *ゲート* *대문* *게이트*
 """)
 _GUARDS = _any_of("""
-    *lock *locks *locked *locking lockdown latch deadbolt strike buzzer intercom *alarm* siren* arm
-    armed disarm security sentry bypass* *valve* stopcock shutoff shut_off water_main main_water
-    fireplace ignition recording detection reboot restart *schloss *riegel* türsummer *ventil
-    *ventile *ventilen *haupthahn *wasserhahn gaskamin *klep *kraan serrure gâche verrou* *vanne
-    cerradura cerrojo *válvula* serratura allarme antifurto *valvola* fechadura *larm *lukko
-    *venttiili hälyt* zamek *zaczep rygiel *zawór zár *szelep riasztó kilit* vana *замок замка
-    сигнализац* сигналізац* охран* сирен* *клапан* кран zamok klapan κλειδαρι* συναγερμ* βαλβίδα
-    *מנעול* *אזעקה* *قفل* *إنذار* *صمام* *锁* *鎖* *阀* *閥* *报警* *警报* *警報* *安防* *錠* *鍵*
-    *ロック* *バルブ* *잠금* *밸브* *경보*
+    privacy smart_away *lock *locks *locked *locking lockdown latch deadbolt strike buzzer intercom
+    *alarm* siren* arm armed disarm security sentry bypass* *valve* stopcock shutoff shut_off
+    water_main main_water fireplace ignition recording detection reboot restart *schloss *riegel*
+    türsummer *ventil *ventile *ventilen *haupthahn *wasserhahn gaskamin *klep *kraan serrure gâche
+    verrou* *vanne cerradura cerrojo *válvula* serratura allarme antifurto *valvola* fechadura *larm
+    *lukko *venttiili hälyt* zamek *zaczep rygiel *zawór zár *szelep riasztó kilit* vana *замок
+    замка сигнализац* сигналізац* охран* сирен* *клапан* кран zamok klapan κλειδαρι* συναγερμ*
+    βαλβίδα *מנעול* *אזעקה* *قفل* *إنذار* *صمام* *锁* *鎖* *阀* *閥* *报警* *警报* *警報* *安防*
+    *錠* *鍵* *ロック* *バルブ* *잠금* *밸브* *경보*
 """)
 # Where cars go in. A cover there may be the door itself, but a switch there is often a lamp's.
 _GARAGES = _any_of("""
