@@ -38,7 +38,7 @@ _GATES = _any_of("""
     шлагбаум* брама vorota kalitka *שער* *بوابة* *道闸* *大门* *ゲート* *대문* *게이트*
 """)
 _GUARDS = _any_of("""
-    privacy smart_away *lock *locks *locked *locking lockdown latch deadbolt strike buzzer intercom
+    smart_away *lock *locks *locked *locking lockdown latch deadbolt strike buzzer intercom
     *alarm* siren* arm armed disarm security sentry bypass* *valve* stopcock shutoff shut_off
     water_main main_water fireplace ignition recording detection reboot restart *schloss *riegel*
     türsummer *ventil *ventile *ventilen *haupthahn *wasserhahn gaskamin *klep *kraan serrure gâche
