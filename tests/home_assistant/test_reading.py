@@ -371,7 +371,7 @@ def test_what_is_hidden_is_in_no_answer(whole, today):
         word
     ) in "camera_png device_tracker. box_room_spots hall_lamp annex_i ar_charger todo.shop".split():
         assert word not in text
-    day = reply["return_value"][5][0]
+    day = reply["return_value"][4][0]
     assert (day["grid_import"], day["consumption"], day["cost"]) == (None, None, None)
     assert day["gas"] > 0
     assert "hides a meter behind consumption, cost, grid_cost, grid_import" in reply["stderr"]
