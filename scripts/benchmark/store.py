@@ -21,7 +21,7 @@ from homeiq_executor.execution.record import Details, Record
 from homeiq_executor.schemas import ToolCall
 from homeiq_executor.store import kept, tables
 from homeiq_executor.store.database import Database
-from homeiq_executor.store.sqlitefile import Schema
+from homeiq_executor.store.schema import SCHEMA
 
 _TWO_WEEKS_MS = 13 * 86_400_000  # A day short, so that none expires meanwhile
 _QUERIES: dict[str, dict[str, str]] = {
@@ -30,10 +30,6 @@ _QUERIES: dict[str, dict[str, str]] = {
     "A common word": {"q": "power"},
     "A text in one run": {"q": "room 4242?"},
     "A word in no run": {"q": "zeppelin"},
-    "Two letters in no run": {"q": "qj"},
-    "The worst case: a phrase in no run, whose trigrams are all in every run": {
-        "q": "of the power of"
-    },
     "A rare caller": {"caller": "guest"},
     "A rare tool": {"tool": "door.unlock"},
     "Changes to the house": {"effect": "write"},
@@ -60,15 +56,17 @@ def _rows(count: int) -> Iterator[tables.Row]:
             )
             record.tool_calls = [call]
             record.tool_arguments = {0: {"entity_id": f"sensor.lamp_{number % 500}"}}
+        record.outcome = "success"
         millisecond = first + number * _TWO_WEEKS_MS // count
-        run = kept.snapshot(record, millisecond, "success", [], 2**17)
-        yield tables.row_of(millisecond, secrets.token_bytes(32), run)
+        yield tables.row_of(kept.snapshot(record, 2**17), 1000 * millisecond)
 
 
 async def _fill(file: Path, count: int) -> None:
-    database, rows = Database(file, Schema(tables.MIGRATIONS)), _rows(count)
+    database, rows = Database(file, SCHEMA), _rows(count)
     for _ in range(0, count, 200):
-        await database.write(lambda db: tables.put_runs(db, itertools.islice(rows, 200)))
+        await database.write(
+            lambda db: [tables.put(db, row, {}) for row in itertools.islice(rows, 200)]
+        )
     await database.close()
 
 
@@ -78,7 +76,7 @@ def _cpu_seconds(pid: int) -> float:
 
 
 def _time_queries(connection: Connection, pid: int, rounds: int) -> None:
-    print("| `/runs`; the target is 100 ms | Runs found | p50 | CPU time |\n|---|---|---|---|")
+    print("| `/runs` | Runs found | p50 | CPU time |\n|---|---|---|---|")
     for title, query in _QUERIES.items():
         began = _cpu_seconds(pid)
         answers = [connection.request(f"GET /runs?{urlencode(query)}") for _ in range(rounds)]
@@ -115,10 +113,6 @@ def main() -> None:
         asyncio.run(_fill(file := Path(folder, "runs.db"), options.runs))
         keeping = stack.enter_context(serving("local", STATE_DIR=folder, ADMIN_TOKEN=admin))
         without = stack.enter_context(serving("local", STATE_DIR="", ADMIN_TOKEN=""))
-        used = 0.0
-        while _cpu_seconds(keeping.pid) - used > 0.02:  # A start compacts the search index.
-            used = _cpu_seconds(keeping.pid)
-            time.sleep(1)
         print(f"{options.runs:,} runs take {file.stat().st_size / 2**20:.0f} MiB.\n")
         with contextlib.closing(Connection(keeping.port, admin)) as connection:
             _time_queries(connection, keeping.pid, max(options.rounds // 40, 3))

@@ -1,7 +1,11 @@
 """A service that keeps runs, and ways to ask it."""
 
 import os
+import secrets
+from pathlib import Path
 
+from homeiq_executor.execution.record import Details, Record
+from homeiq_executor.schemas import ToolCall
 from homeiq_executor.system import namespaces
 from tests.support.owner import Owner, serving
 from tests.support.service import COMMAND, eventually
@@ -53,10 +57,31 @@ def on_disk(folder):
     return b"".join(path.read_bytes() for path in folder.iterdir())
 
 
-def with_mount(folder, options):
-    """Our command, in a mount namespace of its own that has a tmpfs at `folder`."""
+def with_mount(folder, options, then="true"):
+    """Our command, in a mount namespace of its own that has a tmpfs at `folder`.
+
+    The shell runs `then` first, with the folder as $0.
+    """
     unshare, uid = namespaces.program("unshare"), os.geteuid()
     as_root = ["--map-root-user"] if uid else []
     as_before = [unshare, f"--map-user={uid}", f"--map-group={os.getegid()}"] if uid else []
-    mount = ["sh", "-c", f'mount -t tmpfs -o {options} tmpfs "$0" && exec "$@"', folder]
+    mount = [
+        "sh",
+        "-c",
+        f'mount -t tmpfs -o {options} tmpfs "$0" || exit; {then}; exec "$@"',
+        folder,
+    ]
     return [unshare, *as_root, "--mount", *mount, *as_before, *COMMAND]
+
+
+def seen_by(service, folder):
+    return Path(f"/proc/{service.process.pid}/root{folder}")
+
+
+def record_of(code, caller="me", output=b"", wrote=False, **origin):
+    """The record of a run that has ended."""
+    record = Record("id", "peer", "/execute", caller=caller, run_id=secrets.token_hex(16), **origin)
+    record.details = Details(code, output={"stdout": bytearray(output), "stderr": bytearray()})
+    record.outcome = "success"
+    record.tool_calls = [ToolCall(name=SWITCH, effect="write", outcome="ok", time=0)] * wrote
+    return record

@@ -143,3 +143,17 @@ def test_a_file_that_is_removed_meanwhile_is_made_again(path):
 
     assert using(path, [FIRST], steps) == {0o600}
     assert using(path, [FIRST], notes) == [("new",)]
+
+
+def test_a_check_fails_while_the_disk_is_full_and_passes_as_soon_as_it_has_room(path, monkeypatch):
+    async def steps(db):
+        await db.check_writable()
+        full = shutil.disk_usage(path)._replace(free=100_000)
+        with monkeypatch.context() as disk:
+            disk.setattr(shutil, "disk_usage", lambda _path: full)
+            with pytest.raises(StoreError, match="the disk is full"):
+                await db.check_writable()
+        await db.check_writable()
+        return db.trouble
+
+    assert using(path, [FIRST], steps) is None

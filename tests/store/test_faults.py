@@ -3,16 +3,15 @@
 import contextlib
 import itertools
 import json
-import os
 import signal
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
 import pytest
 
-from homeiq_executor.system import namespaces
+from tests.programs.keeping import run, save
 from tests.store.helpers import (
     DRAW,
     PNG,
@@ -24,11 +23,13 @@ from tests.store.helpers import (
     on_disk,
     opened,
     problems,
+    seen_by,
     switching,
     wait_until_healthy,
+    with_mount,
 )
-from tests.support.owner import Owner, sent
-from tests.support.service import ADMIN_TOKEN, COMMAND, Service, eventually
+from tests.support.owner import sent
+from tests.support.service import eventually
 
 
 def test_a_kill_under_load_hides_no_write(house, tmp_path):
@@ -49,8 +50,8 @@ def test_a_kill_under_load_hides_no_write(house, tmp_path):
         service.stop(signal.SIGKILL)
     with keeping(house, tmp_path) as service:
         for body in sent(house, "killed-"):
-            [run] = listed(service, q=json.loads(body)["tag"], effect="write")
-            assert run["outcome"] in ("success", "interrupted")
+            [kept] = listed(service, q=json.loads(body)["tag"], effect="write")
+            assert kept["outcome"] in ("success", "interrupted")
         assert listed(service, q="killed-0.")[0]["outcome"] == "interrupted"
         assert problems(service) == ""
 
@@ -68,62 +69,70 @@ def test_a_write_is_on_the_disk_when_the_house_gets_it(keeper, state, house):
         house.seen = usual
 
 
-def test_under_a_lock_code_runs_and_links_work_and_nothing_is_lost(keeper, state):
+def test_each_link_that_was_given_works_after_a_kill(house, tmp_path):
+    with keeping(house, tmp_path) as service:
+        [file] = service.run("open('big', 'wb').write(bytes(9_000_000))")["files"]
+        service.stop(signal.SIGKILL)
+    with keeping(house, tmp_path) as service:
+        assert fetch(service, file["url"]).content == bytes(9_000_000)
+
+
+def test_under_a_lock_code_runs_but_sends_no_write_and_gives_no_link(keeper, state, house):
+    [earlier] = keeper.run(DRAW)["files"]
     with contextlib.closing(sqlite3.connect(state / "runs.db", timeout=300)) as other:
         other.execute("BEGIN EXCLUSIVE")
-        reply = keeper.run(f"{switching('locked')}\n{DRAW}", tools=[SWITCH])
-        assert reply["success"]
+        [call] = keeper.run(switching("locked-out"), tools=[SWITCH])["tool_calls"]
+        assert (call["outcome"], sent(house, "locked-out")) == ("refused", [])
         assert "runs.db is locked by another program" in problems(keeper)
-        assert keeper.http.get("/health").json()["status"] == "degraded"
-        assert fetch(keeper, reply["files"][0]["url"]).content == PNG
-        assert ids(keeper, limit=1) == [reply["run_id"]]
-    wait_until_healthy(keeper)
-    assert reply["run_id"].encode() in on_disk(state)
-    assert fetch(keeper, reply["files"][0]["url"]).content == PNG
-
-
-def test_under_a_lock_a_long_chore_is_carried_out_whole(keeper, state, house):
-    code = f"for _ in range(40): {switching('chore')}"  # Each wait for the lock takes 2 seconds.
-    with contextlib.closing(sqlite3.connect(state / "runs.db", timeout=300)) as other:
-        other.execute("BEGIN EXCLUSIVE")
-        reply = keeper.run(code, tools=[SWITCH], timeout=60)
-    assert (reply["error"], len(sent(house, "chore"))) == (None, 40)
+        assert keeper.run(DRAW)["files"][0]["url"] is None
+        assert fetch(keeper, earlier["url"]).content == PNG
+    assert keeper.run(switching("let-in"), tools=[SWITCH])["success"]
     wait_until_healthy(keeper)
 
 
-def test_a_full_disk_is_named_and_holds_bounded_memory(tmp_path):
-    """The service gets a tmpfs of 2 MiB, in a mount namespace of its own."""
-    tmp_path.chmod(0o755)
-    unshare, uid = namespaces.program("unshare"), os.geteuid()
-    as_root = ["--map-root-user"] if uid else []
-    as_before = [unshare, f"--map-user={uid}", f"--map-group={os.getegid()}"] if uid else []
-    mount = ["sh", "-c", 'mount -t tmpfs -o size=2m tmpfs "$0" && exec "$@"', tmp_path]
-    command = [unshare, *as_root, "--mount", *mount, *as_before, *COMMAND, "serve"]
-    settings = {"STATE_DIR": tmp_path, "ADMIN_TOKEN": ADMIN_TOKEN, "MAX_FILES_BYTES": "4MiB"}
-    with Service("local", command, POOL_SIZE=1, **settings) as service:
-        early = service.run(DRAW)
-        large = [service.run("open('big', 'wb').write(bytes(4_000_000))") for _ in range(7)]
-        eventually(lambda: "the disk is full" in problems(service), "the cause")
-        urls = [reply["files"][0]["url"] for reply in large]
-        assert [url is not None for url in urls] == [True] * 5 + [False] * 2
-        assert "not kept: 2" in problems(service)
-        assert fetch(service, urls[0]).content == bytes(4_000_000)
-        assert fetch(service, early["files"][0]["url"]).content == PNG
-        assert ids(service) == [reply["run_id"] for reply in reversed([early, *large])]
-        with service.client(ADMIN_TOKEN) as admin:
-            for reply in large:
-                admin.delete(f"/runs/{reply['run_id']}").raise_for_status()
-        wait_until_healthy(service)
-        assert ids(service) == [early["run_id"]]
+@pytest.fixture(scope="module")
+def small_disk(house, tmp_path_factory):
+    """A service whose STATE_DIR is a tmpfs of 8 MiB."""
+    folder = tmp_path_factory.mktemp("small")
+    (folder / "state").mkdir()
+    command = [*with_mount(folder / "state", "size=8m"), "serve"]
+    with keeping(house, folder, command=command) as service:
+        yield service
 
-        filler = Path(f"/proc/{service.process.pid}/root{tmp_path}/filler")
-        with pytest.raises(OSError, match="No space"):
-            filler.write_bytes(bytes(2**21))
-        late = service.run("print('x' * 60_000)")
-        eventually(lambda: "the disk is full" in problems(service), "the cause")
-        filler.unlink()
-        wait_until_healthy(service)
-        eventually(lambda: late["run_id"].encode() in on_disk(filler.parent), "the run on the disk")
+
+def test_old_runs_make_room_on_a_small_disk_and_programs_can_be_saved(small_disk):
+    service = small_disk
+    write = service.run(switching("small-disk"), tools=[SWITCH])["run_id"]
+    for number in range(12):
+        code = "open('big', 'wb').write(bytes(700_000))\nprint('x' * 65_000)\n'y' * 130_000"
+        reply = service.run(code)
+        assert fetch(service, reply["files"][0]["url"]).content == bytes(700_000)
+        save(service, f"p{number}", "state['all'] = 'z' * 65_000")
+        assert run(service, f"p{number}").json()["success"]
+    assert service.run("open('big', 'wb').write(bytes(9_000_000))")["files"][0]["url"] is None
+    assert (ids(service, effect="write"), problems(service)) == ([write], "")
+
+
+def test_while_the_disk_stays_full_writes_are_refused_and_then_it_heals(small_disk, house):
+    service = small_disk
+    [earlier] = service.run(DRAW)["files"]
+    filler = seen_by(service, service.settings["STATE_DIR"]) / "filler"
+    with filler.open("wb", buffering=0) as file:
+
+        def refused():
+            with contextlib.suppress(OSError):  # Deleted runs may have made room.
+                while file.write(bytes(4096)):
+                    pass
+            tag = f"full-{file.tell()}-{time.time()}"
+            return not service.run(switching(tag), tools=[SWITCH])["success"] and tag
+
+        assert sent(house, eventually(refused, "a refusal")) == []
+    assert "the disk is full" in problems(service)
+    assert service.value("6 * 7") == 42
+    assert fetch(service, earlier["url"]).content == PNG
+    filler.unlink()
+    assert service.run(switching("healed"), tools=[SWITCH])["success"]
+    wait_until_healthy(service)
 
 
 def test_a_damaged_file_is_set_aside_and_runs_are_kept_again(house, tmp_path):
@@ -136,17 +145,6 @@ def test_a_damaged_file_is_set_aside_and_runs_are_kept_again(house, tmp_path):
     assert aside.read_bytes() == b"damaged" * 1000
 
 
-def test_a_damaged_row_is_named_and_can_be_deleted(keeper, state):
-    run_id = keeper.run("1")["run_id"]
-    with contextlib.closing(sqlite3.connect(state / "runs.db", timeout=300)) as other:
-        damage = "UPDATE runs SET json = x'00' WHERE run_id = ? AND instr(json, 'success')"
-        other.isolation_level = None
-        eventually(lambda: other.execute(damage, [run_id]).rowcount, "the run on the disk")
-    eventually(lambda: f"DELETE /runs/{run_id}" in Owner(keeper).ask("GET", "/runs").text)
-    Owner(keeper).ask("DELETE", f"/runs/{run_id}").raise_for_status()
-    assert run_id not in ids(keeper)
-
-
 def test_a_newer_file_is_left_alone_and_code_runs(house, tmp_path):
     (tmp_path / "state").mkdir()
     with contextlib.closing(sqlite3.connect(tmp_path / "state/runs.db")) as newer:
@@ -154,6 +152,8 @@ def test_a_newer_file_is_left_alone_and_code_runs(house, tmp_path):
     before = on_disk(tmp_path / "state")
     with keeping(house, tmp_path) as service:
         assert "runs.db has schema version 99" in problems(service)
-        refusal = opened(service, service.run(switching("newer"), tools=[SWITCH])["run_id"])
+        reply = service.run(switching("newer"), tools=[SWITCH])
+        assert (reply["tool_calls"][0]["outcome"], sent(house, "newer")) == ("refused", [])
+        refusal = opened(service, reply["run_id"])
         assert (refusal.status_code, "version 99" in refusal.text) == (503, True)
     assert (tmp_path / "state/runs.db").read_bytes() == before

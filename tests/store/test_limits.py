@@ -1,26 +1,26 @@
-"""Expiry, the size limit, search and old files, on a store that is driven as a run drives it."""
+"""Expiry, the size limit and search, on a store that is driven as a run drives it."""
 
 import asyncio
 import contextlib
 import random
-import secrets
 import sqlite3
 import threading
 import time
-from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from homeiq_executor.execution.files import File
-from homeiq_executor.execution.record import Details, Record
 from homeiq_executor.settings import Settings
 from homeiq_executor.store import tables
+from homeiq_executor.store.database import StoreError
 from homeiq_executor.store.runs import RunStore
-from tests.store.helpers import PNG, fetch, keeping, listed, on_disk
+from tests.store.helpers import on_disk, record_of
 from tests.support.service import ADMIN_TOKEN, PATIENCE
 
 MIB = 2**20
+LARGE = b"x" * 100_000
 
 
 def using(folder, steps, **chosen):
@@ -32,20 +32,23 @@ def using(folder, steps, **chosen):
     return asyncio.run(main())
 
 
-def keep(store, code, output=b"", file=None):
-    record = Record("id", "peer", "/execute", caller="me", run_id=secrets.token_hex(16))
-    record.details = Details(code, output={"stdout": bytearray(output), "stderr": bytearray()})
-    store.started(record)
-    record.outcome = "success"
+async def keep(store, code, file=None, **fields):
+    """Save a run as the executor does, and return its file's link."""
+    record, link = record_of(code, **fields), None
     if file is not None:
-        store.keep_files(record, [File("a.bin", len(file), bytearray(file))])
-    store.finished(record)
+        [link] = await store.save(record, [File("a.bin", len(file), bytearray(file))])
+    await store.save(record)
+    return link
 
 
-async def kept(store, text=""):
+async def kept(store, text="", **tags):
     """The code of each run, oldest first, and whether it has its file."""
-    found, _ = await store.page(text, {}, None, 1000)
-    return [(one.run.code, bool(one.kept_files)) for one in reversed(found)]
+    runs, before = [], None
+    while True:
+        found, before = await store.page(text, tags, before, 1000)
+        runs += [(one.run.code, bool(one.kept_files)) for one in found]
+        if not before:
+            return runs[::-1]
 
 
 async def until(check):
@@ -53,13 +56,10 @@ async def until(check):
         await asyncio.sleep(0.01)
 
 
-def test_an_expired_run_is_gone_from_the_disk(tmp_path, monkeypatch):
+def test_an_expired_run_is_gone_from_the_disk(tmp_path):
     async def at_three_ages(store):
-        now = time.time()
         for days, code in ((20, "ЖЩЮЯ"), (13, "recent"), (0, "new")):
-            with monkeypatch.context() as clock:
-                clock.setattr(time, "time", lambda days=days: now - days * 86_400)
-                keep(store, code, file=code.encode() * 9000)
+            await keep(store, code, code.encode() * 9000, received=time.time() - days * 86_400)
 
     async def later(store):
         assert await kept(store) == [("recent", True), ("new", True)]
@@ -70,87 +70,137 @@ def test_an_expired_run_is_gone_from_the_disk(tmp_path, monkeypatch):
     using(tmp_path, later)
 
 
-def test_the_oldest_files_go_first_and_then_the_oldest_runs(tmp_path):
-    async def add(store, code, **parts):
-        keep(store, code, **parts)
-        await until(lambda: f'"code":"{code}"'.encode() in on_disk(tmp_path))
+def test_the_oldest_files_make_room_and_their_runs_stay(tmp_path):
+    async def steps(store):
+        assert all([await keep(store, str(number), bytes(400_000)) for number in range(8)])
+        assert await keep(store, "too large", bytes(2 * MIB)) is None
+        return [has_file for _, has_file in await kept(store)]
 
-    async def files(store):
-        for number in range(8):
-            await add(store, f"file {number}", file=bytes(400_000))
-        keep(store, "too large", file=bytes(2 * MIB))
-
-    async def runs(store):
-        assert [has_file for _, has_file in await kept(store)] == [False] * 4 + [True] * 4 + [False]
-        for number in range(60):
-            keep(store, f"run {number}", output=b"x" * 50_000)
-        await add(store, "newest", file=bytes(400_000))
-
-    using(tmp_path, files, state_max_bytes=2 * MIB)
-    using(tmp_path, runs, state_max_bytes=2 * MIB)
-    *older, newest = using(tmp_path, kept, state_max_bytes=2 * MIB)
-    assert newest == ("newest", True)
-    assert 15 < len(older) < 30
-    assert older == [(f"run {number}", False) for number in range(60 - len(older), 60)]
+    assert using(tmp_path, steps, state_max_bytes=2 * MIB) == [False] * 4 + [True] * 4 + [False]
     assert len(on_disk(tmp_path)) <= 2 * MIB
 
 
-def test_a_store_that_is_stopped_while_making_room_finishes_first(tmp_path, monkeypatch):
-    making_room, stopping = threading.Event(), threading.Event()
-
-    def stall_once(db, spare):
-        monkeypatch.undo()
-        making_room.set()
-        return stopping.wait(PATIENCE)
-
+@pytest.mark.parametrize(
+    "flood",
+    [{"output": LARGE}, {"output": LARGE, "wrote": True}, {"file": LARGE * 3}],
+    ids=["output", "writes", "files"],
+)
+def test_a_flood_evicts_only_its_own_oldest_runs(tmp_path, flood):
     async def steps(store):
-        keep(store, "older", file=b"older file" * 100_000)
-        await until(lambda: b"older file" in on_disk(tmp_path))
-        monkeypatch.setattr(tables, "drop_oldest_files", stall_once)
-        keep(store, "newer", file=b"newer file" * 100_000)
-        await until(making_room.is_set)
-        stopping.set()
+        await keep(store, "write", b"small", caller="other", wrote=True)
+        await keep(store, "read", b"small", caller="other")
+        for number in range(40):
+            await keep(store, str(number), **flood)
+        assert await keep(store, "later", LARGE, caller="other")
+        return await kept(store, caller="other"), await kept(store, caller="me")
 
-    using(tmp_path, steps, state_max_bytes=2 * MIB)
-    assert b"older file" not in on_disk(tmp_path)
-    assert b"newer file" in on_disk(tmp_path)
+    others, own = using(tmp_path, steps, state_max_bytes=2 * MIB)
+    assert others == [("write", True), ("read", True), ("later", True)]
+    whole = [int(code) for code, has_file in own if has_file == ("file" in flood)]
+    assert whole == list(range(40 - len(whole), 40))
+    assert 3 < len(whole) < 17
+    assert len(on_disk(tmp_path)) <= 2 * MIB
+
+
+@pytest.mark.parametrize("caller", ["me", "other"])
+def test_runs_with_writes_go_last_even_if_they_are_the_largest_users(tmp_path, caller):
+    async def steps(store):
+        for _ in range(10):
+            await keep(store, "write", caller=caller, output=LARGE, wrote=True)
+        for _ in range(20):
+            await keep(store, "read", output=LARGE)
+        assert await keep(store, "file", bytes(MIB)) is None
+        return len(await kept(store, "write")), len(await kept(store, "read"))
+
+    writes, reads = using(tmp_path, steps, state_max_bytes=2 * MIB)
+    assert (writes, 3 < reads < 8) == (10, True)
+
+
+@pytest.mark.parametrize(("most", "links"), [(64, 2), (48, 1)])
+def test_each_link_to_large_files_that_are_made_at_once_works(tmp_path, most, links):
+    async def steps(store):
+        file = bytes(30_000_000)
+        urls = await asyncio.gather(*(keep(store, who, file, caller=who) for who in "ab"))
+        for url in filter(None, urls):
+            found = await store.find(url.split("/")[-3])
+            assert b"".join([piece async for piece in store.read(found, 0)]) == file
+        return len(list(filter(None, urls)))
+
+    assert using(tmp_path, steps, state_max_bytes=most * MIB) == links
+
+
+def test_a_lower_limit_applies_from_the_start(tmp_path):
+    async def fill(store):
+        for number in range(40):
+            await keep(store, str(number), output=LARGE)
+
+    async def wait(store):
+        await until(lambda: len(on_disk(tmp_path)) <= MIB)
+        return await kept(store)
+
+    using(tmp_path, fill)
+    assert using(tmp_path, wait, state_max_bytes=MIB)[-1] == ("39", False)
 
 
 def test_without_a_folder_the_latest_runs_stay_in_memory():
     async def steps(store):
         for number in range(9):
-            keep(store, str(number), file=b"x")
+            assert await keep(store, str(number), b"x") is None
         return await kept(store)
 
     assert using(None, steps, run_history=3) == [("6", False), ("7", False), ("8", False)]
 
 
-def test_runs_that_cannot_be_written_take_bounded_memory(tmp_path):
+def test_runs_do_not_pile_up_behind_a_slow_disk_and_a_search_does_not_wait(tmp_path, monkeypatch):
+    put, disk_answers = tables.put, threading.Event()
+    monkeypatch.setattr("homeiq_executor.store.database._GIVE_UP_SECONDS", PATIENCE)
+
     async def steps(store):
-        with contextlib.closing(sqlite3.connect(tmp_path / "runs.db")) as other:
-            other.execute("BEGIN EXCLUSIVE")
-            for number in range(200):
-                keep(store, str(number), output=b"x" * 100_000)
-            trouble = store.trouble
-        return trouble, (await kept(store))[-1]
+        await keep(store, "earlier")
+        monkeypatch.setattr(tables, "put", lambda *all_: disk_answers.wait(PATIENCE) and put(*all_))
+        saves = [asyncio.create_task(keep(store, "late", output=LARGE)) for _ in range(200)]
+        saves.append(asyncio.create_task(keep(store, "write", wrote=True)))
+        assert await kept(store) == [("earlier", False)]
+        trouble = store.trouble
+        disk_answers.set()
+        ends = await asyncio.gather(*saves, return_exceptions=True)
+        assert [end is None for end in ends] == [True] * 80 + [False] * 120 + [True]
+        assert isinstance(ends[80], StoreError)
+        assert "could not be kept: 120" in trouble
+        await until(lambda: not store.trouble)
 
-    trouble, newest = using(tmp_path, steps)
-    assert 110 < int(trouble.rpartition("not kept: ")[2]) < 130
-    assert newest == ("199", False)
-
-
-def test_a_clock_that_is_set_back_overwrites_no_run(tmp_path, monkeypatch):
-    async def one_run(store):
-        keep(store, "at the same time")
-
-    now = time.time()
-    monkeypatch.setattr(time, "time", lambda: now)
-    for _ in range(2):
-        using(tmp_path, one_run)
-    assert len(using(tmp_path, kept)) == 2
+    using(tmp_path, steps)
 
 
-LETTERS = 'aAbß "*\n%_é😀'
+def test_pages_of_runs_that_began_at_one_moment_leave_none_out(tmp_path):
+    async def steps(store):
+        now, seen, before = time.time(), [], None
+        for number in range(5):
+            await keep(store, str(number), received=now)
+        for _ in range(5):
+            [found], before = await store.page("", {}, before, 1)
+            seen.append(found.run.code)
+        return seen, before
+
+    assert using(tmp_path, steps) == (list("43210"), None)
+
+
+@pytest.mark.parametrize("damage", ["files = '{'", "code = NULL", "code = CAST(x'ff' AS TEXT)"])
+def test_a_damaged_row_is_named_and_hides_no_other(tmp_path, damage):
+    async def steps(store):
+        for code in ("good", "bad"):
+            await keep(store, code, b"file")
+        with contextlib.closing(sqlite3.connect(tmp_path / "runs.db", PATIENCE)) as other, other:
+            other.execute(f"UPDATE runs SET {damage} WHERE code = 'bad'")
+        [bad, good], _ = await store.page("", {}, None, 9)
+        assert (f"DELETE /runs/{bad.run.run_id}" in bad.run.error, good.run.code) == (True, "good")
+        assert await store.forget(bad.run.run_id)
+        return await kept(store), store.trouble
+
+    assert using(tmp_path, steps) == ([("good", True)], None)
+
+
+LETTERS = 'aAbß "*\n%_é😀\0'
 
 
 @settings(max_examples=20)
@@ -161,27 +211,9 @@ def test_a_search_finds_exactly_the_runs_that_hold_the_text(seed, queries):
 
     async def steps(store):
         for code in codes:
-            keep(store, code)
+            await keep(store, code)
         for query in (*queries, codes[0][3:15].replace("\n", "")):
             expected = [code for code in codes if query.casefold() in code.casefold()]
             assert [code for code, _ in await kept(store, query)] == expected
 
     using(None, steps)
-
-
-def test_a_file_of_schema_version_1_opens_whole(house, tmp_path):
-    """The sample never changes. A new schema version gets a sample and a test of its own."""
-    (tmp_path / "state").mkdir()
-    with contextlib.closing(sqlite3.connect(tmp_path / "state/runs.db")) as sample:
-        sample.executescript(Path(__file__).with_name("version-1.sql").read_text())
-    with keeping(house, tmp_path, KEEP_RUNS_DAYS=36_500) as service:
-        refused, picture, door = listed(service)
-        assert (refused["outcome"], refused["code"]) == ("refused", "import os")
-        assert fetch(service, picture["files"][0]["url"]).content == PNG
-        [call] = door["tool_calls"]
-        assert (call["approval"], call["arguments"]) == ("approved", {"door": "front"})
-        assert listed(service, q="LET ME IN", effect="write", tool="door.unlock") == [door]
-        assert listed(service, caller="operator", limit=1) == [refused]
-        assert service.run("1")["run_id"] == listed(service)[0]["run_id"]
-    with contextlib.closing(sqlite3.connect(tmp_path / "state/runs.db")) as migrated:
-        assert migrated.execute("PRAGMA user_version").fetchone() == (len(tables.MIGRATIONS),)

@@ -130,6 +130,7 @@ def test_filters_find_a_run_before_and_after_it_is_written(keeper, state):
         ({"q": "☃"}, [other]),
         ({"q": "sought OR nothing"}, []),
         ({"q": "sought", "caller": "guest"}, [other]),
+        ({"q": "GUEST", "limit": 1}, [other]),
         ({"q": "sought", "caller": "gues"}, []),
         ({"q": "sought", "tool": "door.unlock"}, [door]),
         ({"q": "sought", "tool": "door.*"}, [dry, door]),
@@ -139,7 +140,7 @@ def test_filters_find_a_run_before_and_after_it_is_written(keeper, state):
     ]
     for _ in range(2):
         assert [(filters, ids(keeper, **filters)) for filters, _ in expected] == expected
-        eventually(lambda: b"50%_\\\\ndone" in on_disk(state), "the run on the disk")
+        eventually(lambda: b"50%_\\ndone" in on_disk(state), "the run on the disk")
 
 
 def test_pages_leave_no_run_out_and_repeat_none(keeper):
@@ -201,7 +202,7 @@ def test_odd_text_is_kept_and_never_fails_a_request(keeper):
 def test_a_forgotten_run_is_gone_from_the_disk(keeper, state):
     reply = keeper.run("open('a.txt', 'w').write('ЖЩЮЯ' * 9000)\nprint('ЖЩЮЯ')", purpose="ЖЩЮЯ")
     eventually(lambda: "ЖЩЮЯ".encode() * 100 in on_disk(state), "the file on the disk")
-    assert "щю".encode() in on_disk(state)  # In the search index
+    assert "щю".encode() in on_disk(state)  # As searches see it
     path = f"/runs/{reply['run_id']}"
     assert Owner(keeper).ask("DELETE", path).json() == {"run_id": reply["run_id"]}
     for trace in ("ЩЮ", "щю", reply["run_id"]):

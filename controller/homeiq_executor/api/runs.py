@@ -16,7 +16,7 @@ from homeiq_executor.api.middleware import reply
 from homeiq_executor.api.openapi import Route
 from homeiq_executor.execution import timezones
 from homeiq_executor.store.database import StoreError
-from homeiq_executor.store.kept import EPOCH, MILLISECOND, PastRun, PastRuns
+from homeiq_executor.store.kept import PastRun, PastRuns
 from homeiq_executor.store.runs import RunStore
 from homeiq_executor.system import zones
 from homeiq_executor.tools.callers import ADMIN
@@ -51,21 +51,24 @@ async def runs(request: web.Request) -> web.Response:
         limit = query.get("limit", str(request.app[EXECUTOR].settings.run_history))
         if not (re.fullmatch("[0-9]{1,4}", limit) and 1 <= int(limit) <= _MAX_LIMIT):
             raise HttpError(422, f"`limit` must be a number from 1 to {_MAX_LIMIT}")
-        before = await _millisecond(request, query["before"]) if "before" in query else None
+        before = await _moment(request, query["before"]) if "before" in query else None
         tags = {name: query[name] for name in _TAGS if name in query}
-        found, more = await store.page(query.get("q", ""), tags, before, int(limit))
+        live = request.app[EXECUTOR].live_records()
+        found, after = await store.page(query.get("q", ""), tags, before, int(limit), live)
     page = [store.with_links(one, request[RECORD].origin) for one in found]
     response = reply(PastRuns(page), private=True)
-    if more:
-        response.headers["Link"] = f'<?{urlencode(query | {"before": page[-1].time})}>; rel="next"'
+    if after:
+        query["before"] = after.isoformat()
+        response.headers["Link"] = f'<?{urlencode(query)}>; rel="next"'
     return response
 
 
-async def _millisecond(request: web.Request, before: str) -> int:
+async def _moment(request: web.Request, before: str) -> datetime:
     if re.fullmatch("[0-9a-f]{32}", before):
-        if not (found := await request.app[RUNS].find(before)):
+        live = request.app[EXECUTOR].live_records()
+        if not (found := await request.app[RUNS].find(before, live)):
             raise HttpError(422, "`before` names a run that is not kept. Give its `time` instead")
-        before = found.run.time
+        return found.moment
     try:
         # An offset's + arrives as a space if the sender did not escape it.
         moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d)([.\d]*) (?=\d)", r"\1+", before))
@@ -75,12 +78,13 @@ async def _millisecond(request: web.Request, before: str) -> int:
     zone = moment.tzinfo or zones.zone(
         await timezones.current(executor.settings, executor.broker.tools)
     )
-    return (moment.replace(tzinfo=zone) - EPOCH) // MILLISECOND
+    return moment.replace(tzinfo=zone)
 
 
 async def run(request: web.Request) -> web.Response:
     with _store_for_admin(request) as store:
-        if not (found := await store.find(request.match_info["run_id"])):
+        live = request.app[EXECUTOR].live_records()
+        if not (found := await store.find(request.match_info["run_id"], live)):
             raise HttpError(404, _UNKNOWN)
     return reply(store.with_links(found, request[RECORD].origin), private=True)
 
@@ -88,7 +92,8 @@ async def run(request: web.Request) -> web.Response:
 async def forget(request: web.Request) -> web.Response:
     run_id = request.match_info["run_id"]
     with _store_for_admin(request) as store:
-        if store.is_live(run_id):
+        live = request.app[EXECUTOR].live_records()
+        if any(record.run_id == run_id and not record.outcome for record in live):
             raise HttpError(409, "That run has not ended yet")
         if not await store.forget(run_id):
             raise HttpError(404, _UNKNOWN)

@@ -42,7 +42,7 @@ class Executor:
         self.broker = broker
         self.keeper: RunKeeper = KeepsNothing()
         self.on_record: Callable[[Record], None] = lambda _record: None  # Once for each run
-        self.runs: set[Run] = set()  # Those that are queued, running or waiting
+        self.runs: set[Run] = set()  # Each stays until its last save has returned.
         self._finishing: set[asyncio.Task[None]] = set()
         self._rate = RateLimiter(settings.rate_limit_per_minute)
         self.run_times = Samples()
@@ -149,13 +149,22 @@ class Executor:
             run.check()
             yield run
         finally:
-            self.runs.discard(run)
-            if under_way := run.close():
-                self._finishing.add(task := asyncio.create_task(_finish_after(under_way, run)))
-                task.add_done_callback(self._finishing.discard)
-            else:
-                # aiohttp writes the reply before it next yields to the loop, so this comes after.
-                asyncio.get_running_loop().call_soon(run.finish)
+            # aiohttp writes the reply before it next yields to the loop, so this comes after.
+            self._finishing.add(task := asyncio.create_task(self._finish(run.close(), run)))
+            task.add_done_callback(self._finishing.discard)
+
+    async def _finish(self, calls: Sequence[Call], run: Run) -> None:
+        try:
+            for call in calls:
+                await call.wait_until_ended()
+        finally:
+            try:
+                await run.finish()
+            finally:
+                self.runs.discard(run)
+
+    def live_records(self) -> list[Record]:
+        return [run.record for run in self.runs if run.record.caller != _PYTHON_TOOLS.name]
 
     async def run_snippet(self, code: str, context: dict[str, Any]) -> tuple[ExecuteReply, bytes]:
         """Run a `python` tool. It can call no tools, so it never waits for another snippet."""
@@ -185,11 +194,3 @@ class Executor:
             versions={"executor": __version__, **self.backend.versions},
             packages=figures.get("packages"),
         )
-
-
-async def _finish_after(calls: Sequence[Call], run: Run) -> None:
-    try:
-        for call in calls:
-            await call.wait_until_ended()
-    finally:
-        run.finish()

@@ -17,11 +17,12 @@ from homeiq_executor.execution import files, intake, timezones
 from homeiq_executor.execution.conversation import Conversation, Job, NeverStarted, Outcome
 from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.events import Emit, Events, Result, events_of, ignore
-from homeiq_executor.execution.keeper import KeepsNothing, RunKeeper
+from homeiq_executor.execution.keeper import KeepsNothing, RunKeeper, StoreError
 from homeiq_executor.execution.record import Details, Record
 from homeiq_executor.execution.submission import StateNotSaved, Submission
 from homeiq_executor.execution.supply import NO_SANDBOX
 from homeiq_executor.schemas import ExecuteReply, Sending
+from homeiq_executor.tools.failures import CallRefused
 
 if TYPE_CHECKING:
     from homeiq_executor.execution.executor import Executor
@@ -67,7 +68,6 @@ class Run:
         record.code_sha256, record.code_bytes = request.code_sha256, request.code_bytes
         record.context_keys = [] if self._for_a_tool else request.first_keys
         record.details = self._details = Details(request.code, request.purpose)
-        self._keeper.started(record)
 
     def check(self) -> None:
         """Raises `RequestRefused` for bad code, context or files. It costs no sandbox."""
@@ -123,15 +123,14 @@ class Run:
         """Returns the approved calls that are still under way. `finish` must wait for them."""
         return self._tools.close("the run ended")
 
-    def finish(self) -> None:
+    async def finish(self) -> None:
         """Hand the complete record to the store and the audit log."""
         record = self.record
         record.seconds = record.seconds or time.time() - record.received
-        try:
-            self._keeper.finished(record)
-        finally:
-            record.details = None
-            self._executor.on_record(record)
+        self._executor.on_record(record)
+        record.outcome = record.verdict or "internal_error"
+        with contextlib.suppress(StoreError):  # /health has the cause.
+            await self._keeper.save(record)
 
     @contextlib.contextmanager
     def _noting_why_it_stopped(self) -> Iterator[None]:
@@ -155,7 +154,7 @@ class Run:
                         await self.program.save(outcome.state)
                     except StateNotSaved as error:
                         outcome.fail("result", f"The state could not be saved: {error}")
-        return self._reply(outcome)
+        return await self._reply(outcome)
 
     async def _run_in_turn(self, state: bytes | None) -> Outcome:
         executor = self._executor
@@ -177,7 +176,10 @@ class Run:
         request, settings = self._request, self._executor.settings
         assert request
         if request.files_from:  # Only now, so that queued requests do not each hold a copy.
-            earlier = await self._keeper.files_of(request.files_from, self._caller)
+            try:
+                earlier = await self._keeper.files_of(request.files_from, self._caller)
+            except StoreError as error:
+                raise RequestRefused(Reason.UNAVAILABLE, f"files_from: {error}", 5) from None
             request = replace(request, files=files.merged(earlier, request.files, settings))
             self._memory.request.grow_or_refuse(request.size)
         longest = settings.execution_timeout
@@ -233,7 +235,7 @@ class Run:
                             await call.wait_until_ended()
                 record.stage = "running"
 
-    def _reply(self, outcome: Outcome) -> Result:
+    async def _reply(self, outcome: Outcome) -> Result:
         record, output = self.record, self._details.output
         made, omitted = outcome.collected.results()
         self._executor.run_times.add(outcome.seconds)
@@ -265,13 +267,17 @@ class Run:
         )
         self._details.reply, self._details.value = summary, outcome.value
         if made:
-            for file, url in zip(made, self._keeper.keep_files(record, made), strict=True):
-                file.url = url
+            with contextlib.suppress(StoreError):
+                for file, url in zip(made, await self._keeper.save(record, made), strict=True):
+                    file.url = url
         printed = sum(map(len, output.values()))
         self._memory.reply.set(sum(file.size for file in made) + len(outcome.value) + printed)
         return Result(summary, outcome.value, made)
 
 
 async def _before_write(keeper: RunKeeper, record: Record, emit: Emit, name: str) -> None:
+    try:
+        await keeper.save(record)
+    except StoreError as error:
+        raise CallRefused("it was not sent, since it could not be recorded: {}", error) from None
     emit(Sending(name=name))
-    await keeper.before_write(record)

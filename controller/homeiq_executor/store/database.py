@@ -14,8 +14,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from homeiq_executor.execution.keeper import StoreError
 from homeiq_executor.store import sqlitefile
 from homeiq_executor.store.sqlitefile import NewerSchema, Result, Schema, SqliteFile, Work
+
+__all__ = ["RETRY_SECONDS", "Database", "StoreError"]
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +28,6 @@ _GIVE_UP_SECONDS = 10
 _OPEN_SECONDS = 45  # A migration that takes longer goes on while the service runs.
 _SLOW = "is on a disk that is too slow"
 _FULL = "cannot be written: the disk is full"
-
-
-class StoreError(Exception):
-    """The database cannot be used now. The text names the file and the cause, and no secret."""
 
 
 class Database:
@@ -96,9 +95,6 @@ class Database:
         if self._failure:
             await self.write(self._write_trial)
             self._failure = None
-
-    async def empty_log(self) -> bool:
-        return await self._call(sqlitefile.empty_log, "")
 
     async def close(self) -> None:
         if self._retrying:

@@ -1,8 +1,7 @@
 """What is kept of a run. Stored rows have this shape too, so a new field needs a default."""
 
 import time
-from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from pydantic import BaseModel, Field, RootModel
 
@@ -11,7 +10,6 @@ from homeiq_executor.execution.record import Record
 from homeiq_executor.schemas import OmittedFile, ToolCall
 
 EPOCH = datetime.fromtimestamp(0, UTC)
-MILLISECOND = timedelta(milliseconds=1)
 
 
 class PastCall(ToolCall):
@@ -58,9 +56,7 @@ class PastRuns(RootModel[list[PastRun]]):
     pass
 
 
-def snapshot(
-    record: Record, millisecond: int, outcome: str, files: Sequence[PastFile], max_chars: int
-) -> PastRun:
+def snapshot(record: Record, max_chars: int) -> PastRun:
     """Copy the run's current state. A text over `max_chars` is truncated, and says so."""
     details = record.details
     assert details
@@ -74,9 +70,9 @@ def snapshot(
     return PastRun(
         run_id=record.run_id,
         request_id=record.request_id,
-        time=(EPOCH + millisecond * MILLISECOND).isoformat(timespec="milliseconds"),
+        time=datetime.fromtimestamp(record.received, UTC).isoformat(timespec="milliseconds"),
         caller=record.caller or "",
-        outcome=outcome,
+        outcome=record.outcome or record.stage,
         seconds=round(record.seconds or time.time() - record.received, 6),
         purpose=details.purpose and frames.well_formed(details.purpose),
         program=record.program,
@@ -102,6 +98,6 @@ def snapshot(
             for place, call in enumerate(record.tool_calls)
         ],
         notes=reply.notes if reply else [],
-        files=list(files),
+        files=[],
         files_omitted=reply.files_omitted if reply else [],
     )

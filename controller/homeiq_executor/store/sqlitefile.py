@@ -32,11 +32,8 @@ _PRAGMAS = """
 
 @dataclass(frozen=True)
 class Schema:
-    # `migrations[n]` takes the file from version n to n + 1, with foreign keys off. It is SQL, or
-    # a function that is called, each time in a new transaction, until it returns False.
-    migrations: Sequence[str | Work[bool]]
-    # Called on opening. Raises `Damaged`.
-    check: Work[None] | None = None
+    migrations: Sequence[str]  # The SQL at index n takes the file from version n to n + 1.
+    on_opening: Work[None] | None = None  # Called outside a transaction. May raise `Damaged`.
     # Fills a new file from the bytes of a damaged one.
     salvage: Callable[[Connection, bytes], None] | None = None
     # With less free disk space than this, the file counts as not writable.
@@ -154,26 +151,17 @@ def _connect(path: Path | None, schema: Schema) -> Connection:
         if not version:
             connection.execute("PRAGMA auto_vacuum = FULL")  # The file shrinks when rows go.
         connection.executescript(_PRAGMAS)
-        for number, step in enumerate(schema.migrations[version:], version + 1):
-            while not isinstance(step, str) and _transact_once(connection, step):
-                pass
-            script = step if isinstance(step, str) else ""
+        for number, script in enumerate(schema.migrations[version:], version + 1):
             connection.executescript(
                 f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT"
             )
         connection.execute("PRAGMA foreign_keys = ON")
-        if schema.check:
-            schema.check(connection)
+        if schema.on_opening:
+            schema.on_opening(connection)
     except BaseException:
         connection.close()
         raise
     return connection
-
-
-def _transact_once(connection: Connection, step: Work[bool]) -> bool:
-    with connection:
-        connection.execute("BEGIN IMMEDIATE")
-        return step(connection)
 
 
 def _version(path: Path) -> int:
