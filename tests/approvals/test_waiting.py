@@ -83,7 +83,7 @@ def test_the_clock_goes_on_after_the_decision(owner):
 
 @pytest.fixture(scope="module")
 def escaped(asking):
-    with guests.serving("no-policy", "local", **asking.settings) as service:
+    with guests.service_with("no-policy", "local", **asking.settings) as service:
         yield service
 
 

@@ -18,7 +18,7 @@ def escaped(tmp_path_factory):
         content = {"tools": {"house.do": catalogue.doing(house)}}
         file = write(tmp_path_factory.mktemp("tools") / "tools.yaml", content)
         settings = {"TOOLS_FILE": file, "ENABLE_MCP_NETWORK_TOOLS": True, **catalogue.SECRETS}
-        with guests.serving("no-policy", "local", POOL_SIZE=1, **settings) as service:
+        with guests.service_with("no-policy", "local", POOL_SIZE=1, **settings) as service:
             yield service
 
 

@@ -90,7 +90,7 @@ def test_a_kill_leaves_the_old_state_or_the_new(house, tmp_path):
 def test_the_host_checks_the_state_of_a_guest_that_lies(kept, tmp_path):
     lies = [b"[]", b"{", b'{"n": NaN}', b'{"n": "%s"}' % (b"x" * 65536)]
     settings = kept.settings | {"STATE_DIR": tmp_path / "state"}
-    with guests.serving("no-policy", "local", **settings) as service:
+    with guests.service_with("no-policy", "local", **settings) as service:
         save(service, "liar", "0", input={"properties": {"raw": {}}})
         for lie in lies:
             forged = frames.encode(State(lie)) + frames.encode(Done())

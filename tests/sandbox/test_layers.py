@@ -35,7 +35,7 @@ def raw_value(service, code):
 @pytest.fixture(scope="module")
 def escaped(isolation):
     settings = {"POOL_SIZE": 1, "EXECUTION_TIMEOUT": 200, "MAX_CPU_PERCENT": 2, "SECRET": SECRET}
-    with guests.serving("no-policy", isolation, **settings) as service:
+    with guests.service_with("no-policy", isolation, **settings) as service:
         yield service
 
 
@@ -109,7 +109,9 @@ def test_the_strict_languages_filter_lets_nothing_be_written():
 paths = "/new", "/dev/null", "/proc/self/mem"
 limits = [resource.getrlimit(resource.RLIMIT_FSIZE), resource.getrlimit(resource.RLIMIT_NOFILE)]
 _ = [attempt(lambda: open(path, "w")) for path in paths], limits"""
-    with guests.serving("no-policy", "local", ALLOWED_IMPORTS="strict", POOL_SIZE=0) as service:
+    with guests.service_with(
+        "no-policy", "local", ALLOWED_IMPORTS="strict", POOL_SIZE=0
+    ) as service:
         assert raw_value(service, code) == [[errno.EPERM] * 3, [[0, 0], [32, 32]]]
 
 
@@ -208,7 +210,7 @@ class TestALyingGuest:
 def rooted():
     settings = {"POOL_SIZE": 1, "EXECUTION_TIMEOUT": 200, "MAX_MEMORY_MB": 16, "SECRET": SECRET}
     settings["MAX_FILES_BYTES"] = "1MiB"
-    with guests.serving("root", "firecracker", **settings) as service:
+    with guests.service_with("root", "firecracker", **settings) as service:
         yield service
 
 

@@ -64,7 +64,7 @@ def agent_packages(name, folder):
 
 
 @contextlib.contextmanager
-def serving(name, isolation, **settings):
+def service_with(name, isolation, **settings):
     """The unchanged controller, with a test guest in its sandboxes."""
     with tempfile.TemporaryDirectory() as folder:
         if isolation == "firecracker":

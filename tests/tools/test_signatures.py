@@ -141,8 +141,8 @@ def test_a_parameter_has_a_spelling_that_python_allows():
 
 
 async def test_the_approval_rule_sees_the_declared_name():
-    assert (await PAGED.plan({"from_": "x", "page_size": 51}, Budget(), None)).asks
-    assert not (await PAGED.plan({"from_": "x", "page_size": 50}, Budget(), None)).asks
+    assert (await PAGED.plan({"from_": "x", "page_size": 51}, Budget(), None)).why
+    assert not (await PAGED.plan({"from_": "x", "page_size": 50}, Budget(), None)).why
 
 
 def test_none_leaves_out_an_optional_argument_that_takes_no_null():

@@ -1,5 +1,7 @@
 """`approval.unless` fails closed: a value that its rule says nothing about is asked about."""
 
+import asyncio
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,9 +28,13 @@ def fields(unless):
     return {"kind": "python", "description": "d", "code": "1", "approval": {"unless": unless}}
 
 
+def needs_approval(tool, value):
+    return asyncio.run(tool.plan({"x": value}, Budget(), None)).why is not None
+
+
 def asks(rule, value, **definitions):
     tool = PythonTool(**fields(on_x(rule, **definitions)), input={})
-    return tool.needs_approval({"x": value}, Budget())
+    return needs_approval(tool, value)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +117,7 @@ def test_a_value_of_another_type_asks_at_any_depth(case, nestings, by_reference)
     for nest_rule, nest_value in nestings:
         rule, values = nest_rule(rule), list(map(nest_value, values))
     tool = PythonTool(**fields(on_x(rule, leaf=leaf)), input={})
-    asked = [tool.needs_approval({"x": value}, Budget()) for value in values]
+    asked = [needs_approval(tool, value) for value in values]
     assert asked == [False] + [True] * (len(values) - 1)
 
 
@@ -132,7 +138,7 @@ def test_whatever_json_schema_rejects_asks(rule):
     tool = PythonTool(**fields(on_x(rule)), input={})
     for value in [*SAMPLES, "light.a", [1]]:
         valid = Draft202012Validator(rule).is_valid(value)
-        assert valid or tool.needs_approval({"x": value}, Budget())
+        assert valid or needs_approval(tool, value)
 
 
 def test_a_rule_that_cannot_be_decided_asks():

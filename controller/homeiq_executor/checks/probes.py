@@ -40,8 +40,8 @@ class Probes:
 
     def _client(self, token: str) -> Client:
         settings = self._settings
-        patience = settings.queue_timeout + settings.boot_timeout + settings.execution_timeout
-        return Client(self._url, token, timeout=patience)
+        seconds = settings.queue_timeout + settings.boot_timeout + settings.execution_timeout
+        return Client(self._url, token, timeout=seconds)
 
     def _try(self, name: str, probe: Callable[[str, Client], Finding]) -> Finding:
         try:

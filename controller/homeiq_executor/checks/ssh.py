@@ -13,7 +13,7 @@ from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
 from homeiq_executor.errors import SetupError
 
-_PATIENCE = 60
+_TIMEOUT_SECONDS = 60
 _MAX_HOPS = 8
 _KNOWN_HOSTS = (
     ("userknownhostsfile", "~/.ssh/known_hosts"),
@@ -66,7 +66,9 @@ def _connect(
             earlier, _, last = jumps.rpartition(",")
             jump = _connect(stack, last, config, earlier, hops - 1).get_transport()
             assert jump is not None
-            tunnel = jump.open_channel("direct-tcpip", (host, port), ("", 0), timeout=_PATIENCE)
+            tunnel = jump.open_channel(
+                "direct-tcpip", (host, port), ("", 0), timeout=_TIMEOUT_SECONDS
+            )
         elif options.get("proxycommand"):
             tunnel = paramiko.ProxyCommand(options["proxycommand"])
         keys = [file for file in options.get("identityfile", ()) if Path(file).is_file()]
@@ -77,9 +79,9 @@ def _connect(
             key_filename=keys,  # type: ignore[arg-type]
             look_for_keys=not keys,
             sock=tunnel,
-            timeout=_PATIENCE,
-            banner_timeout=_PATIENCE,
-            auth_timeout=_PATIENCE,
+            timeout=_TIMEOUT_SECONDS,
+            banner_timeout=_TIMEOUT_SECONDS,
+            auth_timeout=_TIMEOUT_SECONDS,
         )
     except paramiko.BadHostKeyException as error:
         raise SetupError(

@@ -103,6 +103,6 @@ def verify_remotely(
                 yield finding
         status = channel.recv_exit_status()
     if not statuses or status != int("fail" in statuses):
-        words = "".join(noise[-20:]).strip() or "The checks ended early"
+        output = "".join(noise[-20:]).strip() or "The checks ended early"
         remedy = "Run `sudo homeiq-executor verify` on the host."
-        yield fail("remote checks", words, remedy if statuses else _DID_NOT_START + remedy)
+        yield fail("remote checks", output, remedy if statuses else _DID_NOT_START + remedy)

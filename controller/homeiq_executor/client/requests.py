@@ -53,8 +53,8 @@ class Requests:
             files_from=files_from,
             purpose=purpose,
         )
-        # Use the route and not a `dry_run` field. An older service would ignore the field and write
-        # for real, whereas it answers the unknown route with 404.
+        # Use the route and not a `dry_run` field. A service without dry runs would ignore the field
+        # and write for real, whereas it answers the unknown route with 404.
         path = "/dry-run" if dry_run else "/execute"
         return Request("POST", path, _as(schemas.ExecuteReply), body, retried=True)
 

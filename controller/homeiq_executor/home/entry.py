@@ -190,7 +190,7 @@ class HomeAssistantTool(Endpoint):
 
     async def probe(self, context: CallContext) -> str:
         if self.operation == "overview":
-            await self.knock()
+            await self.connect_test()
         async with self._visit(context) as visit:
             if self.operation == "overview":
                 return await self._report(visit)

@@ -87,7 +87,7 @@ def _kind_in_lower_case(entry: Any) -> Any:
     return entry
 
 
-class _Holder(Entry):
+class _CallerEntry(Entry):
     token: Filled = Field(repr=False)
     tools: list[Annotated[str, AfterValidator(_grant)]] = Field(default_factory=list)
     programs: list[Annotated[str, AfterValidator(_program_grant)]] = Field(default_factory=list)
@@ -110,7 +110,7 @@ class _Content(Entry):
             BeforeValidator(_kind_in_lower_case),
         ],
     ] = Field(default_factory=dict)
-    callers: dict[Annotated[str, AfterValidator(_caller_name)], _Holder] = Field(
+    callers: dict[Annotated[str, AfterValidator(_caller_name)], _CallerEntry] = Field(
         default_factory=dict
     )
 
@@ -157,7 +157,9 @@ def read(path: Path, settings: Settings) -> ToolsFile:
     except YamlError as error:
         raise SetupError(f"{path} {error}") from None
     except ValidationError as error:
-        raise _unusable(path, document, [_worded(problem) for problem in error.errors()]) from None
+        raise _unusable(
+            path, document, [_problem_of(problem) for problem in error.errors()]
+        ) from None
     checks = (_name_problems, _token_problems, _approval_problems, _snippet_problems)
     if problems := [problem for check in checks for problem in check(content, settings)]:
         raise _unusable(path, document, problems)
@@ -233,13 +235,13 @@ def _snippet_problems(content: _Content, settings: Settings) -> Iterator[_Proble
             yield ("tools", name, "code"), rejection
 
 
-def _worded(error: ErrorDetails) -> _Problem:
+def _problem_of(error: ErrorDetails) -> _Problem:
     where = [step for step in error["loc"] if step != "[key]"]
     if where[:1] == ["tools"]:
         del where[2:3]  # The kind, which pydantic adds
     if error["type"] == "extra_forbidden":
         kinds = (HttpTool, McpTool, SqlTool, PythonTool, CommandTool, HomeAssistantTool)
-        entries = (_Content, _Holder, Ask, *kinds)
+        entries = (_Content, _CallerEntry, Ask, *kinds)
         known = {name for entry in entries for name in entry.model_fields} - {where[-1]}
         near = difflib.get_close_matches(str(where[-1]).lower(), sorted(known), 1)
         return where, f"there is no such field here{f'; is it `{near[0]}`?' if near else ''}"

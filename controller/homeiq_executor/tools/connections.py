@@ -17,10 +17,10 @@ from homeiq_executor.tools.call_context import CallContext
 from homeiq_executor.tools.failures import ToolFailure, Transient, bad_status, too_large
 
 _BROKE_OFF = "the upstream broke off, or does not speak HTTP"
-KEEP_SECONDS = 2  # Below a server's usual keep-alive timeout, which is often 5 seconds
+IDLE_SECONDS = 2  # Below a server's usual keep-alive timeout, which is often 5 seconds
 _MAX_HEADER_BYTES = 65_536
 # By event loop, `private` and TLS context: a session, and the task that will close it
-_kept: dict[object, tuple[aiohttp.ClientSession, asyncio.Task[None]]] = {}
+_pooled: dict[object, tuple[aiohttp.ClientSession, asyncio.Task[None]]] = {}
 
 
 class _GuardedResolver(AbstractResolver):
@@ -62,12 +62,12 @@ async def _one_attempt(
 
 
 def guarded_session(
-    *, private: bool, tls: ssl.SSLContext, keep_seconds: float | None = None
+    *, private: bool, tls: ssl.SSLContext, idle_seconds: float | None = None
 ) -> aiohttp.ClientSession:
     """A session with no proxy, cookies, redirects, retries, decompression or timeout.
 
     Its requests raise `ToolFailure` until the headers have come. Each has a new connection,
-    unless `keep_seconds` says how long an idle one may be reused.
+    unless `idle_seconds` says how long an idle one may be reused.
     """
 
     def guarded_socket(target: aiohttp.AddrInfoType) -> socket.socket:
@@ -82,8 +82,8 @@ def guarded_session(
         use_dns_cache=False,
         ssl=tls,
         limit=0,  # The broker limits the calls.
-        force_close=keep_seconds is None,
-        keepalive_timeout=keep_seconds,
+        force_close=idle_seconds is None,
+        keepalive_timeout=idle_seconds,
     )
     return aiohttp.ClientSession(
         connector=connector,
@@ -97,25 +97,25 @@ def guarded_session(
     )
 
 
-def kept_session(*, private: bool, tls: ssl.SSLContext) -> aiohttp.ClientSession:
+def pooled_session(*, private: bool, tls: ssl.SSLContext) -> aiohttp.ClientSession:
     """A shared guarded session that reuses its connections. Do not close it.
 
     Use it only for a request that may be repeated. The upstream may close an idle connection just
     as a request goes out, and nobody can then tell whether the request arrived.
     """
-    if (key := (asyncio.get_running_loop(), private, tls)) not in _kept:
-        session = guarded_session(private=private, tls=tls, keep_seconds=KEEP_SECONDS)
+    if (key := (asyncio.get_running_loop(), private, tls)) not in _pooled:
+        session = guarded_session(private=private, tls=tls, idle_seconds=IDLE_SECONDS)
 
         async def close_when_the_loop_ends() -> None:
             try:
                 await asyncio.Future[None]()
             finally:
-                del _kept[key]
+                del _pooled[key]
                 await session.close()
 
         closing = asyncio.create_task(close_when_the_loop_ends(), context=contextvars.Context())
-        _kept[key] = session, closing
-    return _kept[key][0]
+        _pooled[key] = session, closing
+    return _pooled[key][0]
 
 
 async def read_body(response: aiohttp.ClientResponse, context: CallContext) -> bytearray:

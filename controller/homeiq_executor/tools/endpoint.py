@@ -105,7 +105,7 @@ class Endpoint(Tool):
         if httpx.URL(self.url).scheme == "http" and not self.private:
             yield "it crosses the internet in plain text; use https"
 
-    async def knock(self) -> None:
+    async def connect_test(self) -> None:
         """Open a connection to the origin, and send no request. Raises `ToolFailure`."""
         url = httpx.URL(self.url)
         tls = self.tls if url.scheme == "https" else None

@@ -193,20 +193,20 @@ def _stub(name: str, tool: Described, most: int) -> str:
     return f"async def {shown}{comments}"
 
 
-def _notes(place: str, rule: Any, root: Schema, depth: int) -> Iterator[str]:
+def _notes(path: str, rule: Any, root: Schema, depth: int) -> Iterator[str]:
     """Yield a line with the description and limits of the value, and of each of its members."""
     rule = _flattened(rule, root)
     choices = [_flattened(one, root) for one in _choices(rule)]
     either = ", or ".join(dict.fromkeys(filter(None, map(_facts, choices))))
     if facts := "; ".join(filter(None, [_facts(rule), either])):
-        yield f"{place}: {facts}"
+        yield f"{path}: {facts}"
     for one in [rule, *choices] if depth else ():
         if one is not rule and _choices(one):
-            yield from _notes(place, {"anyOf": _choices(one)}, root, depth - 1)
-        yield from _notes(f"{place}[i]", one.get("items"), root, depth - 1)
-        yield from _notes(f"{place}[key]", one.get("additionalProperties"), root, depth - 1)
+            yield from _notes(path, {"anyOf": _choices(one)}, root, depth - 1)
+        yield from _notes(f"{path}[i]", one.get("items"), root, depth - 1)
+        yield from _notes(f"{path}[key]", one.get("additionalProperties"), root, depth - 1)
         for key, member in one.get("properties", {}).items():
-            yield from _notes(f"{place}[{key!r}]", member, root, depth - 1)
+            yield from _notes(f"{path}[{key!r}]", member, root, depth - 1)
 
 
 def _facts(rule: Schema) -> str:

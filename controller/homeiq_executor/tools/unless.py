@@ -45,7 +45,7 @@ def _type_of(value: Any) -> str:
     return "null" if value is None else _JSON_TYPES.get(type(value), "string")
 
 
-def _speaks_of(rule: Schema, kind: str) -> bool:
+def _covers_type(rule: Schema, kind: str) -> bool:
     """Whether the rule's own keywords say anything about a value of this type."""
     if "const" in rule or "enum" in rule:
         return kind in map(_type_of, [rule["const"]] if "const" in rule else rule["enum"])
@@ -76,14 +76,14 @@ class _Reading:
         self._budget.spend(1)
         if isinstance(rule, bool):
             return _YES if rule else _NO
-        if not _speaks_of(rule, _type_of(value)):
+        if not _covers_type(rule, _type_of(value)):
             return _UNKNOWN
         own = {keyword: rule[keyword] for keyword in rule.keys() - _HOLD_SCHEMAS}
-        if self._as_usual(own, value) == _NO:
+        if self._validated(own, value) == _NO:
             return _NO
         return min([_YES, *self._of_the_whole(rule, value), *self._of_members(rule, value)])
 
-    def _as_usual(self, rule: Schema, value: Any) -> int:
+    def _validated(self, rule: Schema, value: Any) -> int:
         return _YES if fits(value, rule, self._root, self._budget) else _NO
 
     def _of_the_whole(self, rule: Schema, value: Any) -> Iterator[int]:
@@ -96,11 +96,11 @@ class _Reading:
             verdicts = [self.verdict(choice, value) for choice in rule["oneOf"]]
             yield _NO if verdicts.count(_YES) > 1 else max(verdicts)
         if "not" in rule:
-            read = self._as_usual if _tests_only_the_type(rule["not"]) else self.verdict
+            read = self._validated if _tests_only_the_type(rule["not"]) else self.verdict
             yield -read(rule["not"], value)
         if "if" in rule:
             by_type = _tests_only_the_type(rule["if"]) and "else" in rule
-            holds = (self._as_usual if by_type else self.verdict)(rule["if"], value)
+            holds = (self._validated if by_type else self.verdict)(rule["if"], value)
             branch = rule.get("then" if holds == _YES else "else", True)
             yield _UNKNOWN if holds == _UNKNOWN else self.verdict(branch, value)
 
@@ -113,8 +113,8 @@ class _Reading:
                 yield self.verdict(rule.get("dependentSchemas", {}).get(name, True), value)
         elif isinstance(value, list):
             first, others = rule.get("prefixItems", ()), rule.get("items", True)
-            for place, item in enumerate(value):
-                yield self.verdict(first[place] if place < len(first) else others, item)
+            for index, item in enumerate(value):
+                yield self.verdict(first[index] if index < len(first) else others, item)
             if "contains" in rule:
                 verdicts = [self.verdict(rule["contains"], item) for item in value]
                 least, most = rule.get("minContains", 1), rule.get("maxContains", len(value))

@@ -65,7 +65,7 @@ class HttpTool(Endpoint):
         return arguments
 
     async def probe(self, context: CallContext) -> str:
-        await self.knock()
+        await self.connect_test()
         if self.effect == "write" or self.method not in ("GET", "POST"):
             return "its origin takes a connection; it was not called, since it writes"
         try:
@@ -79,7 +79,7 @@ class HttpTool(Endpoint):
         # Only reads without approval are retried, so only they may use a pooled connection, which
         # the upstream may have closed.
         if self.effect == "read" and not self.approval:
-            session = connections.kept_session(private=self.private, tls=self.tls)
+            session = connections.pooled_session(private=self.private, tls=self.tls)
             return await self._send(session, arguments, context)
         async with self.session() as session:
             return await self._send(session, arguments, context)

@@ -32,7 +32,7 @@ class McpTool(Endpoint):
         """Every tool of the server. Raises `ToolFailure`, which may name the address."""
         from homeiq_executor.tools.kinds.mcp_client import upstream_tools
 
-        await self.knock()
+        await self.connect_test()
         return await upstream_tools(self, max_bytes)
 
     async def probe(self, context: CallContext) -> str:

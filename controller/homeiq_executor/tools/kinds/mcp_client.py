@@ -106,7 +106,7 @@ class _Transport(httpx2.AsyncBaseTransport):
 
     def __init__(self, endpoint: Endpoint, max_bytes: int, reserve: Reserve | None) -> None:
         self._session = connections.guarded_session(
-            private=endpoint.private, tls=endpoint.tls, keep_seconds=connections.KEEP_SECONDS
+            private=endpoint.private, tls=endpoint.tls, idle_seconds=connections.IDLE_SECONDS
         )
         self._responses = contextlib.ExitStack()
         self._max_bytes = max_bytes
