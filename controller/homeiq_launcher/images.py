@@ -11,6 +11,7 @@ from homeiq_launcher import SetupError, orders
 # snapshot holds the pages of it that matter.
 COPIED = (orders.KERNEL, orders.ROOT_DISK, "firecracker", "jailer")
 FILES = (*COPIED, orders.PACKAGES_DISK)
+PROGRAMS = "programs.txt"  # The list of the programs on the root disk
 SUPPORTED_FIRECRACKER = "1.18.0"
 _MANIFEST = "manifest.json"
 _REBUILD = "Run `homeiq-executor build`, or set IMAGES_DIR."

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import proctree
-from homeiq_executor.build.rootdisk import PROGRAMS
+from homeiq_launcher.images import PROGRAMS
 from tests.support.calling import audit_line, call_each, outcomes
 from tests.support.owner import Owner
 from tests.support.service import ADMIN_TOKEN, PATIENCE, TOKEN, Service, eventually

@@ -12,10 +12,10 @@ from homeiq_executor.build.cache import Cache, fingerprint
 from homeiq_executor.build.programs import require, run
 from homeiq_executor.sandbox import agent
 from homeiq_executor.system import zones
+from homeiq_launcher.images import PROGRAMS
 from homeiq_launcher.orders import ROOT_DISK
 
 PYTHON_VERSION = "3.13"
-PROGRAMS = "programs.txt"
 SUITE = "trixie"
 _PYTHON = f"python{PYTHON_VERSION}"
 _PACKAGES = (_PYTHON, "libseccomp2", "libstdc++6")

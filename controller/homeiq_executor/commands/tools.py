@@ -37,7 +37,6 @@ def check(
     with --strict, or a failure with --connect.
     """
     from homeiq_executor.checks.doctor import phones
-    from homeiq_executor.checks.programs import missing_programs
     from homeiq_executor.toolfile import probing, reading, review
 
     settings = load_settings()
@@ -58,9 +57,8 @@ def check(
     probes = asyncio.run(probing.probe_all(content, settings)) if connect else []
     warnings = [*review.warnings(content), *probing.warnings(probes, settings)]
     missing: list[str] = []
-    for finding in missing_programs(content.tools, settings):
-        text = f"{finding.name}: {finding.detail} {finding.remedy}"
-        (missing if finding.status == "fail" else warnings).append(text)
+    for certain, text in review.missing_programs(content, settings):
+        (missing if certain else warnings).append(text)
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
     for problem in missing:

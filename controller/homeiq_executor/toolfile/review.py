@@ -1,13 +1,18 @@
 """What a reviewer of the tools file should see: risky definitions, and who may call what."""
 
+import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
+from homeiq_executor.sandbox.local import bubblewrap
+from homeiq_executor.settings import Settings
 from homeiq_executor.toolfile.reading import ToolsFile
 from homeiq_executor.tools.arguments import Schema, parts
 from homeiq_executor.tools.callers import Caller, covers
+from homeiq_executor.tools.kinds.command import CommandTool
 from homeiq_executor.tools.redaction import MIN_SECRET_LENGTH
 from homeiq_executor.tools.tool import Tool
+from homeiq_launcher.images import PROGRAMS
 
 _SPELT_OUT = "is written in the file; use ${NAME}"
 _LIST_INSTEAD = "list what needs no approval, with enum or pattern"
@@ -33,6 +38,25 @@ def warnings(file: ToolsFile) -> Iterator[str]:
         yield from (f"{name}: {risk}" for risk in dict.fromkeys(_tool_risks(tool, file)))
     for token, caller in file.callers.items():
         yield from (f"{caller.name}: {risk}" for risk in _caller_risks(token, caller, file))
+
+
+def missing_programs(file: ToolsFile, settings: Settings) -> Iterator[tuple[bool, str]]:
+    """For each `command` whose sandbox may lack its program: whether that is certain, and why."""
+    listing = settings.images / PROGRAMS
+    for name, tool in file.tools.items():
+        if not isinstance(tool, CommandTool):
+            continue
+        program = tool.argv[0]
+        if settings.isolation == "local":
+            if not bubblewrap.shows_program(program):
+                cause = f"{program} is not in the image, which on `local` is this host's /usr."
+                yield True, f"{name}: {cause} Install it there."
+        elif not listing.is_file():
+            cause = f"There are no images in {settings.images} to look for {program} in."
+            yield False, f"{name}: {cause} Run `homeiq-executor build`."
+        elif re.sub("^(?=/s?bin/)", "/usr", program) not in listing.read_text().splitlines():
+            remedy = "Add its package to EXTRA_DEBIAN_PACKAGES, and build or deploy again."
+            yield True, f"{name}: {program} is not in the image. {remedy}"
 
 
 def _tool_risks(tool: Tool, file: ToolsFile) -> Iterator[str]:
