@@ -6,10 +6,16 @@
 import home
 
 # A device is offline when all its entities are unavailable.
-online = {}
+devices = {}
 for entity in await home.entities():
-    if device := entity["device"]:
-        online[device] = online.get(device, False) or entity["state"] != "unavailable"
+    if entity["device"]:
+        devices.setdefault(entity["device_id"], []).append(entity)
+
+# Two devices can have one name. The name is online only if both are.
+online = {}
+for entities in devices.values():
+    name, works = entities[0]["device"], any(one["state"] != "unavailable" for one in entities)
+    online[name] = online.get(name, True) and works
 
 # `state` is this program's own memory. It is saved only if the run succeeds, so a message that
 # could not be sent is tried again on the next run.
@@ -20,7 +26,7 @@ news = {
     "Back": [device for device in known if online.get(device)],
 }
 
-message = " ".join(f"{what}: {', '.join(devices)}." for what, devices in news.items() if devices)
+message = " ".join(f"{what}: {', '.join(names)}." for what, names in news.items() if names)
 if message:
     await home.notify(message, title="Devices")
 _ = {"summary": message or "Nothing has changed.", "offline": state["offline"]}

@@ -19,28 +19,40 @@ start = today - timedelta(days)
 
 table = pd.DataFrame(await home.energy(start - timedelta(days), today, period="day"))
 table.index = table["start"].str[:10]
-now, before = table[table.index >= str(start)], table[table.index < str(start)]
-if len(now) < days or now["consumption"].isna().any():
-    raise ValueError(f"The energy dashboard lacks some of the last {days} days")
+# A day that lacks data has None, or no row at all. Either way it now has NaN.
+table = table.reindex(pd.date_range(end=today - timedelta(1), periods=2 * days).strftime("%F"))
+before, now = table[:days], table[days:]
 
-used = now["consumption"].sum()
-summary = f"The home used {used:.1f} kWh in the last {days} days"
-if len(before) == days and before["consumption"].sum() > 0:
-    summary += f", {used / before['consumption'].sum() - 1:+.0%} on the {days} before"
-if now["solar"].notna().any():
-    summary += f". Solar made {now['solar'].sum():.1f} kWh"
+used, known = now["consumption"].sum(), now["consumption"].count()
+if known == days:
+    summary = f"The home used {used:.1f} kWh in the last {days} days"
+    if before["consumption"].count() < days:
+        summary += f". Data is missing for the {days} before, so there is no comparison"
+    elif before["consumption"].sum() > 0:
+        summary += f", {used / before['consumption'].sum() - 1:+.0%} on the {days} before"
+    if now["solar"].notna().any():
+        summary += f". Solar made {now['solar'].sum():.1f} kWh"
+else:
+    summary = f"Data is missing for {days - known} of the last {days} days"
+    if known:
+        summary += f". On the other {known}, the home used {used:.1f} kWh"
 costs = {"grid_cost": "electricity", "gas_cost": "gas", "water_cost": "water"}
-if priced := [name for column, name in costs.items() if now[column].notna().any()]:
+priced = [name for column, name in costs.items() if table[column].notna().any()]
+if now["cost"].count() == days:
     summary += f". {' and '.join(priced).capitalize()} cost {now['cost'].sum():.2f}"
     summary += f" {now['currency'].iloc[0]}"
+elif priced and known == days:
+    summary += ". Data is missing for the cost"
 
 names = {"consumption": "Used", "grid_import": "From the grid", "solar": "Solar"}
-bars = now[list(names)].dropna(axis="columns", how="all").rename(columns=names)
-bars.index = pd.to_datetime(bars.index).strftime("%a\n%d" if days <= 14 else "%d %b")
-axes = bars.plot.bar(
-    rot=0 if days <= 14 else 90, xlabel="", ylabel="kWh", title="Electricity by day"
-)
-axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=3, frameon=False)
-axes.figure.tight_layout()
+bars = now[list(names)].astype(float).where(now["consumption"].notna(), axis="index")
+bars = bars.dropna(axis="columns", how="all").rename(columns=names)
+if known:
+    bars.index = pd.to_datetime(bars.index).strftime("%a\n%d" if days <= 14 else "%d %b")
+    axes = bars.plot.bar(
+        rot=0 if days <= 14 else 90, xlabel="", ylabel="kWh", title="Electricity by day"
+    )
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=3, frameon=False)
+    axes.figure.tight_layout()
 
-_ = {"summary": f"{summary}.", "used_kwh": round(used, 1)}
+_ = {"summary": f"{summary}.", "used_kwh": round(used, 1) if known == days else None}

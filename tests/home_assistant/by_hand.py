@@ -13,6 +13,7 @@ import httpx
 from tests.home_assistant import installation, namespace
 from tests.home_assistant.instance import HomeAssistant
 from tests.home_assistant.manual import ASSIST_TOKEN, ENTRY
+from tests.home_assistant.phone import Phone
 from tests.support.service import ADMIN_TOKEN, ROOT, TOKEN, Service
 from tests.support.toolfiles import write
 
@@ -35,7 +36,7 @@ def serve():
         folder = Path(name)
         folder.chmod(0o755)
         (folder / "config").mkdir()
-        with HomeAssistant(python, folder / "config") as home:
+        with HomeAssistant(python, folder / "config") as home, Phone(home, home.token, "pixel"):
             settings = {
                 "SERVICE_PORT": 8030,
                 "TOOLS_FILE": write(folder / "tools.yaml", ENTRY.read_text() + CALLERS),

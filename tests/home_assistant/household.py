@@ -76,6 +76,10 @@ def _dishwasher(time):
     return 0.9 * (local(time).hour == 20)
 
 
+def _washer(time):
+    return 0.55 * (local(time).weekday() in (2, 5) and local(time).hour in (10, 11))
+
+
 # Each meter's unit, and what it counts in the hour that starts at a time.
 METERS = {
     "sensor.grid_import": ("kWh", _grid),
@@ -85,10 +89,12 @@ METERS = {
     "sensor.battery_charged": ("kWh", lambda time: round(_solar(time) / 1000 * 0.2, 3)),
     "sensor.battery_discharged": ("kWh", lambda time: 0.25 * (19 <= local(time).hour < 22)),
     "sensor.gas_meter": ("m³", _gas),
-    "sensor.water_meter": ("L", lambda time: round(30 * _noise(time, 5))),
+    "waterworks:meter": ("L", lambda time: round(30 * _noise(time, 5))),
     "sensor.kitchen_circuit_energy": ("kWh", lambda time: 0.08 + _dishwasher(time)),
     "sensor.dishwasher_energy": ("kWh", _dishwasher),
     "sensor.car_charger_energy": ("Wh", lambda time: 280 * (1 <= local(time).hour < 5)),
+    "sensor.washer_energy": ("kWh", _washer),
+    "sensor.freezer_energy": ("kWh", lambda time: 0.03),
     # Home Assistant makes this sensor itself, from the price.
     "sensor.grid_import_cost": ("EUR", lambda time: PRICE * _grid(time)),
     "supplier:annex_cost": ("EUR", lambda time: 0.015),
@@ -96,6 +102,21 @@ METERS = {
     "supplier:gas_cost": ("EUR", lambda time: GAS_PRICE * _gas(time)),
 }
 CAR_CHARGER_DAYS = 100  # It is newer than the other meters.
+WATER_DAYS_LATE = 2
+WASHER_AWAY = (24, 17)  # From and to this many days ago. Its meter then caught up.
+
+
+def has_row(meter, time, seeded):
+    """Whether Home Assistant heard from a meter in the hour that starts at this time."""
+    days_ago = (seeded // HOUR * HOUR - time) / DAY
+    match meter:
+        case "sensor.solar_production":  # The inverter sleeps at night.
+            return _solar(time) > 0
+        case "waterworks:meter":
+            return days_ago > WATER_DAYS_LATE
+        case "sensor.washer_energy":
+            return not WASHER_AWAY[1] < days_ago <= WASHER_AWAY[0]
+    return True
 
 
 def first_hour(statistic, seeded):
@@ -132,7 +153,7 @@ ENERGY = {
             "stat_energy_to": "sensor.battery_charged",
         },
         {"type": "gas", "stat_energy_from": "sensor.gas_meter", "stat_cost": "supplier:gas_cost"},
-        {"type": "water", "stat_energy_from": "sensor.water_meter"},
+        {"type": "water", "stat_energy_from": "waterworks:meter"},
     ],
     "device_consumption": [
         {"stat_consumption": "sensor.kitchen_circuit_energy", "name": "Kitchen"},
@@ -142,6 +163,9 @@ ENERGY = {
             "included_in_stat": "sensor.kitchen_circuit_energy",
         },
         {"stat_consumption": "sensor.car_charger_energy"},
+        {"stat_consumption": "sensor.washer_energy", "name": "Washer"},
+        # It has since been renamed to sensor.freezer_energy.
+        {"stat_consumption": "sensor.plug_3_energy", "name": "Freezer"},
     ],
 }
 
@@ -182,6 +206,21 @@ def heating(time):
 def door_is_open(time):
     """`binary_sensor.back_door` opens for five minutes, three times a day."""
     return f"{local(time):%H:%M}" in ("07:30", "15:45", "21:10")
+
+
+def spot_price(time):
+    """`sensor.spot_price`, in EUR a kWh. It is lowest from 2 to 3, and highest from 18 to 19."""
+    hour = local(time).hour
+    return {2: 0.11, 18: 0.48}.get(hour, round(0.2 + 0.15 * (7 <= hour < 21) + hour / 1000, 3))
+
+
+PEOPLE = {"Robin": (8, 17), "Kim": (13, 15)}  # Each is out between these hours, Monday to Friday.
+
+
+def whereabouts(person, time):
+    leaves, returns = PEOPLE[person]
+    is_out = local(time).weekday() < 5 and leaves <= local(time).hour < returns
+    return "not_home" if is_out else "home"
 
 
 def events(today):

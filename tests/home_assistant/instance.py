@@ -16,9 +16,21 @@ from tests.support.service import PATIENCE, ROOT, eventually
 
 URL = "http://127.0.0.1:8123"  # The namespace is ours, so the usual port is free.
 _CONFIGURATION = """
-homeassistant: {time_zone: Europe/Berlin, currency: EUR, unit_system: metric, country: DE}
+homeassistant:
+  {time_zone: Europe/Berlin, currency: EUR, unit_system: metric, country: DE,
+   latitude: 52.5, longitude: 13.4}
 api:
 automation: !include automations.yaml
+automation of the house:
+  - id: door_left_open
+    alias: Back door left open
+    triggers: [{trigger: state, entity_id: binary_sensor.back_door, to: "on", for: {minutes: 10}}]
+    actions: [{action: persistent_notification.create, data: {message: The back door is open.}}]
+  - id: window_and_heating
+    alias: Kitchen window open while heating
+    triggers: [{trigger: state, entity_id: binary_sensor.kitchen_window, to: "on", for: "0:20:00"}]
+    conditions: [{condition: state, entity_id: climate.thermostat, state: heat}]
+    actions: [{action: persistent_notification.create, data: {message: Close the window.}}]
 config:
 demo:
 energy:
@@ -27,6 +39,7 @@ history:
 logbook:
 mobile_app:
 onboarding:
+person:
 recorder: {commit_interval: 1, auto_purge: false, exclude: {entities: [sensor.router_signal]}}
 group:
   outside: {entities: [light.garden_lamp, cover.carport, lock.front_door]}
@@ -158,6 +171,9 @@ class HomeAssistant:
             self.post("/api/services/todo/add_item", **named)
             if bought:
                 self.post("/api/services/todo/update_item", **named, status="completed")
+        for person in household.PEOPLE:
+            phone = f"device_tracker.{household.slug(person)}_phone"
+            self.command("person/create", name=person, device_trackers=[phone])
         for light in ("light.hall_strip", "light.bathroom_strip"):
             self.command("config/entity_registry/update", entity_id=light, labels=["night_light"])
         eventually(lambda: self.command("energy/info")["cost_sensors"], "the cost sensor")
@@ -173,6 +189,10 @@ class HomeAssistant:
         data = {"stable": _HTTP, "pending": None, "yaml_migration_done": True}
         store = {"key": "http", "version": 3, "minor_version": 2, "data": data}
         (self.folder / ".storage/http").write_text(json.dumps(store))
+        # `_onboard` takes the one step that is left.
+        done = {"done": ["core_config", "analytics", "integration"]}
+        store = {"key": "onboarding", "version": 4, "data": done}
+        (self.folder / ".storage/onboarding").write_text(json.dumps(store))
 
     def _answer(self, path):
         assert self._process.poll() is None, (self.folder / "output").read_text()

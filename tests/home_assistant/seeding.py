@@ -4,6 +4,7 @@
 """
 
 import asyncio
+import functools
 import json
 import time
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from homeassistant.components.calendar import CalendarEntity, CalendarEvent
 from homeassistant.components.recorder.tasks import RecorderTask
 from homeassistant.config_entries import ConfigFlow
 from homeassistant.const import EntityCategory
+from homeassistant.exceptions import HomeAssistantError
 from homeassistant.helpers import area_registry, device_registry, floor_registry, label_registry
 
 from . import household as facts
@@ -85,13 +87,19 @@ class _Database:
         )
 
     def meter(self, name, unit, counts):
-        key, total, rows = self._statistic(name, unit, has_sum=True), 0, []
-        for at in _steps(facts.first_hour(name, self._now), self._now, facts.HOUR):
-            rows.append((key, at, total := total + counts(at)))
+        key, total, hours, minutes = self._statistic(name, unit, has_sum=True), 0, [], []
+        for at in _steps(facts.first_hour(name, self._now), self._now + facts.HOUR, facts.HOUR):
+            total += (change := counts(at))
+            if facts.has_row(name, at, self._now):
+                hours += [(key, at, total)] * (at + facts.HOUR <= self._now)
+                if at > self._oldest and ":" not in name:
+                    minutes += (
+                        (key, start, total - change * (at + 3300 - start) / facts.HOUR)
+                        for start in _steps(at, min(at + facts.HOUR, self._now), 300)
+                    )
         insert = "INSERT INTO {} (metadata_id, start_ts, sum, state) VALUES (?,?,?,0)"
-        self._sql.executemany(insert.format("statistics"), rows)
-        # The recorder continues a sum from its last five-minute row.
-        self._sql.execute(insert.format("statistics_short_term"), (key, at + 3300, total))
+        self._sql.executemany(insert.format("statistics"), hours)
+        self._sql.executemany(insert.format("statistics_short_term"), minutes)
 
     def measurement(self, name, unit, value_at, first):
         key = self._statistic(name, unit, has_sum=False)
@@ -122,6 +130,11 @@ class _Database:
         door = {True: "on", False: "off"}
         self.states("binary_sensor.back_door", 300, lambda at: door[facts.door_is_open(at)], _none)
         self.states("light.hall_lamp", 300, lambda at: door[facts.local(at).hour >= 18], _none)
+        price = {"unit_of_measurement": "EUR/kWh"}
+        self.states("sensor.spot_price", 300, facts.spot_price, lambda _: price)
+        for person in facts.PEOPLE:
+            where = functools.partial(facts.whereabouts, person)
+            self.states(f"person.{facts.slug(person)}", 300, where, _none)
 
 
 def _none(_at):
@@ -221,6 +234,11 @@ class _Calendar(_Thing, CalendarEntity):
         ]
 
 
+class _BrokenCalendar(_Calendar):
+    async def async_get_events(self, hass, start_date, end_date):
+        raise HomeAssistantError("The server did not answer")
+
+
 class _Sensor(_Thing, sensor.SensorEntity):
     def __init__(self, entity_id, name, value, unit, kind, **more):
         more = {"state_class": "measurement", "device_class": kind, **more}
@@ -242,7 +260,7 @@ def _things(now):
         value, device = facts.reading(entity, now), f"{area} climate"
         yield _Sensor(entity, kind.title(), value, _UNITS[kind], kind, area=area, device=device)
     for entity, (unit, _) in facts.METERS.items():
-        if unit != "EUR":
+        if unit != "EUR" and ":" not in entity:
             name = entity.partition(".")[2].replace("_", " ").capitalize()
             yield _Sensor(entity, name, 0, unit, _CLASSES[unit], state_class="total_increasing")
     for device, area, percent in facts.BATTERIES:
@@ -262,6 +280,11 @@ def _things(now):
     now_shows["native_current_temperature"] = now_shows.pop("current_temperature")
     yield _Thermostat("climate.thermostat", "Thermostat", "Living room", **now_shows)
     yield _Calendar("calendar.family", "Family")
+    yield _BrokenCalendar("calendar.school", "School")
+    midnight = facts.local(now).replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
+    prices = {"today": [facts.spot_price(midnight + hour * facts.HOUR) for hour in range(24)]}
+    more = {"state_class": None, "extra_state_attributes": prices}
+    yield _Sensor("sensor.spot_price", "Spot price", facts.spot_price(now), "EUR/kWh", None, **more)
     yield _Switch("switch.boiler", "Boiler", "Utility room", is_on=True, device_class="outlet")
     yield _Switch("switch.washer", "Washer", "Utility room", is_on=True, device_class="outlet")
     yield _Switch("switch.gate_relay", "Gate relay", "Garden", is_on=False)
@@ -301,6 +324,10 @@ async def async_setup_entry(hass, entry):
             device_registry.async_get(hass).async_update_device(
                 thing.registry_entry.device_id, area_id=area.id
             )
+    for person in facts.PEOPLE:
+        phone = {"friendly_name": f"{person}'s phone", "source_type": "router"}
+        tracker = f"device_tracker.{facts.slug(person)}_phone"
+        hass.states.async_set(tracker, facts.whereabouts(person, time.time()), phone)
     hass.states.async_set("sensor.seeded_at", str(entry.data["seeded"]))
     return True
 

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from tests.home_assistant.calling import START
 from tests.home_assistant.manual import ENTRY
 from tests.home_assistant.relay import Relay
 from tests.support.service import PATIENCE, Service, eventually
@@ -44,3 +45,20 @@ def test_the_clock_follows_a_house_that_is_down_at_first_and_then_moves(home, tm
                     assert (reply["return_value"][0], reply["notes"]) == (offset, [])
             finally:
                 home.command("config/core/update", time_zone="Europe/Berlin")
+
+
+@pytest.mark.parametrize(
+    ("claim", "call", "said"),
+    [
+        ({"time_zone": "Europe/London"}, "energy(start)", "different rules"),
+        ({"time_zone": "Europe/London"}, "history('light.hall_lamp', start)", "different rules"),
+        ({"time_zone": "Europe/London"}, "overview()", "different rules"),
+        ({"time_zone": "Europe/Atlantis"}, "overview()", "newer than this service"),
+        ({"version": "2025.11.3"}, "overview()", "update it to 2025.12 or later"),
+    ],
+)
+def test_a_house_that_cannot_be_read_rightly_is_an_error(whole, relay, claim, call, said):
+    """To this service, a house in Berlin that claims to be in London has other zone rules."""
+    relay.changes["get_config"] = lambda config: config | claim
+    reply = whole.run(f"{START}start = date.today() - timedelta(3)\nawait relayed.{call}")
+    assert said in reply["error"]

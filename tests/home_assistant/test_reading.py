@@ -23,7 +23,7 @@ def today(home):
 
 def clock_changes(today):
     """The last two days on which the clocks changed."""
-    days = [today - timedelta(n) for n in range(2, 380)]
+    days = [today - timedelta(n) for n in range(4, 380)]
     return [day for day in days if day.utcoffset() != (day + timedelta(1)).utcoffset()][:2]
 
 
@@ -96,6 +96,11 @@ def test_an_entity_has_its_place_and_a_number_or_none(whole):
             "history('climate.thermostat', date.today() - timedelta(1), attributes='hvac')",
             "hvac_action",
         ),
+        (
+            "logbook(date.today() - timedelta(3), date.today() - timedelta(2), 'switch.washer')",
+            "No rows of switch.washer: recording began after this range",
+        ),
+        ("calendar('2020-01-01', '2020-02-01', 'calendar.school')", "The server did not answer"),
         ("logbook(date.today() - timedelta(30))", "goes back only to"),
         ("logbook(date.today() - timedelta(1), entity_ids='sensor.house_power')", "use history()"),
         ("statistics('light.hall_lamp', '2020-01-01')", "use history()"),
@@ -197,6 +202,7 @@ def test_statistics_cover_exactly_the_range(whole, today, period):
     gas = [row for row in rows if row["unit"] == "m³"]
     assert [start.isoformat(), *column(gas, "end")] == [*column(gas, "start"), end.isoformat()]
     for row in rows:
+        assert row["complete"]
         first, last = map(datetime.fromisoformat, (row["start"], row["end"]))
         if row in gas:
             assert row["change"] == pytest.approx(counted("sensor.gas_meter", first, last))
@@ -233,7 +239,7 @@ def dashboard(start, end):
         "battery_charge": sum_of("sensor.battery_charged"),
         "battery_discharge": sum_of("sensor.battery_discharged"),
         "gas": sum_of("sensor.gas_meter"),
-        "water": sum_of("sensor.water_meter"),
+        "water": sum_of("waterworks:meter"),
         "grid_cost": sum_of("sensor.grid_import_cost", "supplier:annex_cost"),
         "export_income": sum_of("supplier:feed_in"),
         "gas_cost": sum_of("supplier:gas_cost"),
@@ -250,6 +256,7 @@ def dashboard(start, end):
 def assert_is_the_dashboards(row, start, end):
     expected = dashboard(start, end)
     assert (row["start"], row["end"]) == (start.isoformat(), end.isoformat())
+    assert (row["complete"], row["missing"]) == (True, [])
     assert {name: row[name] for name in expected} == pytest.approx(expected)
 
 
@@ -265,7 +272,7 @@ def test_energy_is_the_dashboards_across_both_clock_changes(whole, today):
 
 
 def test_energy_by_month_adds_no_month_at_the_end(whole, today):
-    end = today.replace(day=1)
+    end = (today - timedelta(4)).replace(day=1)
     start = end.replace(year=end.year - 1)
     reply = run(whole, "home.energy(start, end, 'month')", start=f"{start:%F}", end=f"{end:%F}")
     rows = reply["return_value"]
@@ -273,7 +280,7 @@ def test_energy_by_month_adds_no_month_at_the_end(whole, today):
     assert_is_the_dashboards(rows[-1], (end - timedelta(1)).replace(day=1), end)
     assert (rows[0]["device:Car charger energy"], rows[0]["data_begins"]) == (None, None)
     assert re.search("in this range before .*: sensor.car_charger_energy", reply["stderr"])
-    assert "Costs leave out sensor.water_meter" in reply["stderr"]
+    assert "Costs leave out waterworks:meter" in reply["stderr"]
 
 
 def test_energy_reads_older_and_newer_layouts(whole, relay, today):
@@ -292,8 +299,8 @@ def test_energy_reads_older_and_newer_layouts(whole, relay, today):
         return prefs | {"energy_sources": [grid, solar, battery, *rest]}
 
     relay.changes["energy/get_prefs"] = changed
-    start = today - timedelta(2)
-    [row, _] = answer(whole, "relayed.energy(start, end)", start=naive(start), end=naive(today))
+    start = today - timedelta(4)
+    row, *_ = answer(whole, "relayed.energy(start, end)", start=naive(start), end=naive(today))
     assert_is_the_dashboards(row, start, start + timedelta(1))
 
 
@@ -350,6 +357,131 @@ def test_the_calendar_the_list_and_the_forecast(whole, today):
     assert (first["temperature_unit"], type(first["temperature"])) == ("°C", float)
 
 
+def test_a_broken_calendar_costs_only_its_own_events(whole, today):
+    reply = run(
+        whole, "home.calendar(start, end)", start=naive(today), end=naive(today + timedelta(3))
+    )
+    assert "Dentist" in column(reply["return_value"], "summary")
+    assert reply["notes"][0].endswith("cannot be read now: calendar.school.")
+
+
+@pytest.fixture
+def set_state(home):
+    """Sets the state of `sensor.made_up`, or with None removes it. Each waits for the recorder."""
+    path = "/api/states/sensor.made_up"
+
+    def rows():
+        query = {
+            "entity_ids": ["sensor.made_up"],
+            "start_time": start,
+            "significant_changes_only": False,
+        }
+        return home.command("history/history_during_period", **query).get("sensor.made_up", [])
+
+    def set_to(state, **attributes):
+        before = len(rows())
+        if state is None:
+            home.http.delete(path).raise_for_status()
+        else:
+            home.post(path, state=state, attributes=attributes)
+        eventually(lambda: len(rows()) > before, "the recorder")
+
+    start = facts.local(time.time()).isoformat()
+    yield set_to
+    home.http.delete(path)
+
+
+def test_history_follows_a_unit_that_changes_and_an_entity_that_comes_back(whole, set_state):
+    for state, unit in ("1400", "W"), ("1.4", "kW"), (None, None), ("1.4", "kW"), ("900", "W"):
+        set_state(state, unit_of_measurement=unit)
+    reply = run(whole, "home.history('sensor.made_up')")
+    assert [(row["state"], row["unit"]) for row in reply["return_value"][-5:]] == [
+        ("1400", "W"),
+        ("1.4", "kW"),
+        ("unavailable", "kW"),
+        ("1.4", "kW"),
+        ("900", "W"),
+    ]
+    assert "The unit of sensor.made_up changed" in " ".join(reply["notes"])
+
+
+def test_a_long_history_follows_a_unit_that_changed(whole, home, today):
+    def show_in(unit):
+        options = {"options_domain": "sensor", "options": {"unit_of_measurement": unit}}
+        home.command("config/entity_registry/update", entity_id="sensor.house_power", **options)
+
+    code = f"""{START}rows = await home.history('sensor.house_power', start)
+[(row['value'], row['unit']) for row in (rows[0], rows[-1])]"""
+    start = today - timedelta(2)
+
+    def ends():
+        first, last = whole.value(code, context={"start": naive(start)})
+        return last[1] == "kW" and (first, last)
+
+    show_in("kW")
+    try:
+        first, last = eventually(ends, "the row in kW")
+    finally:
+        show_in("W")
+    assert first == [facts.power(start.timestamp()), "W"]
+    assert 0.08 < last[0] < 1.5
+
+
+def test_history_without_a_start_is_all_that_is_kept(whole, home):
+    rows = answer(whole, "home.history('binary_sensor.back_door')")
+    oldest = home.seeded - facts.HISTORY_DAYS * facts.DAY
+    assert datetime.fromisoformat(rows[0]["time"]).timestamp() == pytest.approx(oldest, abs=400)
+
+
+def test_times_in_states_and_attributes_have_the_houses_offset(whole, set_state):
+    set_state("2026-07-01T10:00:00+00:00", device_class="timestamp", due="2026-01-05T23:30:00Z")
+    one = answer(whole, "home.state('sensor.made_up')")
+    last = answer(whole, "home.history('sensor.made_up')")[-1]
+    assert one["state"] == last["state"] == "2026-07-01T12:00:00+02:00"
+    assert one["attributes"]["due"] == "2026-01-06T00:30:00+01:00"
+
+
+def test_a_restart_is_not_taken_for_a_change(whole, home):
+    home.post("/api/services/light/toggle", entity_id="light.attic_strip")
+    assert answer(whole, "home.state('light.attic_strip')")["changed_at_restart"] is False
+    assert answer(whole, "home.state('binary_sensor.attic_window')")["changed_at_restart"] is True
+
+
+def test_entities_have_their_attributes_device_integration_and_aliases(whole, home):
+    home.command(
+        "config/entity_registry/update", entity_id="climate.thermostat", aliases=["Toasty"]
+    )
+    reply = run(whole, "home.entities(search='toasty', attributes=['hvac_modes', 'hvac_mods'])")
+    [row] = reply["return_value"]
+    entry = home.command("config/entity_registry/get", entity_id="climate.thermostat")
+    assert (row["device_id"], row["integration"]) == (entry["device_id"], "seeded_house")
+    assert (row["aliases"], row["hvac_modes"], row["hvac_mods"]) == (["Toasty"], ["heat"], None)
+    assert "'hvac_mods' now; the nearest are hvac_modes" in reply["notes"][0]
+
+
+def test_a_search_minds_the_marks_that_change_a_word(whole, home):
+    names = ["パスタ", "バス停", "강아지", "мой свет", "ёлка", "कमरा", "Θερμοσίφωνας", "🔥 Ofen"]
+    found = {
+        "バス": ["バス停"],
+        "가": [],
+        "мои": [],
+        "елка": ["ёлка"],
+        "कमरा": ["कमरा"],
+        "कामर": [],
+    }
+    found |= {"θερμοσιφωνας": ["Θερμοσίφωνας"], "🔥": ["🔥 Ofen"]}
+    for number, name in enumerate(names):
+        home.post(
+            f"/api/states/sensor.word_{number}", state="1", attributes={"friendly_name": name}
+        )
+    code = f"{START}{{w: [row['name'] for row in await home.entities(search=w)] for w in words}}"
+    try:
+        assert whole.value(code, context={"words": list(found)}) == found
+    finally:
+        for number in range(len(names)):
+            home.http.delete(f"/api/states/sensor.word_{number}")
+
+
 def test_a_picture_arrives_and_its_token_does_not(whole, home):
     code = f"{START}(await home.camera('camera.demo_camera'))[:3].hex()"
     assert whole.value(code) == "ffd8ff"
@@ -374,7 +506,7 @@ def test_what_is_hidden_is_in_no_answer(whole, today):
     day = reply["return_value"][4][0]
     assert (day["grid_import"], day["consumption"], day["cost"]) == (None, None, None)
     assert day["gas"] > 0
-    assert "hides a meter behind consumption, cost, grid_cost, grid_import" in reply["stderr"]
+    assert "hides a meter behind grid_cost, grid_import" in reply["stderr"]
 
 
 @pytest.mark.parametrize(

@@ -61,10 +61,6 @@ def saved(home, tmp_path):
 def page(home):
     from playwright.sync_api import sync_playwright
 
-    # Until these are done, each page leads to them. The last counts even as it refuses our token.
-    for step in ("core_config", "analytics", "integration"):
-        home.http.post(f"/api/onboarding/{step}", json={"client_id": URL, "redirect_uri": URL})
-    assert all(step["done"] for step in home.http.get("/api/onboarding").json())
     tokens = {"access_token": home.token, "hassUrl": URL, "expires": 2**50, "expires_in": 2**30}
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(

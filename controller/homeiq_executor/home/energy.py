@@ -1,139 +1,74 @@
-"""`energy`: the energy dashboard's sums, from the meters that the owner has put on it."""
+"""`energy`: the energy dashboard's sums for each period, and what they lack."""
 
-from collections.abc import Iterator
-from types import MappingProxyType
+import itertools
 
-from homeiq_executor.home import statistics
-from homeiq_executor.home.connection import Refused
+from homeiq_executor.home import dashboard, statistics
+from homeiq_executor.home.coverage import ALWAYS
+from homeiq_executor.home.dashboard import SOURCE_COLUMNS, Dashboard
 from homeiq_executor.home.house import House, Json
+from homeiq_executor.home.statistics import Query
 from homeiq_executor.home.tables import Table
+from homeiq_executor.home.times import DAY, HOUR, Range
 from homeiq_executor.home.visit import Visit
 from homeiq_executor.tools.call_context import Arguments, Unparsed
 from homeiq_executor.tools.failures import ToolFailure
 
-# For each type of source, the column that each of its meters adds to
-_COLUMNS = MappingProxyType(
-    {
-        "grid": {"stat_energy_from": "grid_import", "stat_energy_to": "grid_export"},
-        "solar": {"stat_energy_from": "solar"},
-        "battery": {
-            **dict.fromkeys(
-                ["stat_energy_to", "stat_energy_from_grid", "stat_energy_from_solar"],
-                "battery_charge",
-            ),
-            **dict.fromkeys(
-                ["stat_energy_from", "stat_energy_to_home", "stat_energy_to_grid"],
-                "battery_discharge",
-            ),
-        },
-        "home": {"stat_energy_to": "consumption"},
-        "gas": {"stat_energy_from": "gas"},
-        "water": {"stat_energy_from": "water"},
+_WEEK = 7 * DAY
+
+
+async def energy(visit: Visit, arguments: Arguments) -> Unparsed:
+    house = await visit.house()
+    known = await statistics.catalogue(visit, house)
+    if not (board := await dashboard.read(visit, house, known)):
+        raise ToolFailure(
+            "the energy dashboard has no meters. Find some with entities(device_class='energy'), "
+            "and use statistics()"
+        )
+    metric = visit.config["unit_system"]["length"] == "km"
+    units = {
+        "gas": _shared_unit(board, "gas", known, "m³" if metric else "ft³"),
+        "water": _shared_unit(board, "water", known, "L" if metric else "gal"),
     }
-)
-# For a meter's column: the field that names its money's statistic, and that statistic's column
-_MONEY = MappingProxyType(
-    {
-        "grid_import": ("stat_cost", "grid_cost"),
-        "grid_export": ("stat_compensation", "export_income"),
-        "gas": ("stat_cost", "gas_cost"),
-        "water": ("stat_cost", "water_cost"),
-    }
-)
-# The columns that are worked out from others, with each one's sign
-_BALANCES = MappingProxyType(
-    {
-        "consumption": {"grid_import": 1, "solar": 1, "battery_discharge": 1}
-        | {"grid_export": -1, "battery_charge": -1},
-        "cost": {"grid_cost": 1, "gas_cost": 1, "water_cost": 1, "export_income": -1},
-    }
-)
-_SOURCE_COLUMNS = (
-    "grid_import grid_export solar battery_charge battery_discharge consumption gas water "
-    "grid_cost export_income gas_cost water_cost cost"
-).split()
+    query = await Query.of(visit, house, known, board.of(*board.meters), arguments)
+    notes = await _fetch(query, board, units)
+    await query.finish()
+    for meter, life in (await _lives(query, board, house)).items():
+        query.coverage[meter].count_only(life)
+
+    def make() -> Table:
+        rows, sources = _rows(query, board), board.of(*SOURCE_COLUMNS)
+        # A whole-home meter's gaps do not matter where the other meters stand in.
+        idle = set(board.meters["consumption"]).difference(*(row["missing"] for row in rows))
+        meters = [meter for meter in query.coverage if meter in known and meter not in idle]
+        notes.extend(query.notes(meters))
+        if gone := ", ".join(meter for meter in query.coverage if meter not in known):
+            notes.append(f"The dashboard names a meter that is gone, or was renamed: {gone}.")
+        if not any(row[column] is not None for row in rows for column in board.meters):
+            raise statistics.no_data(notes)
+        if board.withheld:
+            notes.append(f"The owner hides a meter behind {', '.join(sorted(board.withheld))}.")
+        if board.unpriced:
+            notes.append(
+                f"Costs leave out {', '.join(board.unpriced)}: the dashboard has no price."
+            )
+        begins = [query.begins.get(meter, 0) for meter in sources if meter not in idle]
+        latest = max((when for when in begins if when < ALWAYS.end), default=0)
+        return Table(notes=notes).add(
+            rows,
+            currency=visit.config["currency"],
+            gas_unit=units["gas"],
+            water_unit=units["water"],
+            data_begins=visit.clock.text(latest) if latest else None,
+        )
+
+    return visit.table(make)
 
 
-class Dashboard:
-    def __init__(
-        self, prefs: Json, cost_sensors: Json, house: House, known: dict[str, Json]
-    ) -> None:
-        self.meters: dict[str, list[str]] = {column: [] for column in _SOURCE_COLUMNS}
-        self.withheld: set[str] = set()  # Columns that would be wrong without a hidden meter
-        self.unpriced: list[str] = []
-        for column, meter, source in _sources(prefs):
-            self._add(column, meter, hidden=house.hides(meter))
-            if column in _MONEY:
-                key, money_column = _MONEY[column]
-                if money := source.get(key) or cost_sensors.get(meter):
-                    self._add(money_column, money, hidden=house.hides(meter) or house.hides(money))
-                elif column != "grid_export" and not house.hides(meter):
-                    self.unpriced.append(meter)
-        for column, parts in _BALANCES.items():
-            if self.withheld & parts.keys() and not self.meters[column]:
-                self.withheld.add(column)
-        for kind in ("", "gas", "water"):
-            devices = prefs.get(f"device_consumption_{kind}".rstrip("_")) or ()
-            names = {
-                meter: device.get("name") or statistics.name_of(meter, house, known)
-                for device in devices
-                if not house.hides(meter := device["stat_consumption"])
-            }
-            for device in devices:
-                if name := names.get(meter := device["stat_consumption"]):
-                    if list(names.values()).count(name) > 1:
-                        name += f" [{meter}]"
-                    if whole := names.get(device.get("included_in_stat")):
-                        name += f" (part of {whole})"
-                    self.meters[f"{kind}_device:{name}".lstrip("_")] = [meter]
-
-    def _add(self, column: str, meter: str, *, hidden: bool) -> None:
-        if hidden:
-            self.withheld.add(column)
-        else:
-            self.meters[column].append(meter)
-
-    def measuring(self, kind: str) -> list[str]:
-        """The meters of gas or of water."""
-        columns = (name for name in self.meters if name == kind or name.startswith(f"{kind}_dev"))
-        return [meter for column in columns for meter in self.meters[column]]
-
-    def row(self, changes: dict[str, list[Json]]) -> Json:
-        """One period's columns, from each meter's rows in that period."""
-        row = {
-            column: statistics.total([one for meter in meters for one in changes.get(meter, ())])
-            for column, meters in self.meters.items()
-        }
-        for column, signs in _BALANCES.items():
-            parts = [sign * part for name, sign in signs.items() if (part := row[name]) is not None]
-            if row[column] is None and parts:
-                row[column] = round(sum(parts), 9)
-        return row | dict.fromkeys(self.withheld)
-
-
-def _sources(prefs: Json) -> Iterator[tuple[str, str, Json]]:
-    """Each meter, after its column. Older versions list a grid's meters inside the source."""
-    for source in prefs["energy_sources"]:
-        for part in (source, *source.get("flow_from", ()), *source.get("flow_to", ())):
-            for key, column in _COLUMNS.get(source["type"], {}).items():
-                if part.get(key):
-                    yield column, part[key], part
-
-
-async def dashboard(visit: Visit, house: House, known: dict[str, Json]) -> Dashboard | None:
-    try:
-        prefs, info = await visit.get("energy/get_prefs"), await visit.get("energy/info")
-    except Refused as refusal:
-        if refusal.code in ("not_found", "unknown_command"):
-            return None
-        raise
-    board = Dashboard(prefs, info["cost_sensors"], house, known)
-    return board if any(board.meters.values()) else None
-
-
-def _shared_unit(meters: list[str], known: dict[str, Json], otherwise: str) -> str:
+def _shared_unit(board: Dashboard, kind: str, known: dict[str, Json], otherwise: str) -> str:
+    """The unit of the gas or water meters. Devices decide only where there is no such source."""
+    meters = board.meters[kind] or board.of(*(name for name in board.meters if _kind(name) == kind))
     about = [known[meter] for meter in meters if meter in known]
-    if any(one.get("unit_class") == "energy" for one in about):
+    if about and all(one.get("unit_class") == "energy" for one in about):
         return "kWh"
     units = {
         one["display_unit_of_measurement"] for one in about if one.get("unit_class") == "volume"
@@ -141,49 +76,76 @@ def _shared_unit(meters: list[str], known: dict[str, Json], otherwise: str) -> s
     return units.pop() if len(units) == 1 else otherwise
 
 
-async def energy(visit: Visit, arguments: Arguments) -> Unparsed:
-    house = await visit.house()
-    known = await statistics.catalogue(visit, house)
-    if not (board := await dashboard(visit, house, known)):
-        raise ToolFailure(
-            "the energy dashboard has no meters. Find some with entities(device_class='energy'), "
-            "and use statistics()"
-        )
-    metric = visit.config["unit_system"]["length"] == "km"
-    water = list(dict.fromkeys(board.measuring("water")))
-    gas_unit = _shared_unit(board.measuring("gas"), known, "m³" if metric else "ft³")
-    water_unit = _shared_unit(water, known, "L" if metric else "gal")
-    meters = list(dict.fromkeys(meter for some in board.meters.values() for meter in some))
-    query = await statistics.Query.of(visit, house, arguments)
-    units = {"energy": "kWh"} | ({} if gas_unit == "kWh" else {"volume": gas_unit})
-    await query.fetch([meter for meter in meters if meter not in water], ["change"], units)
-    await query.fetch(water, ["change"], {"volume": water_unit})
+def _kind(column: str) -> str:
+    """What a column measures: electricity, gas, water or money."""
+    name = column.partition(":")[0].removesuffix("_device")
+    if name.endswith(("cost", "income")):
+        return "money"
+    return name if name in ("gas", "water") else "electricity"
 
-    def make() -> Table:
-        found, text = query.periods(), visit.clock.text
-        lacks = query.lacks(meters, found)
-        if not found:
-            raise ToolFailure("there is no data: {}", lacks[0])
-        if board.withheld:
-            lacks.append(f"The owner hides a meter behind {', '.join(sorted(board.withheld))}.")
-        if board.unpriced:
-            lacks.append(
-                f"Costs leave out {', '.join(board.unpriced)}: the dashboard has no price."
-            )
-        earliest = min(query.begins.get(meter) or 0 for meter in found)
-        rows = (
-            {"start": text(max(period.start, earliest)), "end": text(period.end)}
-            | board.row({meter: found[meter].get(period, []) for meter in found})
-            for period in sorted({period for periods in found.values() for period in periods})
-        )
-        sources = [meter for column in _SOURCE_COLUMNS for meter in board.meters[column]]
-        begins = max(filter(None, map(query.begins.get, sources)), default=None)
-        return Table(notes=lacks).add(
-            rows,
-            currency=visit.config["currency"],
-            gas_unit=gas_unit,
-            water_unit=water_unit,
-            data_begins=begins and text(begins),
-        )
 
-    return visit.table(make)
+async def _fetch(query: Query, board: Dashboard, units: dict[str, str]) -> list[str]:
+    """Read each meter in its column's unit. Gives notes on meters that cannot be converted."""
+    notes = []
+    for kind in ("electricity", "gas", "water", "money"):
+        unit, columns = units.get(kind, "kWh"), [one for one in board.meters if _kind(one) == kind]
+        wanted = {"energy": "kWh"} | ({} if unit == "kWh" else {"volume": unit})
+        await query.fetch(board.of(*columns), wanted)
+        for column in columns if kind != "money" else ():
+            for meter in board.meters[column]:
+                if (own := query.unit(meter, wanted) or unit).lower() == unit.lower():
+                    continue
+                if column in SOURCE_COLUMNS:
+                    query.discard(meter)
+                    notes.append(f"{meter} counts {own}, and cannot be added to {unit}.")
+                else:
+                    board.meters[f"{column} [{own}]"] = board.meters.pop(column)
+    return notes
+
+
+async def _lives(query: Query, board: Dashboard, house: House) -> dict[str, Range]:
+    """When each meter counts, for those that count as nothing at other times."""
+    begins = {meter: query.begins.get(meter, 0) for meter in query.coverage if meter in query.known}
+    own_supply = board.of("solar", "battery_charge", "battery_discharge")
+    starts = {meter: begins.get(meter, 0) for meter in own_supply}
+    # Without panels or a battery there was nothing to export.
+    first_supply = min(starts.values(), default=ALWAYS.end)
+    starts |= {meter: min(begins.get(meter, 0), first_supply) for meter in board.of("grid_export")}
+    ends: dict[str, float] = {}
+    # A meter that was replaced stays on the dashboard, beside the new one, to keep its history.
+    for meters in map(board.of, SOURCE_COLUMNS):
+        if len(meters) > 1 and any(query.is_absent_at_an_end(meter) for meter in meters):
+            lives = await statistics.lifetimes(query.visit, meters)
+            for old, new in itertools.permutations(lives, 2):
+                entity, stopped = house.entities.get(old), lives[old].end
+                removed = ":" not in old and (not entity or entity.state == "unavailable")
+                retired = removed or stopped < query.visit.clock.now - _WEEK
+                if retired and stopped - HOUR <= lives[new].start <= stopped + _WEEK:
+                    ends[old], starts[new] = max(stopped, lives[new].start), lives[new].start
+    found = {meter: Range(starts.get(meter, 0), ends.get(meter, ALWAYS.end)) for meter in begins}
+    # Money is owed only while its meter counts.
+    return found | {
+        money: found[meter]
+        for money, meter in board.priced.items()
+        if money in found and found.get(meter, ALWAYS) != ALWAYS
+    }
+
+
+def _rows(query: Query, board: Dashboard) -> list[Json]:
+    question, text, rows = query.question, query.visit.clock.text, []
+    figures = {meter: query.figures(meter) for meter in query.coverage}
+    sources = board.of(*SOURCE_COLUMNS) or list(figures)
+    earliest = min(query.begins.get(meter, 0) for meter in figures)
+    for period in question.periods(earliest) if earliest < question.asked.end else ():
+        found = {
+            meter: coverage.figure(period, figures[meter], question)
+            for meter, coverage in query.coverage.items()
+        }
+        lacking = {meter for meter, one in query.coverage.items() if one.lacks_in(period)}
+        spans = [found[meter].hours for meter in sources if found[meter].change is not None]
+        start, end = max(spans or [found[sources[0]].hours], key=lambda span: span.end)
+        rows.append(
+            {"start": text(max(start, earliest)), "end": text(end)}
+            | board.row({meter: figure.change for meter, figure in found.items()}, lacking)
+        )
+    return rows

@@ -15,7 +15,7 @@ import msgspec
 
 from homeiq_executor.home.house import Entity, House, Json, listed, number
 from homeiq_executor.home.tables import Table
-from homeiq_executor.home.times import EARLIEST, Clock, Range
+from homeiq_executor.home.times import EARLIEST, HOUR, Clock, Range, other_zone_rules
 from homeiq_executor.home.visit import Visit
 from homeiq_executor.tools.call_context import Arguments, Unparsed
 from homeiq_executor.tools.failures import ToolFailure
@@ -25,6 +25,9 @@ _COMMIT_SECONDS = 120  # The recorder writes a change within 5 seconds, or 30 in
 # Home Assistant leaves out a change at exactly the start, so the start is moved by this much.
 _INSTANT = 0.000_002
 _OWN_COLUMNS = ("entity_id", "name", "unit", "time", "state", "value", "seconds")
+_COMMAND = "history/history_during_period"
+_FEW_BYTES = 400_000  # Up to this much history, each row's own unit is always read.
+_UNIT_SAMPLES = 24  # In more history than that, units are compared at this many moments.
 
 
 def shown_state(entity_id: str, state: Any, clock: Clock) -> Any:
@@ -33,17 +36,26 @@ def shown_state(entity_id: str, state: Any, clock: Clock) -> Any:
     return state if typed else clock.local(state)
 
 
+async def _states_at(
+    visit: Visit, entity_ids: list[str], moment: str, *, attributes: bool = False
+) -> dict[str, Json]:
+    times = {"start_time": moment, "end_time": moment}
+    rows = await visit.get(_COMMAND, **times, entity_ids=entity_ids, no_attributes=not attributes)
+    return {name: rows[name][0] for name in rows if rows[name]}
+
+
 async def _known_at(visit: Visit, entity_ids: list[str], when: float) -> set[str]:
     """Those of the entities that have a recorded state from before this time."""
-    moment = visit.clock.text(when, "microseconds")
-    rows = await visit.get(
-        "history/history_during_period",
-        start_time=moment,
-        end_time=moment,
-        entity_ids=entity_ids,
-        no_attributes=True,
-    )
-    return {name for name in rows if rows[name]}
+    return set(await _states_at(visit, entity_ids, visit.clock.text(when, "microseconds")))
+
+
+async def require_same_zone_rules(visit: Visit, house: House, *times: float) -> None:
+    """Home Assistant reads a time without an offset by its own rules, and says how it read it."""
+    for when in times:
+        moment = visit.clock.text(min(when, visit.clock.now - 2 * HOUR))[:19]
+        rows = await _states_at(visit, _witnesses(house), moment)
+        if any(abs(row["lu"] - visit.clock.read(moment)) > 1 for row in rows.values()):
+            raise other_zone_rules(visit.clock)
 
 
 def _witnesses(house: House) -> list[str]:
@@ -98,6 +110,41 @@ def _not_recorded(entity: Entity) -> ToolFailure:
     )
 
 
+async def _newer(visit: Visit, entities: list[Entity], when: float) -> list[str]:
+    """Those of the entities that were first recorded after this time."""
+    known = await _known_at(visit, [entity.id for entity in entities], when)
+    unknown = (entity for entity in entities if entity.id not in known)
+    return [entity.id for entity in unknown if visit.clock.read(entity.last_updated) > when]
+
+
+def _no_rows(newer: list[str], entities: list[Entity]) -> list[str]:
+    """A note on the entities that are newer than the range, or an error if all are."""
+    lack = ToolFailure("No rows of {}: recording began after this range.", ", ".join(newer))
+    if len(newer) == len(entities):
+        raise lack
+    return [lack.detail] if newer else []
+
+
+async def _units_changed(visit: Visit, entities: list[Entity], asked: Range) -> bool:
+    units = {entity.id: entity.unit for entity in entities}
+    for sample in range(_UNIT_SAMPLES + 1):
+        when = asked.start + (asked.end - asked.start) * sample / _UNIT_SAMPLES
+        rows = await _states_at(visit, list(units), visit.clock.text(when), attributes=True)
+        if any(_units([row], units[name]) != [units[name]] for name, row in rows.items()):
+            return True
+    return False
+
+
+def _units(rows: list[Json], present: str | None) -> list[str | None]:
+    """Each row's unit. A row without attributes or without a value keeps the unit before it."""
+    units, unit = [], present
+    for row in rows:
+        if row.get("a") and row["s"] not in (None, "unavailable", "unknown"):
+            unit = row["a"].get("unit_of_measurement")
+        units.append(unit)
+    return units
+
+
 async def history(visit: Visit, arguments: Arguments) -> Unparsed:
     names, attributes = listed(arguments["entity_ids"]), listed(arguments.get("attributes"))
     house = await visit.house(whole=[name.strip().lower() for name in names] if attributes else ())
@@ -105,26 +152,36 @@ async def history(visit: Visit, arguments: Arguments) -> Unparsed:
     start = arguments.get("start") or visit.clock.text(await beginning(visit, house) or EARLIEST)
     asked = visit.clock.past(start, arguments.get("end"))
     await require_kept(visit, house, asked.start, "statistics() or energy(), which go back years")
+    await require_same_zone_rules(visit, house, *asked)
     await _require_recorded(visit, house, entities)
     await visit.expect_much()
-    result = await visit.unparsed(
-        "history/history_during_period",
-        start_time=visit.clock.text(asked.start + _INSTANT, "microseconds"),
-        end_time=visit.clock.text(asked.end, "microseconds"),
-        entity_ids=[entity.id for entity in entities],
-        no_attributes=not attributes,
-        minimal_response=not attributes,
-        significant_changes_only=not attributes,
+
+    async def read(some: list[Entity], *, with_attributes: bool) -> bytes:
+        return await visit.unparsed(
+            _COMMAND,
+            start_time=visit.clock.text(asked.start + _INSTANT, "microseconds"),
+            end_time=visit.clock.text(asked.end, "microseconds"),
+            entity_ids=[entity.id for entity in some],
+            no_attributes=not with_attributes,
+            minimal_response=not with_attributes,
+            significant_changes_only=not attributes,
+        )
+
+    results = [await read(entities, with_attributes=bool(attributes))]
+    # A row's unit is among its attributes, which make the answer several times larger.
+    measuring = (
+        [] if attributes else [one for one in entities if one.unit or one.domain == "sensor"]
     )
+    if measuring and (
+        len(results[0]) < _FEW_BYTES or await _units_changed(visit, measuring, asked)
+    ):
+        results.append(await read(measuring, with_attributes=True))
 
     def make() -> Table:
-        table, recorded, clock = Table(), msgspec.json.decode(result), visit.clock
+        recorded: Json = functools.reduce(operator.or_, map(msgspec.json.decode, results))
+        clock = visit.clock
         series = [(one, _whole(one, recorded.get(one.id), asked, clock)) for one in entities]
-        if newer := [entity.id for entity, rows in series if not rows]:
-            lack = ToolFailure("No rows of {}: recording began after this range.", ", ".join(newer))
-            if len(newer) == len(series):
-                raise lack
-            table.notes.append(lack.detail)
+        table = Table(notes=_no_rows([one.id for one, rows in series if not rows], entities))
         series = [(entity, rows) for entity, rows in series if rows]
         if attributes:
             _require_attributes(attributes, [row for _, rows in series for row in rows], house)
@@ -132,8 +189,14 @@ async def history(visit: Visit, arguments: Arguments) -> Unparsed:
             if rows[0]["lu"] > asked.start + 0.001:
                 first = clock.text(rows[0]["lu"])
                 table.notes.append(f"{entity.id} has no recorded state before {first}.")
-            changes = _changes(rows, attributes, asked.end, house, clock)
-            table.add_columns(changes, entity_id=entity.id, name=entity.name, unit=entity.unit)
+            changes = _changes(entity, rows, attributes, asked.end, house, clock)
+            shared: Json = {"entity_id": entity.id, "name": entity.name}
+            if len(units := dict.fromkeys(changes["unit"])) == 1:
+                shared["unit"] = changes.pop("unit")[0]
+            else:
+                in_turn = " to ".join(map(str, units))
+                table.notes.append(f"The unit of {entity.id} changed from {in_turn}: see `unit`.")
+            table.add_columns(changes, **shared)
         return table
 
     return visit.table(make)
@@ -142,7 +205,8 @@ async def history(visit: Visit, arguments: Arguments) -> Unparsed:
 def _whole(entity: Entity, rows: list[Json] | None, asked: Range, clock: Clock) -> list[Json]:
     """The entity's rows, checked by its present state. Empty if it is newer than the range."""
     if not rows and clock.read(entity.last_updated) <= asked.start:
-        return [{"s": entity.state, "a": entity.attributes, "lu": asked.start}]
+        unit = {"unit_of_measurement": entity.unit} if entity.unit else {}
+        return [{"s": entity.state, "a": entity.attributes | unit, "lu": asked.start}]
     if not rows:
         return []
     changed = clock.read(entity.last_changed)
@@ -162,20 +226,23 @@ def _require_attributes(wanted: list[str], rows: list[Json], house: House) -> No
 
 
 def _changes(
-    rows: list[Json], attributes: list[str], end: float, house: House, clock: Clock
+    entity: Entity, rows: list[Json], attributes: list[str], end: float, house: House, clock: Clock
 ) -> dict[str, list[Any]]:
     """The columns of the rows that differ from the row before. There may be 100,000 of them."""
-    shown = [[row["s"] for row in rows]]
+    # An entity has no state from its removal until it is back, as during a reload.
+    shown: list[list[Any]] = [["unavailable" if row["s"] is None else row["s"] for row in rows]]
+    shown.append(_units(rows, entity.unit))
     shown += ([row["a"].get(name) for row in rows] for name in attributes)
     cells = list(zip(*shown, strict=True))
     differs = [True, *map(operator.ne, cells, cells[1:])]
-    states, *others = (list(itertools.compress(column, differs)) for column in shown)
+    states, units, *others = (list(itertools.compress(column, differs)) for column in shown)
     times = [row["lu"] for row in itertools.compress(rows, differs)]
     values = list(map(functools.cache(number), states))
     columns = {
+        "unit": units,
         "time": clock.texts(times),
         "state": [
-            house.scrubbed(state) if value is None else state
+            shown_state(entity.id, house.scrubbed(state), clock) if value is None else state
             for state, value in zip(states, values, strict=True)
         ],
         "value": values,
@@ -185,7 +252,7 @@ def _changes(
     }
     for name, column in zip(attributes, others, strict=True):
         name = f"attribute_{name}" if name in _OWN_COLUMNS else name
-        columns[name] = list(map(house.scrubbed, column))
+        columns[name] = [clock.local(house.scrubbed(cell)) for cell in column]
     return columns
 
 
@@ -198,8 +265,15 @@ async def logbook(visit: Visit, arguments: Arguments) -> Unparsed:
         if measures or entity.domain in ("counter", "image", "proximity"):
             raise ToolFailure("the logbook leaves out {}; use history()", entity.id)
     await require_kept(visit, house, asked.start, "statistics() for what sensors measured")
+    await require_same_zone_rules(visit, house, *asked)
+    notes = []
     if entities:
         await _require_recorded(visit, house, entities)
+        notes = _no_rows(too_new := await _newer(visit, entities, asked.end), entities)
+        if late := [
+            one for one in await _newer(visit, entities, asked.start) if one not in too_new
+        ]:
+            notes.append(f"Recording began inside this range for {', '.join(late)}.")
     await visit.expect_much()
     result = await visit.unparsed(
         "logbook/get_events",
@@ -216,7 +290,7 @@ async def logbook(visit: Visit, arguments: Arguments) -> Unparsed:
             "time": visit.clock.text(event["when"], "milliseconds"),
             "entity_id": event.get("entity_id"),
             "name": entity.name if entity else event.get("name"),
-            "state": event.get("state"),
+            "state": shown_state(event.get("entity_id") or "", event.get("state"), visit.clock),
             "message": event.get("message"),
             "cause": _cause(event, house),
             "user": user and people.get(user, "a user"),
@@ -224,7 +298,7 @@ async def logbook(visit: Visit, arguments: Arguments) -> Unparsed:
 
     def make() -> Table:
         events = (one for one in json.loads(result) if not house.hides(one.get("entity_id") or ""))
-        return Table().add(house.scrubbed(row(event)) for event in events)
+        return Table(notes=notes).add(house.scrubbed(row(event)) for event in events)
 
     return visit.table(make)
 

@@ -5,7 +5,7 @@ import contextlib
 import difflib
 from collections import Counter
 
-from homeiq_executor.home import actions, energy, history, statistics
+from homeiq_executor.home import actions, dashboard, history, statistics
 from homeiq_executor.home.connection import Refused
 from homeiq_executor.home.house import (
     Entity,
@@ -17,7 +17,6 @@ from homeiq_executor.home.house import (
     number,
 )
 from homeiq_executor.home.tables import Table
-from homeiq_executor.home.times import EARLIEST
 from homeiq_executor.home.visit import Visit
 from homeiq_executor.tools.call_context import Arguments, Unparsed
 from homeiq_executor.tools.failures import CallRefused, ToolFailure
@@ -54,16 +53,18 @@ async def overview(visit: Visit, _arguments: Arguments) -> Unparsed:
         **dict.fromkeys(["energy", "history_begins", "energy_begins", "other_statistics"]),
     }
     if "history" in config["components"]:
+        await history.require_same_zone_rules(visit, house, visit.clock.now)
         begins = await history.beginning(visit, house)
         found["history_begins"] = begins and text(begins)
     if "recorder" in config["components"]:
         known = await statistics.catalogue(visit, house)
         found["other_statistics"] = _some([name for name in known if ":" in name])
-        if board := await energy.dashboard(visit, house, known):
+        if board := await dashboard.read(visit, house, known):
             found["energy"] = meters = {name: some for name, some in board.meters.items() if some}
-            first = next(iter(meters.values()))[0]
-            begins = (await statistics.beginnings(visit, [first], EARLIEST)).get(first)
-            found["energy_begins"] = begins and text(begins)
+            for life in (
+                await statistics.lifetimes(visit, next(iter(meters.values()))[:1])
+            ).values():
+                found["energy_begins"] = text(life.start)
     return visit.answer(lambda: found)
 
 

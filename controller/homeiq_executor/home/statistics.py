@@ -1,106 +1,170 @@
 """`statistics`: the recorder's long-term figures, for exactly the range that was asked for.
 
-Home Assistant widens a range to whole days, weeks, months or years. So only whole periods are
-asked for as such, and a part of a period at either end is put together from its hours.
+Home Assistant's own days and months hide which hours they lack. So the hours are read, and
+`coverage.py` adds them up.
 """
 
-import json
-import math
+import functools
 from dataclasses import dataclass, field
-from statistics import fmean
+from types import MappingProxyType
+
+import msgspec
 
 from homeiq_executor.home import history
+from homeiq_executor.home.coverage import ALWAYS, Coverage, Figure, Kind, Row, summarise
 from homeiq_executor.home.house import House, Json, listed, nearest
+from homeiq_executor.home.periods import Question
 from homeiq_executor.home.tables import Table
-from homeiq_executor.home.times import DAY, HOUR, Range
+from homeiq_executor.home.times import EARLIEST, HOUR, Range, other_zone_rules
 from homeiq_executor.home.visit import Visit
 from homeiq_executor.tools.call_context import Arguments, Unparsed
 from homeiq_executor.tools.failures import CallRefused, ToolFailure
 
 _COMMAND = "recorder/statistics_during_period"
-_CIRCULAR_MEAN = 2  # A `mean_type`, as for the wind's direction
-Periods = dict[Range, list[Json]]  # Home Assistant's rows in each period, oldest first
+_CIRCULAR_MEAN = 2  # A `mean_type`
+_ROWS_AT_ONCE = 60_000
+_COMPILE_SECONDS = MappingProxyType({HOUR: 300, 300: 60})  # A row may be written this late.
+_MOST_NAMED = 3  # Gaps or spikes of one statistic, in a note
+# What a home may really use in an hour. For other units, and for money, it is 30.
+_PLAUSIBLE = MappingProxyType({"Wh": 30_000, "MWh": 0.03, "L": 3000, "gal": 800, "ft³": 500})
 
 
 @dataclass
 class Query:
-    """Statistics of one range and period. `fetch` reads them, and `periods` parses them."""
+    """Statistics of one range and period. `fetch` reads them, and keeps only their summaries."""
 
     visit: Visit
-    asked: Range
-    period: str
-    # For each statistic that lacks the start of the range: its first hour after that, if any
-    begins: dict[str, float | None] = field(default_factory=dict)
-    _results: list[bytes] = field(default_factory=list)
+    known: dict[str, Json]
+    question: Question
+    coverage: dict[str, Coverage] = field(default_factory=dict)
+    # The very first hour of each statistic that begins inside the range, or after it
+    begins: dict[str, float] = field(default_factory=dict)
+    _figures: dict[str, msgspec.Raw] = field(default_factory=dict)  # Parsed only off the event loop
 
     @classmethod
-    async def of(cls, visit: Visit, house: House, arguments: Arguments) -> "Query":
-        period = arguments["period"]
-        start, end = visit.clock.past(arguments["start"], arguments.get("end"))
+    async def of(
+        cls,
+        visit: Visit,
+        house: House,
+        known: dict[str, Json],
+        ids: list[str],
+        arguments: Arguments,
+    ) -> "Query":
+        clock, period = visit.clock, arguments["period"]
+        start, end = clock.past(arguments["start"], arguments.get("end"))
+        unit, step = ("5minute", 300) if period == "5minute" else ("hour", HOUR)
         if period == "5minute":
             await history.require_kept(visit, house, start, "period='hour', which is kept for good")
-        start = visit.clock.floor(start, "5minute" if period == "5minute" else "hour")
-        return cls(visit, Range(start, end), period)
+        recorded = clock.now // step * step
+        # The last hour may not be written yet. It is then left out, unless it would end something.
+        ends_something = end <= recorded or clock.floor(recorded, "day") > recorded - step
+        if clock.now - recorded < _COMPILE_SECONDS[step] and not ends_something:
+            latest = await _spans(visit, ids, Range(recorded - step, recorded), unit)
+            recorded -= step * (len(latest) < len(ids))
+        asked = Range(clock.floor(start, unit), min(clock.next(end - 0.001, unit), recorded))
+        if asked.start + step > recorded:
+            raise ToolFailure("there is no data yet: an hour has its statistics once it has ended")
+        return cls(visit, known, Question(clock, asked, period, recorded))
 
-    async def fetch(self, ids: list[str], types: list[str], units: Json | None = None) -> None:
-        if not ids:
-            return
-        self.begins |= await beginnings(self.visit, ids, self.asked.start)
+    async def fetch(self, ids: list[str], units: Json | None = None) -> None:
+        question, units = self.question, units or {}
         await self.visit.expect_much()
-        for start, end, period in self._pieces():
-            if start < end:
-                fields = _fields(self.visit, ids, Range(start, end), period) | {"types": types}
-                self._results.append(
-                    await self.visit.unparsed(_COMMAND, **fields, units=units or {})
+        window, period = question.window, "hour" if question.step == HOUR else "5minute"
+        at_once = max(1, int(_ROWS_AT_ONCE * question.step // (window.end - window.start)))
+        for is_meter, types in (True, ["change"]), (False, ["mean", "min", "max"]):
+            alike = [name for name in ids if self._kind(name, units).is_meter == is_meter]
+            for first in range(0, len(alike), at_once):
+                kinds = {name: self._kind(name, units) for name in alike[first : first + at_once]}
+                fields = _fields(self.visit, list(kinds), window, period)
+                digest = functools.partial(_summaries, question, kinds)
+                result = await self.visit.unparsed(
+                    _COMMAND, digest, **fields, types=types, units=units
                 )
+                found = msgspec.msgpack.decode(result, type=dict[str, tuple[Coverage, msgspec.Raw]])
+                for name, summary in found.items():
+                    self.coverage[name], self._figures[name] = summary
 
-    def _pieces(self) -> list[tuple[float, float, str]]:
-        clock, (start, end), period = self.visit.clock, self.asked, self.period
-        if period in ("5minute", "hour"):
-            return [(start, end, period)]
-        first = start if clock.floor(start, period) == start else clock.next(start, period)
-        last = end if end >= clock.now else clock.floor(end, period)
-        if first >= last:
-            return [(start, end, "hour")]
-        return [(start, first, "hour"), (first, last, period), (last, end, "hour")]
+    async def finish(self) -> None:
+        """Once all is fetched: find the statistics that begin late, and check the zone's rules."""
+        asked, hours = self.question.asked, {name: one.hours for name, one in self.coverage.items()}
+        firsts = {name: span.start for name, span in hours.items() if span}
+        late = [name for name in firsts if firsts[name] >= asked.start]
+        lives = await lifetimes(self.visit, late, until=asked.start)
+        lives |= await lifetimes(self.visit, [name for name in hours if name not in firsts])
+        for name, coverage in self.coverage.items():
+            first = lives[name].start if name in lives else firsts.get(name, ALWAYS.end)
+            if first > asked.start:
+                self.begins[name] = first
+            if self.question.step == HOUR:
+                coverage.set_beginning(first)
+        fullest = sorted(firsts, key=lambda name: len(self._figures[name]))[-1:]
+        clock = self.visit.clock
+        for days in (await _spans(self.visit, fullest, asked, "day")).values():
+            if not all(clock.is_midnight(edge) for day in days for edge in day):
+                raise other_zone_rules(clock)
 
-    def periods(self) -> dict[str, Periods]:
-        found: dict[str, Periods] = {}
-        for result in self._results:
-            for name, rows in json.loads(result).items():
-                for row in rows:
-                    found.setdefault(name, {}).setdefault(self._period_of(row), []).append(row)
-        return found
+    def unit(self, name: str, units: Json) -> str | None:
+        about = self.known.get(name, {})
+        return units.get(about.get("unit_class") or "") or about.get("display_unit_of_measurement")
 
-    def _period_of(self, row: Json) -> Range:
-        """As far as it lies in the range, and has been recorded."""
-        clock, start = self.visit.clock, row["start"] / 1000
-        if self.period in ("5minute", "hour"):
-            return Range(start, row["end"] / 1000)
-        last_hour = min(clock.next(self.asked.end - 0.001, "hour"), clock.floor(clock.now, "hour"))
-        return Range(
-            max(clock.floor(start, self.period), self.asked.start),
-            min(clock.next(start, self.period), last_hour),
+    def _kind(self, name: str, units: Json) -> Kind:
+        about = self.known.get(name, {"has_sum": True})
+        plausible = _PLAUSIBLE.get(self.unit(name, units) or "", 30)
+        return Kind(
+            about["has_sum"], about.get("mean_type") == _CIRCULAR_MEAN, ":" in name, plausible
         )
 
-    def lacks(self, ids: list[str], found: dict[str, Periods]) -> list[str]:
-        """Sentences on what these statistics lack at either end of the range."""
-        alike: dict[str, list[str]] = {}
-        for name in ids:
-            if lack := self._lack(self.begins.get(name), found.get(name)):
-                alike.setdefault(lack, []).append(name)
-        return [f"No statistics in this range{lack}: {', '.join(alike[lack])}." for lack in alike]
+    def discard(self, name: str) -> None:
+        """Treat a statistic as if it had no rows."""
+        self.coverage[name], figures = summarise([], self.question, Kind(is_meter=True))
+        self._figures[name] = msgspec.Raw(msgspec.msgpack.encode(figures))
 
-    def _lack(self, begins: float | None, periods: Periods | None) -> str:
-        text = self.visit.clock.text
-        if not periods and begins and begins >= self.asked.end:
-            return f" (the next are from {text(begins)})"
-        if not periods:
-            return " or after it (an hour has its statistics only once it has ended)"
-        lacks = [f" before {text(begins)}"] if begins else []
-        if (last := max(periods).end) < self.asked.end - DAY:
-            lacks.append(f" after {text(last)}")
-        return " or".join(lacks)
+    def is_absent_at_an_end(self, name: str) -> bool:
+        hours, asked = self.coverage[name].hours, self.question.asked
+        return not hours or hours.start >= asked.start or hours.end < asked.end
+
+    def figures(self, name: str) -> dict[float, Figure]:
+        return msgspec.msgpack.decode(self._figures[name], type=dict[float, Figure])
+
+    def notes(self, ids: list[str]) -> list[str]:
+        """Sentences on what these statistics lack in the range, and on their implausible hours."""
+        alike: dict[str, list[str]] = {}
+        asked, text = self.question.asked, self.visit.clock.text
+        for name in ids:
+            coverage = self.coverage[name]
+            if lacks := [self._when(name, lack) for lack in coverage.lacks_in(asked)]:
+                alike.setdefault(f"No statistics in this range{_some(lacks)}", []).append(name)
+            if spikes := [
+                f" {change:,.6g} at {text(hour)}"
+                for hour, change in coverage.spikes.items()
+                if asked.start <= hour < asked.end
+            ]:
+                said = f"The figures include a change that is probably a fault,{_some(spikes)}"
+                alike.setdefault(said, []).append(name)
+        return [f"{said}: {', '.join(names)}." for said, names in alike.items()]
+
+    def _when(self, name: str, lack: Range) -> str:
+        asked, text = self.question.asked, self.visit.clock.text
+        begins = self.begins.get(name, ALWAYS.end)
+        if lack.start == ALWAYS.start and lack.end >= asked.end:
+            return f" (the next are from {text(begins)})" if begins < ALWAYS.end else ""
+        if lack.start == ALWAYS.start:
+            return f" before {text(lack.end)}"
+        if lack.end == self.question.window.end:
+            return f" after {text(lack.start)}"
+        return f" for the single hours from {text(lack.start)} to {text(lack.end)}"
+
+
+def _some(phrases: list[str]) -> str:
+    more = len(phrases) - _MOST_NAMED
+    return ",".join(phrases[:_MOST_NAMED]) + (f", and {more} more" if more > 0 else "")
+
+
+def _summaries(question: Question, kinds: dict[str, Kind], result: bytes) -> bytes:
+    rows = msgspec.json.decode(result, type=dict[str, list[Row]])
+    return msgspec.msgpack.encode(
+        {name: summarise(rows.get(name, []), question, kind) for name, kind in kinds.items()}
+    )
 
 
 def _fields(visit: Visit, ids: list[str], asked: Range, period: str) -> Json:
@@ -109,28 +173,25 @@ def _fields(visit: Visit, ids: list[str], asked: Range, period: str) -> Json:
     return {"statistic_ids": ids, "start_time": start, "end_time": end, "period": period}
 
 
-async def beginnings(visit: Visit, ids: list[str], start: float) -> dict[str, float | None]:
-    """The first hour after `start`, or None, of each statistic that has nothing up to it.
+async def _spans(visit: Visit, ids: list[str], asked: Range, period: str) -> dict[str, list[Range]]:
+    """The periods that have rows, as Home Assistant bounds them."""
+    if not ids:
+        return {}
+    found = await visit.get(_COMMAND, **_fields(visit, ids, asked, period), types=["sum", "max"])
+    return {
+        name: [Range(row["start"] / 1000, row["end"] / 1000) for row in rows]
+        for name, rows in found.items()
+        if rows
+    }
 
-    One with rows on the day before has only a gap, such as a solar inverter's night.
-    """
 
-    async def first_rows(ids: list[str], asked: Range, period: str) -> dict[str, Json]:
-        fields = _fields(visit, ids, asked, period)
-        found = await visit.get(_COMMAND, **fields, types=["sum", "max"])
-        return {name: rows[0] for name, rows in found.items() if rows}
-
-    running = await first_rows(ids, Range(start - DAY, start + HOUR), "hour")
-    begins: dict[str, float | None] = dict.fromkeys(name for name in ids if name not in running)
-    # This month may have rows before the start, so it is searched by the hour.
-    next_month = visit.clock.next(start, "month")
-    for asked, period in (Range(start, next_month), "hour"), (Range(next_month, 2**32), "month"):
-        missing = [name for name in begins if not begins[name]]
-        for name, row in (await first_rows(missing, asked, period) if missing else {}).items():
-            month = Range(row["start"] / 1000, row["end"] / 1000)
-            first = row if period == "hour" else (await first_rows([name], month, "hour"))[name]
-            begins[name] = first["start"] / 1000
-    return begins
+async def lifetimes(visit: Visit, ids: list[str], until: float = ALWAYS.end) -> dict[str, Range]:
+    """From the first hour to the last, of each statistic with rows up to the month of `until`."""
+    lives = {}
+    for name, months in (await _spans(visit, ids, Range(EARLIEST, until + 1), "month")).items():
+        first, last = [(await _spans(visit, [name], months[at], "hour"))[name] for at in (0, -1)]
+        lives[name] = Range(first[0].start, last[-1].end)
+    return lives
 
 
 async def catalogue(visit: Visit, house: House) -> dict[str, Json]:
@@ -144,27 +205,8 @@ def name_of(statistic: str, house: House, known: dict[str, Json]) -> str:
     return entity.name if entity else known.get(statistic, {}).get("name") or statistic
 
 
-def total(rows: list[Json]) -> float | None:
-    changes = [row["change"] for row in rows if row.get("change") is not None]
-    return round(math.fsum(changes), 9) if changes else None
-
-
-def _summary(rows: list[Json], circular: bool) -> Json:
-    means, lows, highs = (
-        [row[key] for row in rows if row.get(key) is not None] for key in ("mean", "min", "max")
-    )
-    mean = fmean(means) if means else None
-    if circular and len(means) > 1:
-        east, north = (
-            sum(part(math.radians(one)) for one in means) for part in (math.sin, math.cos)
-        )
-        mean = math.degrees(math.atan2(east, north)) % 360
-    return {
-        "change": total(rows),
-        "mean": mean and round(mean, 9),
-        "min": min(lows, default=None),
-        "max": max(highs, default=None),
-    }
+def no_data(notes: list[str]) -> ToolFailure:
+    return ToolFailure("there is no data: {}", " ".join(notes))
 
 
 async def statistics(visit: Visit, arguments: Arguments) -> Unparsed:
@@ -177,34 +219,34 @@ async def statistics(visit: Visit, arguments: Arguments) -> Unparsed:
         if name not in known:
             hint = nearest(name, {one: one for one in known})
             raise CallRefused("there is no statistic '{}'{}", name, hint)
-    query = await Query.of(visit, house, arguments)
-    await query.fetch([name for name in ids if known[name]["has_sum"]], ["change"])
-    await query.fetch([name for name in ids if not known[name]["has_sum"]], ["mean", "min", "max"])
+    query = await Query.of(visit, house, known, ids, arguments)
+    await query.fetch(ids)
+    await query.finish()
 
     def make() -> Table:
-        found, text = query.periods(), visit.clock.text
-        if not found:
-            raise ToolFailure("there is no data: {}", " ".join(query.lacks(ids, found)))
-        table = Table(notes=query.lacks(ids, found))
-        for name in filter(found.__contains__, ids):
-            circular, begins = (
-                known[name].get("mean_type") == _CIRCULAR_MEAN,
-                query.begins.get(name),
-            )
+        table, question, any_figure = Table(notes=query.notes(ids)), query.question, False
+        text = functools.cache(visit.clock.text)
+        for name in ids:
+            if (begins := query.begins.get(name, 0)) >= question.asked.end:
+                continue
+            coverage, figures, rows = query.coverage[name], query.figures(name), []
+            for period in question.periods(begins):
+                figure = coverage.figure(period, figures, question)
+                any_figure |= figure.change is not None or figure.mean is not None
+                rows.append(
+                    {"start": text(max(figure.hours.start, begins)), "end": text(figure.hours.end)}
+                    | dict(zip(("change", "mean", "min", "max"), figure[1:], strict=True))
+                    | {"complete": not coverage.lacks_in(period)}
+                )
             table.add(
-                (
-                    {
-                        "start": text(max(period.start, begins or 0)),
-                        "end": text(period.end),
-                        **_summary(rows, circular),
-                    }
-                    for period, rows in found[name].items()
-                ),
+                rows,
                 statistic_id=name,
                 name=name_of(name, house, known),
-                unit=known[name]["display_unit_of_measurement"],
-                data_begins=begins and text(begins),
+                unit=query.unit(name, {}),
+                data_begins=text(begins) if begins else None,
             )
+        if not any_figure:
+            raise no_data(table.notes)
         return table
 
     return visit.table(make)

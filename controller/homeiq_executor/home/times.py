@@ -106,6 +106,21 @@ class Clock:
             day = day.replace(day=1, month=1 if period == "year" else day.month)
         return day.timestamp()
 
+    def offset(self, when: float) -> timedelta | None:
+        return datetime.fromtimestamp(when, self.zone).utcoffset()
+
+    def is_midnight(self, when: float) -> bool:
+        """Where the clocks change at midnight, a day may have none, or two."""
+        return when == self.floor(when, "day") or self.text(when)[11:16] == "00:00"
+
     def next(self, when: float, period: str) -> float:
         """The start of the period after the one that holds this time."""
         return self.floor(self.floor(when, period) + _INTO_NEXT[period], period)
+
+
+def other_zone_rules(clock: Clock) -> ToolFailure:
+    return ToolFailure(
+        "Home Assistant and this service have different rules for the time zone {}, so days would "
+        "begin at the wrong hour. Update the older of the two",
+        clock.zone,
+    )

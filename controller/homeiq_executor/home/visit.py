@@ -6,6 +6,7 @@ restart of Home Assistant fails only the calls that were under way.
 
 import asyncio
 import contextlib
+import functools
 import json
 import re
 import time
@@ -52,8 +53,13 @@ class Visit:
         self._hide = hide
         self._read = 0
 
-    async def unparsed(self, kind: str, /, **fields: object) -> bytes:
+    async def unparsed(
+        self, kind: str, digest: Callable[[bytes], bytes] | None = None, /, **fields: object
+    ) -> bytes:
+        """With `digest`, only what that makes of the result is held, and counts to the limit."""
         result = await self._link.unparsed(kind, **fields)
+        if digest:
+            result = await _parsed(functools.partial(digest, result), len(result))
         self._read += len(result)
         if self._read > (most := _most_bytes(self.context)):
             raise tables.too_much(self._read / most)

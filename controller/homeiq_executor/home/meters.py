@@ -1,0 +1,146 @@
+"""What a gap in a meter's rows means.
+
+Home Assistant has a row for each hour in which a meter had a value. A row holds the change since
+the row before, however long ago that was. So a gap is one of these:
+
+    idle       The meter counted nothing, as solar panels do at night. Nothing is lacking.
+    caught up  The next row holds what the gap used. Only a period that has all of both is whole.
+    lost       The next row does not hold it.
+
+The rows do not say which, so a gap is compared with the same hours of the days around it.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from homeiq_executor.home.periods import Question
+from homeiq_executor.home.times import DAY, HOUR, Range
+
+_DUSK = 0.1  # An hour is dark if its usual yield is at most this share of noon's.
+_SPIKE, _LUMP = 20, 3  # Times a busy hour
+_FROZEN_SECONDS = 3 * HOUR
+
+
+class _Habit(NamedTuple):
+    """What a meter counts in each hour of the day."""
+
+    usual: list[float]  # The median, where a day without a row counts as nothing
+    least: list[float]
+
+
+class Meter:
+    def __init__(self, starts: list[float], changes: list[float], question: Question) -> None:
+        self._starts, self._changes, self._question = starts, changes, question
+        self._step = question.step
+        self._habits: dict[object, _Habit] = {}
+        sizes = sorted(map(abs, filter(None, changes)))[:-1]  # The largest may be the spike.
+        self._busy_hour = sizes[len(sizes) * 9 // 10] if sizes else 0
+        if frozen := set(self._frozen_rows()):
+            self._starts = [one for index, one in enumerate(starts) if index not in frozen]
+            self._changes = [one for index, one in enumerate(changes) if index not in frozen]
+            self._habits.clear()
+
+    def spikes(self, plausible: float) -> Iterator[tuple[float, float]]:
+        """The hours with an implausible change. A meter that catches up may count more."""
+        most = max(_SPIKE * self._busy_hour, plausible)
+        runs_both_ways = sum(change < 0 for change in self._changes) > len(self._changes) / 50
+        least = -most if runs_both_ways else -most / 10
+        for index, change in enumerate(self._changes):
+            if not least <= change <= most:
+                start = self._starts[index]
+                hours = (start - self._starts[index - 1]) / self._step if index else 1
+                if change < 0 or change > most + 2 * hours * self._busy_hour:
+                    yield start, change
+
+    def lacks(self, *, imported: bool) -> Iterator[Range]:
+        asked = self._question.asked
+        for index, gap in self._question.gaps(self._starts):
+            if gap.start < asked.end and gap.end >= asked.start:
+                start = self._after_whole_day(index, gap) if imported else gap.start
+                if start < gap.end and (lack := self._lack(index, Range(start, gap.end))):
+                    yield lack
+
+    def _lack(self, index: int, gap: Range) -> Range | None:
+        habit, step = self._habit(index, gap.start), self._step
+        midnight = self._question.clock.floor(gap.start, "day")
+        noon = habit.usual[self._slot(midnight + 12 * HOUR)]
+        is_solar = noon > 0 and habit.usual[self._slot(midnight)] == 0
+        start = self._after_night(index, gap, midnight, noon) if is_solar else gap.start
+        if index == len(self._changes):  # The meter is late, or has stopped.
+            return Range(start, gap.end) if start + step <= gap.end else None
+        change, following = self._changes[index], self._changes[index + 1 : index + 4]
+        holds_more = abs(change) > 1.5 * max(map(abs, [*following, noon]))
+        if start >= gap.end:
+            if not holds_more:
+                return None
+            start = gap.start  # It sleeps at night, but goes on counting.
+        least = self._sum(habit.least, Range(start, gap.end))
+        if least > 0 and change < habit.least[self._slot(gap.end)] + least / 2:  # Lost
+            if holds_more:
+                return Range(start, gap.end + step)
+            end = gap.end
+            while is_solar and end - step > start and self._is_dark(index, end - step, noon):
+                end -= step
+            return Range(start, end)
+        period = self._question.period_at(gap.end)
+        if change == 0 or (period.start <= start and gap.end < period.end):
+            return None
+        return Range(start, gap.end + step)
+
+    def _after_night(self, index: int, gap: Range, midnight: float, noon: float) -> float:
+        """Where the gap's daylight begins. `noon` is the usual yield at noon."""
+        start = gap.start
+        faded = max(self._changes[max(0, index - 2) : index]) <= 2 * _DUSK * noon
+        dusk_until = midnight + DAY if faded and start > midnight + 12 * HOUR else 0  # A dark day
+        while start < gap.end and (start < dusk_until or self._is_dark(index, start, noon)):
+            start += self._step
+        return start
+
+    def _is_dark(self, index: int, when: float, noon: float) -> bool:
+        return abs(self._habit(index, when).usual[self._slot(when)]) <= _DUSK * noon
+
+    def _after_whole_day(self, index: int, gap: Range) -> float:
+        """Where the gap begins, if a supplier's lone row at midnight stands for its whole day."""
+        clock, asked, row = self._question.clock, self._question.asked, self._starts[index - 1]
+        day = Range(clock.floor(row, "day"), clock.next(row, "day"))
+        alone = gap.end >= day.end and (index == 1 or row - self._starts[index - 2] >= DAY - HOUR)
+        uncut = day.end <= asked.start or (asked.start <= day.start and day.end <= asked.end)
+        whole = row == day.start and alone and uncut and not self._question.by_step
+        return day.end if whole else gap.start
+
+    def _frozen_rows(self) -> Iterator[int]:
+        """A sensor that keeps its last value has rows of nothing, and then a lump: a gap too."""
+        starts, changes, lump = self._starts, self._changes, _LUMP * self._busy_hour
+        for index in [index for index, change in enumerate(changes) if change > lump]:
+            first = index
+            while first > 1 and changes[first - 1] == 0:
+                first -= 1
+            alone = changes[index] > _LUMP * sum(changes[index + 1 : index + 2])
+            if alone and starts[index] - starts[first] >= _FROZEN_SECONDS:
+                usual = self._sum(
+                    self._habit(first, starts[first]).usual, Range(starts[first], starts[index])
+                )
+                if usual / 2 <= changes[index] <= 2 * usual:
+                    yield from range(first, index)
+
+    def _habit(self, index: int, when: float) -> _Habit:
+        """From the rows around this one, on the same side of a change of the clocks as `when`."""
+        size, offset = self._question.margin // self._step, self._question.clock.offset
+        block, wanted = key = index // size, offset(when)  # Neighbouring gaps share the work.
+        if key not in self._habits:
+            near = slice(max(0, block - 1) * size, (block + 2) * size)
+            rows = list(zip(self._starts[near], self._changes[near], strict=True))
+            slots: list[list[float]] = [[] for _ in range(DAY // self._step)]
+            for start, change in [row for row in rows if offset(row[0]) == wanted] or rows:
+                slots[self._slot(start)].append(change)
+            days = max(map(len, slots))
+            usual = [sorted(slot + [0] * (days - len(slot)))[days // 2] for slot in slots]
+            self._habits[key] = _Habit(usual, [min(slot, default=0) for slot in slots])
+        return self._habits[key]
+
+    def _slot(self, when: float) -> int:
+        return int(when % DAY // self._step)
+
+    def _sum(self, by_slot: list[float], hours: Range) -> float:
+        starts = range(int(hours.start), int(hours.end), self._step)
+        return sum(by_slot[self._slot(start)] for start in starts)

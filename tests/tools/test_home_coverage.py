@@ -1,0 +1,103 @@
+"""Random meters with gaps and lags, against sums that are made here from what was really used."""
+
+import random
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from homeiq_executor.home.coverage import Kind, Row, summarise
+from homeiq_executor.home.periods import Question
+from homeiq_executor.home.times import Clock, Range
+
+HOUR, DAY = 3600, 86_400
+ZONES = """UTC Europe/Berlin America/Santiago America/Havana Asia/Calcutta Asia/Kathmandu
+Australia/Adelaide Pacific/Auckland America/St_Johns""".split()
+PERIOD_OF = {
+    "hour": lambda local: local.timestamp(),
+    "day": lambda local: local.date(),
+    "week": lambda local: local.date() - timedelta(local.weekday()),
+    "month": lambda local: (local.year, local.month),
+    "year": lambda local: local.year,
+}
+
+
+class Case:
+    """One meter and one question."""
+
+    def __init__(self, seed):
+        draw = random.Random(seed)
+        self.zone = ZoneInfo(draw.choice(ZONES))
+        self.period = draw.choice(list(PERIOD_OF))
+        self.solar = draw.random() < 0.4
+        first = int(datetime(2024, 1, 1, tzinfo=UTC).timestamp()) + draw.randrange(730) * DAY
+        self.hours = range(first, first + 45 * DAY + draw.randrange(24) * HOUR, HOUR)
+        self.used = {hour: self._usual(hour) * draw.uniform(0.9, 1.1) for hour in self.hours}
+        self.unknown = set(self.hours[len(self.hours) - draw.choice([0, 0, 1, 5, 18, 48, 300]) :])
+        self.caught_up = []
+        for day in draw.sample([9, 17, 25], draw.randrange(4)):
+            start = day * 24 + draw.randrange(24)
+            gap = self.hours[start : start + draw.choice([1, 2, 7, 24, 72])]
+            if draw.random() < 0.6:
+                self.caught_up.append(gap)
+            else:
+                self.unknown.update(gap)
+        start = self._local(draw.choice(self.hours[48 : 28 * 24])).replace(minute=0)
+        start = start.replace(hour=0, fold=0) if draw.random() < 0.5 else start
+        end = self._local(start.timestamp() + draw.choice([1, 3, 9, 60]) * DAY).replace(minute=0)
+        self.asked = Range(start.timestamp(), min(end.timestamp(), self.hours.stop))
+
+    def _local(self, time):
+        return datetime.fromtimestamp(time, self.zone)
+
+    def _usual(self, time):
+        standard_time = (time + self._local(self.hours[0]).utcoffset().total_seconds()) % DAY / HOUR
+        return float(8 <= standard_time < 17) if self.solar else 0.7 + 0.3 * (standard_time > 17)
+
+    def rows(self):
+        owed = 0
+        for hour in self.hours:
+            owed += 0 if hour in self.unknown else self.used[hour]
+            away = hour in self.unknown or any(hour in gap for gap in self.caught_up)
+            if self.used[hour] and not away:
+                yield Row(hour * 1000, owed)
+                owed = 0
+
+    def periods(self):
+        hours = defaultdict(list)
+        for hour in self.hours:
+            if self.asked.start <= hour < self.asked.end:
+                hours[PERIOD_OF[self.period](self._local(hour))].append(hour)
+        return list(hours.values())
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(start, start + 50) for start in range(0, 200, 50)], ids=str
+)
+def test_a_period_is_complete_just_when_its_figure_is_what_was_used(seeds):
+    verdicts = []
+    for seed in seeds:
+        case = Case(seed)
+        question = Question(Clock(case.zone.key), case.asked, case.period, case.hours.stop)
+        start, end = question.window
+        rows = [row for row in case.rows() if start <= row.start / 1000 < end]
+        coverage, figures = summarise(rows, question, Kind(is_meter=True))
+        coverage.set_beginning(next(case.rows()).start / 1000)
+        reported = {row.start / 1000: row.change for row in rows}
+        for hours, period in zip(case.periods(), question.periods(0), strict=True):
+            figure, complete = (
+                coverage.figure(period, figures, question),
+                not coverage.lacks_in(period),
+            )
+            recorded = sum(reported.get(hour, 0) for hour in hours)
+            assert (figure.change or 0) == pytest.approx(recorded), seed
+            is_right = recorded == pytest.approx(sum(case.used[hour] for hour in hours))
+            # Inside a long gap, the night's nought is right, but is not known to be.
+            if complete or any(case.used[hour] for hour in hours):
+                assert complete == is_right, (seed, period)
+            if not complete and recorded:
+                assert figure.hours.end >= max(reported.keys() & hours), seed
+            verdicts.append(complete)
+        assert not coverage.spikes, seed
+    assert {True, False} == set(verdicts)
