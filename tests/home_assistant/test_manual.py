@@ -86,7 +86,7 @@ def test_a_model_is_told_the_tools_and_the_zone_briefly(service):
         about_tools = text[text.index("Call a tool as") :]
         assert "`await home.overview()`" in about_tools
         assert "time zone is Europe/Berlin" in about_tools
-        assert "home.history(entity_ids, start, end=, attributes=)" in about_tools
+        assert "home.history(entity_ids, start=, end=, attributes=)" in about_tools
         assert len(about_tools) < 5400  # About 1,400 tokens
 
 

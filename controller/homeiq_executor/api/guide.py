@@ -60,7 +60,7 @@ def _about_a_house(namespace: str, zone: str | None, run_zone: str) -> str:
         "of the range: all of March is '2026-03-01' to '2026-04-01'. Rows come as a list of dicts, "
         "ready for pd.DataFrame. Their times are ISO text with the house's offset: parse them with "
         "pd.to_datetime(column, utc=True).dt.tz_convert(zone). Find ids with entities(); do not "
-        "guess them. A note on stderr names what an answer lacks, such as an id with no rows in "
+        "guess them. A note names what an answer lacks, such as an id with no rows in "
         "the range: pass it on if it matters."
     )
 

@@ -130,8 +130,10 @@ class Meter:
         if key not in self._habits:
             near = slice(max(0, block - 1) * size, (block + 2) * size)
             rows = list(zip(self._starts[near], self._changes[near], strict=True))
+            alike = [row for row in rows if offset(row[0]) == wanted]
+            enough = alike and alike[-1][0] - alike[0][0] >= 2 * DAY
             slots: list[list[float]] = [[] for _ in range(DAY // self._step)]
-            for start, change in [row for row in rows if offset(row[0]) == wanted] or rows:
+            for start, change in alike if enough else rows:
                 slots[self._slot(start)].append(change)
             days = max(map(len, slots))
             usual = [sorted(slot + [0] * (days - len(slot)))[days // 2] for slot in slots]
