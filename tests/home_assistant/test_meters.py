@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from tests.home_assistant import household as facts
-from tests.home_assistant.calling import TOOLS, answer, run
+from tests.home_assistant.calling import TOOLS, answer, error, run
 from tests.home_assistant.household import DAY, HOUR
 from tests.support.service import ROOT, eventually
 
@@ -72,6 +72,7 @@ def meters(home, today):
         "home": rows(june(11), last, lambda _: 2),
         "gas": rows(first, june(3), lambda _: 0.25),
         "late": rows(recent, today - timedelta(hours=18)),
+        "stuck": rows(recent, today, lambda time: time < (today - timedelta(hours=18)).timestamp()),
         "recent_solar": rows(recent, today, sun),
     }
     for name, by_hour in sums.items():
@@ -131,13 +132,15 @@ def cells(found, *names):
     return [tuple(row[name] for name in names) for row in found]
 
 
-def test_a_late_supplier_makes_consumption_unknown(whole, dashboard, today):
-    dashboard(grid="late", solar="recent_solar")
+@pytest.mark.parametrize("meter", ["late", "stuck"])
+def test_a_late_supplier_makes_consumption_unknown(whole, dashboard, today, meter):
+    """One has no rows for the last hours, and the other has rows of nothing."""
+    dashboard(grid=meter, solar="recent_solar")
     (before, late), notes = energy(whole, today - timedelta(2), today)
     day = len(hours(today - timedelta(2), today - timedelta(1)))
     assert (before["consumption"], before["complete"]) == (pytest.approx(day + 4.8), True)
-    assert cells([late], "consumption", "complete", "missing") == [(None, False, ["case:late"])]
-    assert f"after {(today - timedelta(hours=18)).isoformat()}: case:late" in notes
+    assert cells([late], "consumption", "complete", "missing") == [(None, False, [f"case:{meter}"])]
+    assert f"after {(today - timedelta(hours=18)).isoformat()}: case:{meter}" in notes
 
 
 def test_the_weekly_report_says_that_data_is_missing(whole, dashboard):
@@ -176,6 +179,11 @@ def test_a_gap_spoils_just_the_periods_that_it_falsifies(
     assert bool(notes) == (len(whole_days) < 6)
     [span], _ = statistics(whole, meter, june(3), june(9), "year")
     assert span["complete"] == whole_span
+
+
+def test_years_of_empty_hours_are_too_much(whole):
+    names = [f"case:{name}" for name in "grid solar stopped away frozen lossy faulty daily".split()]
+    assert "times too large" in error(whole, f"home.statistics({names}, '2025-06-01')")
 
 
 def test_a_night_is_no_lack(whole):

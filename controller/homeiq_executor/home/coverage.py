@@ -50,6 +50,8 @@ class Coverage(msgspec.Struct):
 
     def lacks_in(self, period: Range) -> list[Range]:
         """An hour belongs to the period in which it starts, also where zones differ by a half."""
+        if not self.lacks or self.lacks[-1].end <= period.start:
+            return []
         first = bisect_left(self.lacks, period.start + self.step, key=lambda lack: lack.end)
         return self.lacks[first : bisect_left(self.lacks, (period.end,))]
 
@@ -65,7 +67,7 @@ class Coverage(msgspec.Struct):
             return Figure(hours, 0.0 if counts else None)
         if lacks and lacks[-1].end > figure.hours.end:
             hours = Range(hours.start, figure.hours.end)
-        return Figure(hours, *figure[1:])
+        return figure if hours == figure.hours else Figure(hours, *figure[1:])
 
     def set_beginning(self, first_ever: float) -> None:
         """The very first row follows no gap, unless it holds a meter's whole earlier reading."""

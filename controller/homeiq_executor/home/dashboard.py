@@ -1,7 +1,7 @@
 """The energy dashboard: the meters that the owner has put on it, and how they add up."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 
 from homeiq_executor.home import statistics
@@ -93,14 +93,14 @@ class Dashboard:
     def of(self, *columns: str) -> list[str]:
         return list(dict.fromkeys(meter for column in columns for meter in self.meters[column]))
 
-    def row(self, changes: Mapping[str, float | None], lacking: Collection[str]) -> Json:
+    def row(self, changes: Mapping[str, float | None], lacking: set[str]) -> Json:
         """One period's columns, from each meter's change and the meters that are not complete."""
         row: Json = {}
         unsure = set(self.withheld)
         for column, meters in self.meters.items():
             # A cost stands still while its meter is away, and so has no gap of its own.
-            inputs = [*meters, *filter(None, map(self.priced.get, meters))]
-            if any(meter in lacking for meter in inputs):
+            inputs = meters + [self.priced[meter] for meter in meters if meter in self.priced]
+            if not lacking.isdisjoint(inputs):
                 unsure.add(column)
             # One source meter's figure is shown as it is, since `missing` names that meter.
             as_it_is = len(inputs) == 1 and column in SOURCE_COLUMNS and column not in self.withheld
@@ -112,7 +112,7 @@ class Dashboard:
                 without_grid = column in unsure and not self.meters["grid_import"]
                 row[column] = None if without_grid or unsure & signs.keys() else _total(parts)
         unused = self.meters["consumption"] if row["consumption"] is not None else []
-        sources = self.of(*SOURCE_COLUMNS)
+        sources = self.of(*SOURCE_COLUMNS) if lacking else []
         missing = [meter for meter in sources if meter in lacking and meter not in unused]
         return row | {"complete": not (missing or self.withheld), "missing": missing}
 

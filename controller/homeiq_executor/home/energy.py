@@ -32,16 +32,21 @@ async def energy(visit: Visit, arguments: Arguments) -> Unparsed:
     query = await Query.of(visit, house, known, board.of(*board.meters), arguments)
     notes = await _fetch(query, board, units)
     await query.finish()
+    earliest = min(query.begins.get(meter, 0) for meter in query.coverage)
+    query.require_room([earliest], columns=len(board.meters))
     for meter, life in (await _lives(query, board, house)).items():
         query.coverage[meter].count_only(life)
 
     def make() -> Table:
-        rows, sources = _rows(query, board), board.of(*SOURCE_COLUMNS)
+        rows, sources = _rows(query, board, earliest), board.of(*SOURCE_COLUMNS)
         # A whole-home meter's gaps do not matter where the other meters stand in.
         idle = set(board.meters["consumption"]).difference(*(row["missing"] for row in rows))
         meters = [meter for meter in query.coverage if meter in known and meter not in idle]
         notes.extend(query.notes(meters))
-        if gone := ", ".join(meter for meter in query.coverage if meter not in known):
+        lacking = (
+            name for name, one in query.coverage.items() if one.lacks_in(query.question.asked)
+        )
+        if gone := ", ".join(meter for meter in lacking if _is_gone(meter, house, known)):
             notes.append(f"The dashboard names a meter that is gone, or was renamed: {gone}.")
         if not any(row[column] is not None for row in rows for column in board.meters):
             raise statistics.no_data(notes)
@@ -62,6 +67,10 @@ async def energy(visit: Visit, arguments: Arguments) -> Unparsed:
         )
 
     return visit.table(make)
+
+
+def _is_gone(meter: str, house: House, known: dict[str, Json]) -> bool:
+    return meter not in (known if ":" in meter else house.entities)
 
 
 def _shared_unit(board: Dashboard, kind: str, known: dict[str, Json], otherwise: str) -> str:
@@ -105,12 +114,15 @@ async def _fetch(query: Query, board: Dashboard, units: dict[str, str]) -> list[
 
 async def _lives(query: Query, board: Dashboard, house: House) -> dict[str, Range]:
     """When each meter counts, for those that count as nothing at other times."""
-    begins = {meter: query.begins.get(meter, 0) for meter in query.coverage if meter in query.known}
+    begins = {meter: query.begins.get(meter, 0) for meter in query.coverage}
+    for meter, first in begins.items():
+        if first == ALWAYS.end and _is_gone(meter, house, query.known):
+            begins[meter] = 0  # It has no rows, but not because it has yet to begin.
     own_supply = board.of("solar", "battery_charge", "battery_discharge")
-    starts = {meter: begins.get(meter, 0) for meter in own_supply}
+    starts = {meter: begins[meter] for meter in own_supply}
     # Without panels or a battery there was nothing to export.
     first_supply = min(starts.values(), default=ALWAYS.end)
-    starts |= {meter: min(begins.get(meter, 0), first_supply) for meter in board.of("grid_export")}
+    starts |= {meter: min(begins[meter], first_supply) for meter in board.of("grid_export")}
     ends: dict[str, float] = {}
     # A meter that was replaced stays on the dashboard, beside the new one, to keep its history.
     for meters in map(board.of, SOURCE_COLUMNS):
@@ -127,15 +139,14 @@ async def _lives(query: Query, board: Dashboard, house: House) -> dict[str, Rang
     return found | {
         money: found[meter]
         for money, meter in board.priced.items()
-        if money in found and found.get(meter, ALWAYS) != ALWAYS
+        if found.get(meter, ALWAYS) != ALWAYS and money in found
     }
 
 
-def _rows(query: Query, board: Dashboard) -> list[Json]:
+def _rows(query: Query, board: Dashboard, earliest: float) -> list[Json]:
     question, text, rows = query.question, query.visit.clock.text, []
     figures = {meter: query.figures(meter) for meter in query.coverage}
     sources = board.of(*SOURCE_COLUMNS) or list(figures)
-    earliest = min(query.begins.get(meter, 0) for meter in figures)
     for period in question.periods(earliest) if earliest < question.asked.end else ():
         found = {
             meter: coverage.figure(period, figures[meter], question)

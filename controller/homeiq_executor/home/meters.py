@@ -35,7 +35,7 @@ class Meter:
         self._habits: dict[object, _Habit] = {}
         sizes = sorted(map(abs, filter(None, changes)))[:-1]  # The largest may be the spike.
         self._busy_hour = sizes[len(sizes) * 9 // 10] if sizes else 0
-        if frozen := set(self._frozen_rows()):
+        if frozen := {*self._frozen_rows(), *self._stuck_rows()}:
             self._starts = [one for index, one in enumerate(starts) if index not in frozen]
             self._changes = [one for index, one in enumerate(changes) if index not in frozen]
             self._habits.clear()
@@ -122,6 +122,18 @@ class Meter:
                 )
                 if usual / 2 <= changes[index] <= 2 * usual:
                     yield from range(first, index)
+
+    def _stuck_rows(self) -> range:
+        """A lump may be still to come, if a meter that is never idle has just come to a stand."""
+        starts, changes, question = self._starts, self._changes, self._question
+        first = len(changes)
+        while first and changes[first - 1] == 0:
+            first -= 1
+        before = changes[max(0, first - question.margin // self._step) : first]
+        never_idle = all(before) and len(before) * self._step >= 2 * DAY
+        lately = never_idle and question.recorded - starts[first - 1] <= question.margin
+        stuck = lately and starts[-1] - starts[first - 1] >= _FROZEN_SECONDS
+        return range(first, len(changes)) if stuck else range(0)
 
     def _habit(self, index: int, when: float) -> _Habit:
         """From the rows around this one, on the same side of a change of the clocks as `when`."""

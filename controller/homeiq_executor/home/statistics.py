@@ -14,7 +14,7 @@ from homeiq_executor.home import history
 from homeiq_executor.home.coverage import ALWAYS, Coverage, Figure, Kind, Row, summarise
 from homeiq_executor.home.house import House, Json, listed, nearest
 from homeiq_executor.home.periods import Question
-from homeiq_executor.home.tables import Table
+from homeiq_executor.home.tables import Table, require_room
 from homeiq_executor.home.times import EARLIEST, HOUR, Range, other_zone_rules
 from homeiq_executor.home.visit import Visit
 from homeiq_executor.tools.call_context import Arguments, Unparsed
@@ -113,6 +113,13 @@ class Query:
         return Kind(
             about["has_sum"], about.get("mean_type") == _CIRCULAR_MEAN, ":" in name, plausible
         )
+
+    def require_room(self, begins: list[float], columns: int) -> None:
+        """Hours without data have rows too, so the answer can be far larger than what was read."""
+        start, end = self.question.asked
+        if self.question.by_step:
+            rows = sum(max(0, end - max(start, one)) for one in begins) / self.question.step
+            require_room(rows * columns, self.visit.context.max_bytes)
 
     def discard(self, name: str) -> None:
         """Treat a statistic as if it had no rows."""
@@ -222,6 +229,7 @@ async def statistics(visit: Visit, arguments: Arguments) -> Unparsed:
     query = await Query.of(visit, house, known, ids, arguments)
     await query.fetch(ids)
     await query.finish()
+    query.require_room([query.begins.get(name, 0) for name in ids], columns=11)
 
     def make() -> Table:
         table, question, any_figure = Table(notes=query.notes(ids)), query.question, False

@@ -39,6 +39,12 @@ class Table:
         return Noted(self.blocks, self.notes)
 
 
+def require_room(cells: float, max_bytes: int) -> None:
+    """For an answer whose size is known before it is made."""
+    if cells * _BYTES_PER_CELL > max_bytes:
+        raise too_much(cells * _BYTES_PER_CELL / max_bytes)
+
+
 def too_much(times_the_limit: float) -> ToolFailure:
     percent = max(1, math.floor(90 / max(times_the_limit, 1)))
     return ToolFailure(
