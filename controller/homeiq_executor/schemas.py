@@ -12,6 +12,18 @@ ErrorKind = Literal["exception", "policy", "timeout", "cpu", "memory", "result",
 SandboxState = Literal["starting", "ready", "busy", "stopping"]
 CallOutcome = Literal["ok", "error", "refused", "cancelled"]
 Decided = Literal["approved", "denied", "expired", "withdrawn"]
+Ended = Literal[
+    "answered",
+    "failed",
+    "refused",
+    "planned",
+    "denied",
+    "expired",
+    "withdrawn",
+    "cancelled",
+    "unknown",
+]
+CallState = Literal["new", "checked", "asked", "approved", "sent"] | Ended
 HealthStatus = Literal["healthy", "degraded", "unhealthy"]
 
 
@@ -73,6 +85,9 @@ class ToolCall(BaseModel):
     time: float = Field(description="Seconds, with any wait for approval")
     approval: Literal["approved", "denied", "expired"] | None = None
     error: str | None = Field(default=None, description="The text of its `ToolError`")
+    ended: Ended | None = Field(
+        default=None, description="`cancelled` was never sent. `unknown` was, and got no answer."
+    )
 
 
 class PlannedCall(BaseModel):
@@ -107,7 +122,7 @@ class Approval(BaseModel):
 
     id: str
     tool: str
-    arguments: dict[str, Any] = Field(description="Exactly what will be sent")
+    arguments: dict[str, Any] = Field(description="What will be sent, with a lock's code masked")
     caller: str
     request_id: str
     expires: str = Field(description="ISO 8601")

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from homeiq_executor.api.app import make_app
 from homeiq_executor.api.auth import Tokens
-from homeiq_executor.api.keys import PHONE
+from homeiq_executor.api.route import Service
 from homeiq_executor.api.server import listening
 from homeiq_executor.errors import SetupError
+from homeiq_executor.events import Events
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.execution.memory import return_large_buffers
 from homeiq_executor.home.phone.notifier import Notifier
@@ -56,8 +57,12 @@ def serve(settings: Settings) -> None:
         backend_for(settings, state) as backend,
     ):
         write_in_background()
-        executor = Executor(settings, backend, broker)
-        asyncio.run(_run(executor, tokens, telemetry, phone, state))
+        events, runs = Events(telemetry.observe), RunStore(settings, state)
+        executor = Executor(settings, backend, broker, events, runs)
+        programs = Programs(executor, state) if state and settings.admin_token else None
+        connected = telemetry.metrics.phone_connected.set
+        notifier = Notifier(phone, executor.approvals, broker, events, connected) if phone else None
+        asyncio.run(_run(Service(executor, tokens, telemetry, runs, programs, notifier)))
 
 
 def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
@@ -69,41 +74,24 @@ def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
     return files
 
 
-async def _run(
-    executor: Executor,
-    tokens: Tokens,
-    telemetry: Telemetry,
-    phone: PhoneSettings | None,
-    state: Path | None,
-) -> None:
-    settings = executor.settings
-    executor.keeper = runs = RunStore(settings, state)
-    programs = None
-    if state and settings.admin_token:
-        programs = Programs(executor, state, telemetry.audit.add_program)
-    executor.on_record = lambda record: telemetry.observe(record, executor.broker.tools)
-    executor.approvals.listeners.append(telemetry.observe_question)
+async def _run(service: Service) -> None:
+    executor, programs, settings = service.executor, service.programs, service.executor.settings
     async with contextlib.AsyncExitStack() as stack:
-        reloading = asyncio.create_task(_reload_on_sighup(executor, tokens, programs))
+        reloading = asyncio.create_task(_reload_on_sighup(executor, service.tokens, programs))
         stack.callback(reloading.cancel)
         with _until_signalled():
             # Entered first, so that it closes last.
-            await stack.enter_async_context(runs.running())
+            await stack.enter_async_context(service.runs.running())
             if programs:
                 stack.push_async_callback(programs.database.close)
                 await programs.database.open()
                 await programs.stop_outdated()
             await stack.enter_async_context(executor.running())
             await executor.wait_until_working()
-            notifier = None
-            if phone:
-                connected = telemetry.metrics.phone_connected.set
-                notifier = Notifier(phone, executor.approvals, executor.broker, connected)
-                await stack.enter_async_context(notifier.running())
-            app = make_app(executor, tokens, telemetry, runs, programs)
-            app[PHONE] = notifier
+            if service.phone:
+                await stack.enter_async_context(service.phone.running())
             url = await stack.enter_async_context(
-                listening(app, settings.service_host, settings.service_port)
+                listening(make_app(service), settings.service_host, settings.service_port)
             )
             # These objects live for good, so spare the garbage collector from scanning them.
             gc.freeze()
@@ -114,9 +102,7 @@ async def _run(
         systemd.notify("STOPPING=1")
         executor.draining = True
         await asyncio.sleep(settings.drain_seconds)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(settings.execution_timeout + settings.start_timeout):
-                await executor.drain()
+        await executor.drain(settings.execution_timeout + settings.start_timeout)
 
 
 @contextlib.contextmanager

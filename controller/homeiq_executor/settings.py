@@ -1,5 +1,6 @@
 """Every setting, read from the environment or a `.env` file. `docs/settings.md` explains each."""
 
+import difflib
 import functools
 import io
 import ipaddress
@@ -364,3 +365,16 @@ def _check_lines(text: str) -> None:
             raise SetupError(f"{where} shows that the file mixes two encodings: save it as UTF-8")
         if line.error or (line.key and line.value is None and not line.key.isidentifier()):
             raise SetupError(f"{where} is not of the form NAME=value")
+        if line.key and (meant := _misspelt(line.key)):
+            print(
+                f"{where}: {line.key} is no setting, and is ignored. Is it {meant}?",
+                file=sys.stderr,
+            )
+
+
+def _misspelt(name: str) -> str | None:
+    """The setting that a name is close to. Other names may be the tools file's secrets."""
+    known = [field.upper() for field in Settings.model_fields]
+    near = difflib.get_close_matches(name.upper(), known, 1, cutoff=0.88)
+    is_a_secret = name.upper().endswith("_TOKEN") and near and name.upper().endswith(near[0])
+    return near[0] if near and near[0] != name.upper() and not is_a_secret else None

@@ -19,7 +19,7 @@ To a sandbox:
     Answer   ------------>
              <------------   Pause     the code waits, and an open call may need approval
     Resume   ------------>             the owner has decided, or there was nothing to ask
-             <------------   State     a saved program's, if the code has succeeded
+             <------------   State     a saved program's: at a good end, and after a write
              <------------   File      one for each file that the code left
              <------------   Data      their contents, in the same order
              <------------   Done      or Exit, from PID 1, if the worker died

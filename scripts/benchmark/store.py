@@ -17,7 +17,7 @@ from urllib.parse import urlencode
 from benchmark import snippets
 from benchmark.report import ms
 from benchmark.target import Connection, serving, wait_for_rest
-from homeiq_executor.execution.record import Details, Record
+from homeiq_executor.record import Details, Origin, Record, RecordedCall, Stream
 from homeiq_executor.schemas import ToolCall
 from homeiq_executor.store import kept, tables
 from homeiq_executor.store.database import Database
@@ -45,18 +45,18 @@ def _rows(count: int) -> Iterator[tables.Row]:
     first = int(1000 * time.time()) - _TWO_WEEKS_MS
     for number in range(count):
         caller = "guest" if number % 10_000 == 0 else chance.choice(["assistant", "script"])
-        record = Record("id", "peer", "/execute", caller=caller, run_id=secrets.token_hex(16))
+        origin = Origin("id", "peer", "/execute", caller=caller)
         purpose = f"What was the power of the lamp in the rest of the room {number}?"
-        record.details = Details("\n".join(chance.sample(codes, 3)), purpose, value=b"41.5")
-        record.details.output["stdout"] += b"a line of output\n" * 10
+        output: dict[Stream, bytes] = {"stdout": b"a line of output\n" * 10, "stderr": b""}
+        details = Details("\n".join(chance.sample(codes, 3)), purpose, output, value=b"41.5")
+        calls = []
         if caller != "script":
             name = "door.unlock" if number % 1000 == 0 else "home.history"
             call = ToolCall(
                 name=name, effect="read" if number % 1000 else "write", outcome="ok", time=0.1
             )
-            record.tool_calls = [call]
-            record.tool_arguments = {0: {"entity_id": f"sensor.lamp_{number % 500}"}}
-        record.outcome = "success"
+            calls = [RecordedCall(call, True, None, {"entity_id": f"sensor.lamp_{number % 500}"})]
+        record = Record(origin, 0.1, "success", secrets.token_hex(16), calls=calls, details=details)
         millisecond = first + number * _TWO_WEEKS_MS // count
         yield tables.row_of(kept.snapshot(record, 2**17), 1000 * millisecond)
 

@@ -18,11 +18,11 @@ def main():
             raise StartError(f"[bold]{CAUSE}")
         return await real_start(source)
 
-    async def read_body(request, hold):
+    async def read_body(request, limit, hold):
         if Path("bug").exists():
             raise RuntimeError(CAUSE)
         bodies._BODY_SECONDS = 0.05 if Path("impatient").exists() else usual_wait
-        return await real_read(request, hold)
+        return await real_read(request, limit, hold)
 
     ForkTemplate.start, bodies.read_body = start, read_body
     cli.main()

@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 
 from homeiq_executor.api.auth import Tokens
+from homeiq_executor.api.route import Route
 from homeiq_executor.tools.callers import OPERATOR, Caller
 from tests.support.raw import answer, begun
 from tests.support.service import TOKEN
@@ -88,12 +89,28 @@ def test_an_allowed_origin_gets_the_least_methods_and_no_credentials(stranger):
     response = preflight(stranger, ALLOWED)
     assert response.status_code == 200
     assert response.headers["Access-Control-Allow-Origin"] == ALLOWED
-    assert response.headers["Access-Control-Allow-Methods"] == "GET, POST"
+    assert response.headers["Access-Control-Allow-Methods"] == "POST"
     assert "X-Executor-Token" in response.headers["Access-Control-Allow-Headers"]
     assert "Access-Control-Allow-Credentials" not in response.headers
     refused = stranger.post("/execute", headers={"Origin": ALLOWED})
     assert (refused.status_code, refused.headers["Access-Control-Allow-Origin"]) == (401, ALLOWED)
-    assert refused.headers["Vary"] == "Origin"
+    assert (refused.headers["Vary"], refused.headers["WWW-Authenticate"]) == ("Origin", "Bearer")
+
+
+def test_a_preflight_gives_the_routes_own_methods(stranger):
+    headers = {"Origin": ALLOWED, "Access-Control-Request-Method": "PUT"}
+    allowed = stranger.options("/programs/x", headers=headers).headers
+    assert allowed["Access-Control-Allow-Methods"] == "DELETE, GET, HEAD, PUT"
+
+
+def test_a_route_must_say_who_may_call_it():
+    with pytest.raises(TypeError, match="who"):
+        Route("GET", "/secrets", "Anyone could read this", reply="text/plain")
+
+
+def test_a_body_over_the_routes_own_limit_is_refused_before_it_arrives(service):
+    with begun(service, f"Content-Length: {50 * 2**20}", line="PUT /programs/x") as connection:
+        assert answer(connection) == (413, "The body is too large; limit is 262144 bytes")
 
 
 @pytest.mark.parametrize(

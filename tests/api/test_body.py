@@ -7,8 +7,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from homeiq_executor.errors import Refused
 from homeiq_executor.execution import intake
-from homeiq_executor.execution.errors import RequestRefused
+from homeiq_executor.settings import Settings
 from tests.support.raw import answer, begun
 
 LIMIT = (4 + 1 + 48) * 2**20
@@ -125,10 +126,10 @@ def test_brackets_and_escapes_in_strings_do_not_move_the_depth_limit(value, key,
         context = {key: context}
     body = json.dumps({"code": key, "context": context}).encode()
     if levels <= 32:
-        assert depth(intake.parse_request(body).context) == levels
+        assert depth(json.loads(intake.read_request(body, Settings()).context)) == levels
     else:
-        with pytest.raises(RequestRefused, match="Context nesting"):
-            intake.parse_request(body)
+        with pytest.raises(Refused, match="Context nesting"):
+            intake.read_request(body, Settings())
 
 
 @st.composite

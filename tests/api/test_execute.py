@@ -46,6 +46,7 @@ def test_a_reply_has_every_field_of_the_contract(service):
         "dry_run": False,
         "planned": [],
         "note": None,
+        "notes": [],
     }
     phases = re.findall(r"(\w+);dur=[\d.]+", response.headers["Server-Timing"])
     assert phases == ["check", "queue", "sandbox", "run"]

@@ -123,6 +123,12 @@ def test_an_env_file_is_read_as_windows_editors_save_it(load, encoding, newline)
     assert (settings.pool_size, settings.max_memory_mb, settings.service_name) == (7, 64, "Küche")
 
 
+def test_a_misspelt_setting_gets_a_warning_and_a_secret_of_the_tools_none(load, capsys):
+    load(b"KEEP_RUN_DAYS=0\nHA_TOKEN=a\nHA_ADMIN_TOKEN=b\nASSISTANT_TOKEN=c\npool_size=1\n")
+    warning = ".env line 1: KEEP_RUN_DAYS is no setting, and is ignored. Is it KEEP_RUNS_DAYS?\n"
+    assert capsys.readouterr().err == warning
+
+
 def test_the_environment_wins_over_the_env_file(load):
     settings = load(
         ENV_FILE.encode() + b"ALLOWED_ORIGINS=http://file.test",

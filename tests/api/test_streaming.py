@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from homeiq_executor.api.replies import UnreadLines
 from homeiq_executor.client import AsyncClient, Client, NotRun, OutcomeUnknown, Output
-from homeiq_executor.execution.events import EventQueue
 from tests.support.service import TOKEN
 from tests.support.stub import answering
 
@@ -92,7 +92,7 @@ def test_a_reply_that_is_no_stream_is_an_error_and_not_a_run_without_output(serv
 
 
 async def test_unread_output_is_joined_and_none_is_lost():
-    unread, read = EventQueue(), []
+    unread, read = UnreadLines(), []
     for number in range(60_000):
         unread.put(Output(stream=("stdout", "stderr")[number % 2], text=str(number % 10)))
     unread.put(None)

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from executor_protocol import messages
 from homeiq_executor.calls.broker import Broker, Catalogue
+from homeiq_executor.errors import Refused
+from homeiq_executor.events import CallChanged, Events, Finished
 from homeiq_executor.execution import intake
-from homeiq_executor.execution.errors import RequestRefused
 from homeiq_executor.execution.executor import Executor
-from homeiq_executor.execution.record import Record
-from homeiq_executor.execution.submission import Submission
-from homeiq_executor.schemas import Approval, ExecuteRequest
+from homeiq_executor.record import Origin
+from homeiq_executor.schemas import ExecuteRequest
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools.call_context import Unparsed
 from homeiq_executor.tools.callers import Caller
@@ -107,9 +107,8 @@ class World:
         self.shown, self.approved, self.revoked = {}, set(), set()
         self.upstream = asyncio.Event()
         self.numbers, self.failing = 0, None
-        self.executor = Executor(SETTINGS, self, Broker(SETTINGS, self.catalogue()))
-        self.executor.on_record = self.records.append
-        self.executor.approvals.listeners += [lambda _: self.fail("listener"), self.see]
+        events = Events(lambda _: self.fail("listener"), self.see)
+        self.executor = Executor(SETTINGS, self, Broker(self.catalogue()), events)
 
     async def open(self):
         pass
@@ -133,17 +132,19 @@ class World:
         if self.failing == where:
             raise RuntimeError(where)
 
-    def see(self, call):
-        self.shown[call.shown.arguments["n"]] = call.shown.arguments
+    def see(self, event):
+        if isinstance(event, Finished):
+            self.records.append(event.record)
+        elif isinstance(event, CallChanged) and event.question:
+            self.shown[event.question.arguments["n"]] = event.question.arguments
 
     async def run(self):
         request = intake.compact(ExecuteRequest(code="0", tools=list(CALLER.grants)), SETTINGS)
         with (
-            contextlib.suppress(RequestRefused),
-            self.executor.admitted(CALLER) as memory,
-            self.executor.submit(Submission(CALLER, request, Record("", "", ""), memory)) as run,
+            contextlib.suppress(Refused),
+            self.executor.admitted(CALLER, Origin("", "", "")) as ticket,
         ):
-            await run.result(lambda event: isinstance(event, Approval) and self.fail("emit"))
+            await self.executor.start(ticket, request, lambda _: self.fail("emit")).result()
 
     def running(self):
         return [guest for guest in self.guests if guest.has_code and not guest.destroyed]
@@ -157,7 +158,7 @@ class World:
             self.tasks.append(asyncio.create_task(self.run()))
         elif action in ("reload", "revoke"):
             if action == "revoke":
-                self.revoked |= {call.arguments["n"] for call in approvals.waiting.values()}
+                self.revoked |= {one.arguments["n"] for one in approvals.waiting.values()}
             self.executor.reload(self.catalogue(revoked=action == "revoke"))
         elif action in ("listener", "emit"):
             self.failing = action if index % 2 else None
@@ -166,16 +167,16 @@ class World:
             self.upstream.clear()
         for task in pick(self.tasks) if action == "hang up" else ():
             task.cancel()
-        for run in pick(sorted(self.executor.runs, key=lambda run: run.record.received)):
+        for run in pick(sorted(self.executor.runs.values(), key=lambda run: run.origin.received)):
             if action == "cancel run":
                 run.cancel("so")
-        for question_id, call in pick(list(approvals.waiting.items())):
+        for question_id, question in pick(list(approvals.waiting.items())):
             if action == "expire":
-                call.expire(0)
+                approvals._calls[question_id].expire(0)
             elif action in ("approve", "deny"):
                 accepted = approvals.decide(question_id, approve=action == "approve", by="owner")
                 if accepted and action == "approve":
-                    self.approved.add(call.arguments["n"])
+                    self.approved.add(question.arguments["n"])
         for guest in pick(self.running()):
             self.guest_step(guest, action, index)
 
@@ -226,7 +227,7 @@ async def play(steps):
                     if not (guest.frozen or guest.paused):
                         guest.inbox.put_nowait(messages.Done())
                 await asyncio.sleep(0)
-            await world.executor.drain()
+            await world.executor.drain(60)
         await turns(3)
     assert not lost
     return world
@@ -248,8 +249,9 @@ def test_a_call_is_sent_at_most_once_as_shown_after_its_own_approval_and_every_r
         assert all(task.cancelled() or task.result() is None for task in world.tasks)
         assert all(guest.destroyed for guest in world.guests)
         executor = world.executor
-        assert (executor.approvals.waiting, executor.runs, executor.memory.held) == ({}, set(), 0)
-        calls = [call for record in world.records for call in record.tool_calls]
+        assert (executor.approvals.waiting, executor.runs, executor.memory.held) == ({}, {}, 0)
+        calls = [call.entry for record in world.records for call in record.calls]
+        assert all(call.ended for call in calls)
         assert sum(call.outcome != "refused" for call in calls) >= len(numbers)
         approved = [call.outcome for call in calls if call.approval == "approved"]
         assert (len(approved), set(approved) - {"ok", "error"}) == (len(world.approved), set())
@@ -262,8 +264,9 @@ def test_a_call_is_sent_at_most_once_as_shown_after_its_own_approval_and_every_r
 def test_an_exception_while_asking_thaws_the_run_and_withdraws_the_question():
     async def fail_to_ask():
         world = World()
+        world.executor.admission.slot_released = None
         async with world.executor.running():
-            for action in ("start", "emit", "ask and wait"):
+            for action in ("start", "ask and wait"):
                 world.step(action, 1)
                 await turns(30)
             [guest], [ended] = world.guests, world.executor.approvals.ended()

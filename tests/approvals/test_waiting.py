@@ -129,7 +129,7 @@ def test_lent_slots_never_raise_the_concurrency_and_all_come_back(steps):
         async def run(caller):
             with admission.queue_place(caller), await admission.run_slot(caller):
                 await gate(1)
-                async with admission.stepping_aside(caller):
+                async with admission.slot_released(caller):
                     await gate(0)
                 await gate(1)
 

@@ -61,12 +61,32 @@ def test_what_comes_before_the_header_is_code_and_so_is_a_file_without_one():
         ("# ///\n", "", "line 1: the header must be comments, down to a line '# ///'"),
         ("# tools", "# tool", "line 3: the header takes description, tools, input, and not 'tool'"),
         ("# input", "# tools", "line 4: the key 'tools' is already on line 3"),
-        ("by area", "by: area", "line 2: not YAML"),
+        ("[home.entities]", "home: entities", "line 3: not YAML"),
+        ("{enum: [on, off]}", "#ff0000", "line 7: YAML takes a value that starts with # for a"),
     ],
 )
 def test_a_bad_header_is_refused_with_the_files_own_line(old, new, message):
     with pytest.raises(ValueError, match=f"^{message}"):
         programfile.parse(FILE.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        *(
+            (text, text)
+            for text in ("The #1 mornings", "Report: x", "2030", "[Beta] a", '"A" b', "*")
+        ),
+        ("One: a\n#   and #2", "One: a and #2"),
+        ('"In: quotes"', "In: quotes"),
+        (">-\n#   Folded\n#   text", "Folded text"),
+    ],
+)
+def test_a_description_is_its_whole_line(written, meant):
+    assert programfile.parse(FILE.replace("Batteries, by area", written))["description"] == meant
+    nested = f"\n#       description: {written.replace('#   ', '#         ')}"
+    schema = programfile.parse(FILE.replace(" {enum: [on, off]}", nested))["input"]
+    assert schema["properties"]["mode"] == {"description": meant}
 
 
 @given(

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import proctree
-from homeiq_executor.execution.errors import RequestRefused
+from homeiq_executor.errors import Refused
 from homeiq_executor.execution.memory import MemoryBudget
 from tests.support import sandboxes
 from tests.support.sandboxes import read_reply, send_request
@@ -146,7 +146,7 @@ def test_a_caller_whose_unread_replies_pass_its_share_may_make_no_more():
     with budget.account("a") as unread, budget.account("a") as own, budget.account("b") as other:
         unread.reply.set(49 * MIB)
         other.refuse_if_overdrawn()
-        with pytest.raises(RequestRefused, match="too much data"):
+        with pytest.raises(Refused, match="too much data"):
             own.refuse_if_overdrawn()
 
 
@@ -157,7 +157,7 @@ def test_the_budget_is_never_passed_and_all_who_wait_are_served(wishes):
 
         async def request(caller, size):
             with budget.account(caller) as account:
-                with contextlib.suppress(RequestRefused):
+                with contextlib.suppress(Refused):
                     account.request.grow_or_refuse(size)
                 await account.reply.reserve(size)
                 assert budget.held <= (64 + 72) * MIB + len(wishes) * MIB // 2

@@ -8,8 +8,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
+from homeiq_executor.errors import Refused
 from homeiq_executor.execution.admission import Admission
-from homeiq_executor.execution.errors import RequestRefused
 from homeiq_executor.execution.pool import Pool, Unavailable
 from homeiq_executor.sandbox.base import StartError
 
@@ -184,7 +184,7 @@ class PoolMachine(RuleBasedStateMachine):
         world.settle()
         for request in world.requests:
             assert request.cancelled() or isinstance(
-                request.exception(), RequestRefused | Unavailable | None
+                request.exception(), Refused | Unavailable | None
             )
         last = [world.request() for _ in range(CONCURRENCY + QUEUE)]
         world.settle(40)

@@ -25,11 +25,17 @@ def test_writes_are_planned_and_nothing_is_sent_or_asked(kept, house, path, more
     ).json()
     assert (reply["dry_run"], reply["return_value"]) == (True, [{"real": ["yes"]}, None, None])
     assert reply["planned"] == [
-        {"name": "house.plug", "arguments": {"to": "dry-off"}, "needs_approval": False},
+        {
+            "name": "house.plug",
+            "arguments": {"to": "dry-off"},
+            "needs_approval": False,
+            "why": None,
+        },
         {
             "name": "door.unlock",
             "arguments": {"door": "dry-door", "seconds": 5},
             "needs_approval": True,
+            "why": "The tools file says that each call of this tool needs approval.",
         },
     ]
     assert [call["outcome"] for call in reply["tool_calls"]] == ["ok", "refused", "refused"]

@@ -27,8 +27,7 @@ def test_runs_take_turns_so_that_no_update_is_lost(kept):
     [
         ("1 / 0", "ZeroDivisionError"),
         ("state['x'] = 'x' * 65536", "over 65536 bytes"),
-        ("state = []", "must stay a dict"),
-        ("del state", "must stay a dict"),
+        ("def dict(): return []\nstate = dict()", "must stay a dict"),
         ("state['by_year'] = {2029: 1}", "state['by_year'] has the key 2029"),
         ("state['seen'] = {'a'}", "state['seen'] is {'a'}"),
         ("state['x'] = [float('nan')]", "state['x'][0] is nan"),
@@ -54,17 +53,17 @@ def test_a_dry_run_saves_no_state_and_plain_code_has_none(kept):
 
 def test_waiting_runs_take_no_run_slot_are_bounded_and_end_with_the_program(kept, owner, house):
     save(kept, "waits", "tools['door.unlock'].run('in-turn')", tools=["door.unlock"])
-    with ThreadPoolExecutor(10) as threads:
+    with ThreadPoolExecutor(12) as threads:
         replies = [threads.submit(run, kept, "waits")]
         [question] = owner.wait_for(1)
         assert question["program"] == "waits"
-        replies += [threads.submit(run, kept, "waits") for _ in range(9)]
+        replies += [threads.submit(run, kept, "waits") for _ in range(11)]
         [refused] = eventually(lambda: [one.result() for one in replies if one.done()])
-        assert (refused.status_code, "8 runs of waits wait" in refused.text) == (429, True)
+        assert (refused.status_code, "8 requests wait" in refused.text) == (429, True)
         assert kept.value("6 * 7") == 42
         assert ask(kept, ADMIN_TOKEN, "DELETE", "/programs/waits").status_code == 200
         assert owner.decide(question).json()["state"] == "withdrawn"
-        assert sorted(one.result().status_code for one in replies) == [409] * 9 + [429]
+        assert sorted(one.result().status_code for one in replies) == [200] + [409] * 10 + [429]
     assert not sent(house, "in-turn")
 
 
@@ -99,18 +98,18 @@ def test_the_host_checks_the_state_of_a_guest_that_lies(kept, tmp_path):
         assert shown(service, "liar")["state"] == {}
 
 
-def test_a_waiting_run_does_not_start_a_version_that_has_been_replaced(kept, owner, house):
-    save(kept, "replaced", "tools['door.unlock'].run('old-version')", tools=["door.unlock"])
+def test_a_new_version_withdraws_the_old_ones_question_and_its_waiting_runs(kept, owner, house):
+    save(kept, "replaced", COUNT + "tools['door.unlock'].run('old-version')", tools=["door.unlock"])
     with ThreadPoolExecutor(2) as threads:
         first = threads.submit(run, kept, "replaced")
         [question] = owner.wait_for(1)
         second = threads.submit(run, kept, "replaced")
         eventually(lambda: len(kept_runs(kept, "replaced")) == 2)
         save(kept, "replaced", "1")
-        owner.decide(question)
-        assert first.result().json()["success"]
+        assert owner.decide(question).json()["state"] == "withdrawn"
+        assert [call["ended"] for call in first.result().json()["tool_calls"]] == ["withdrawn"]
         assert (second.result().status_code, "was replaced" in second.result().text) == (409, True)
-    assert len(sent(house, "old-version")) == 1
+    assert (sent(house, "old-version"), shown(kept, "replaced")["state"]) == ([], {})
 
 
 def test_a_reload_that_stops_a_program_ends_its_runs_and_their_questions(kept, owner, house):
@@ -121,10 +120,11 @@ def test_a_reload_that_stops_a_program_ends_its_runs_and_their_questions(kept, o
     with ThreadPoolExecutor(2) as threads:
         replies = [threads.submit(run, kept, "halted") for _ in range(2)]
         [question] = owner.wait_for(1)
+        eventually(lambda: len(kept_runs(kept, "halted")) == 2)
         try:
             reload(kept, changed)
         finally:
             reload(kept, tools_file(house))
         assert owner.decide(question).json()["state"] == "withdrawn"
-        assert [one.result().status_code for one in replies] == [409, 409]
+        assert sorted(one.result().status_code for one in replies) == [200, 409]
     assert not sent(house, "halted")

@@ -4,7 +4,7 @@ import os
 import secrets
 from pathlib import Path
 
-from homeiq_executor.execution.record import Details, Record
+from homeiq_executor.record import Details, Origin, Record, RecordedCall
 from homeiq_executor.schemas import ToolCall
 from homeiq_executor.system import namespaces
 from tests.support.owner import Owner, serving
@@ -80,8 +80,12 @@ def seen_by(service, folder):
 
 def record_of(code, caller="me", output=b"", wrote=False, **origin):
     """The record of a run that has ended."""
-    record = Record("id", "peer", "/execute", caller=caller, run_id=secrets.token_hex(16), **origin)
-    record.details = Details(code, output={"stdout": bytearray(output), "stderr": bytearray()})
-    record.outcome = "success"
-    record.tool_calls = [ToolCall(name=SWITCH, effect="write", outcome="ok", time=0)] * wrote
-    return record
+    write = ToolCall(name=SWITCH, effect="write", outcome="ok", time=0)
+    return Record(
+        Origin("id", "peer", "/execute", caller=caller, **origin),
+        seconds=0.1,
+        outcome="success",
+        run_id=secrets.token_hex(16),
+        calls=[RecordedCall(write, True, None, None)] * wrote,
+        details=Details(code, output={"stdout": output, "stderr": b""}),
+    )

@@ -9,9 +9,9 @@ from tests.support.service import PATIENCE, TOKEN
 
 
 @contextlib.contextmanager
-def begun(service, framing, body=b"", token=TOKEN):
-    """A connection on which a POST to /execute has been begun, and perhaps not finished."""
-    head = f"POST /execute HTTP/1.1\r\nHost: x\r\nX-Executor-Token: {token}\r\n{framing}\r\n\r\n"
+def begun(service, framing, body=b"", token=TOKEN, line="POST /execute"):
+    """A connection on which a request has been begun, and perhaps not finished."""
+    head = f"{line} HTTP/1.1\r\nHost: x\r\nX-Executor-Token: {token}\r\n{framing}\r\n\r\n"
     with socket.create_connection(("127.0.0.1", service.port), PATIENCE) as connection:
         connection.sendall(head.encode("latin-1") + body)
         yield connection

@@ -60,8 +60,8 @@ def test_service_answers_counts_and_stops_while_nobody_reads_standard_error(tmp_
     # A failed request logs its traceback, and this service makes each one 100 kB long.
     script = """
 from homeiq_executor import cli
-from homeiq_executor.api import health
-health.Readiness = lambda ready: {}["x" * 100_000]
+from homeiq_executor.api import monitoring
+monitoring.Readiness = lambda ready: {}["x" * 100_000]
 cli.main()
 """
     env = environment("local", EXECUTOR_API_TOKEN=TOKEN, SERVICE_PORT=0, POOL_SIZE=1)

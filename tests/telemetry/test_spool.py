@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from homeiq_executor.execution.record import Record
+from homeiq_executor.events import Finished
+from homeiq_executor.record import Origin, Record
 from homeiq_executor.settings import Settings
 from homeiq_executor.telemetry.audit import AuditLog
 from homeiq_executor.telemetry.destination import File
@@ -114,6 +115,10 @@ def test_closing_on_a_full_disk_ends_and_says_what_was_lost(caplog):
     assert "2 audit lines were never written" in caplog.text
 
 
+def refused(request_id, source):
+    return Finished(Record(Origin(request_id, source, "/execute", status=401), 0, "refused"))
+
+
 def test_no_thread_starts_before_the_first_record(path):
     before = set(threading.enumerate())
     with contextlib.closing(Telemetry(Settings(audit_log=path))):
@@ -124,9 +129,9 @@ def test_no_thread_starts_before_the_first_record(path):
 async def test_strangers_are_summed_up_when_their_window_ends(path):
     with contextlib.closing(AuditLog(File(path), window_seconds=0)) as audit:
         for number in range(1000):
-            audit.add(Record("id", f"source-{number}", "/execute", status=401))
+            audit.observe(refused("id", f"source-{number}"))
         await asyncio.sleep(0.01)
-        audit.add(Record("in-the-next-window", "source", "/execute", status=401))
+        audit.observe(refused("in-the-next-window", "source"))
         eventually(lambda: len(entries(path)) == 12)
     *_, summary, later = entries(path)
     assert (summary["event"], summary["requests"]) == ("unauthenticated", 990)

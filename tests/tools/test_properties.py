@@ -105,25 +105,18 @@ SPELLINGS = [
 @pytest.mark.parametrize("secret", ["sec/ret", "secéret"])
 @settings(max_examples=500)
 @given(st.lists(st.sampled_from(SPELLINGS), max_size=3), st.sampled_from([b"%s", b'"se%sret"']))
-def test_json_is_passed_on_unparsed_only_if_parsing_would_change_nothing(secret, pieces, frame):
-    text, redactor = frame % b"".join(pieces), Redactor([secret])
-    if answers.can_pass_unchanged(text, redactor):
-        encoded = answers.encode(answers.parse(text.decode()), redactor, 10_000)
-        assert frames.load(text) == frames.load(encoded)
+def test_no_escape_in_an_upstreams_json_hides_a_secret(secret, pieces, frame):
+    with contextlib.suppress(ValueError):
+        value = answers.parse((frame % b"".join(pieces)).decode())
+        assert secret not in str(frames.load(answers.encode(value, Redactor([secret]), 10_000)))
 
 
-@pytest.mark.parametrize(
-    ("text", "passes"),
-    [
-        (b'[{"unit": "\\u00b0C", "note": "a\\n\\"b\\"", "w": 1.5e3}]', True),
-        (b'"sec/ret"', False),
-        (b'"se\\u0063/ret"', False),
-        (b'"sec\\/ret"', False),
-        (b"[1e999]", False),
-    ],
-)
-def test_plain_json_is_passed_on_unparsed_and_a_hidden_secret_is_not(text, passes):
-    assert answers.can_pass_unchanged(text, Redactor(["sec/ret"])) is passes
+def test_a_secret_in_a_tuple_is_redacted_and_an_unknown_type_fails_closed():
+    redactor = Redactor(["sec/ret"])
+    assert answers.encode({"a": [("sec/ret", 1)]}, redactor, 100) == b'{"a":[["[redacted]",1]]}'
+    for unknown in ({"sec/ret"}, b"sec/ret", ValueError("sec/ret")):
+        with pytest.raises(TypeError):
+            redactor.value([unknown])
 
 
 def test_bytes_without_a_secret_are_left_as_they_are():

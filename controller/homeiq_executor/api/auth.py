@@ -1,17 +1,29 @@
-"""Tokens. A handler checks one before it reads the body."""
+"""Tokens, and who may call a route."""
 
 import base64
 import contextlib
+import enum
 import hashlib
 import hmac
 from collections.abc import Mapping
 
-from aiohttp import web
+from homeiq_executor.errors import Reason, Refused
+from homeiq_executor.tools.callers import ADMIN, OPERATOR, Caller
 
-from homeiq_executor.api.errors import HttpError
-from homeiq_executor.api.keys import RECORD
-from homeiq_executor.api.server import UNAUTHENTICATED
-from homeiq_executor.tools.callers import ADMIN, Caller
+
+class Who(enum.Enum):
+    ANYONE = enum.auto()  # No token is needed.
+    CALLER = enum.auto()  # EXECUTOR_API_TOKEN, or a token of the tools file
+    MCP_CALLER = enum.auto()  # The same, also as the password of Basic authentication
+    CALLER_OR_ADMIN = enum.auto()
+    OPERATOR = enum.auto()  # EXECUTOR_API_TOKEN alone
+    OPERATOR_IN_A_BROWSER = enum.auto()  # The same, also as the password of Basic authentication
+    ADMIN = enum.auto()
+
+    def admits(self, holder: Caller) -> bool:
+        if self in (Who.OPERATOR, Who.OPERATOR_IN_A_BROWSER):
+            return holder is OPERATOR
+        return self is Who.CALLER_OR_ADMIN or (holder is ADMIN) == (self is Who.ADMIN)
 
 
 def _digest(token: str) -> bytes:
@@ -33,30 +45,22 @@ class Tokens:
         found = [caller for digest, caller in self._callers if hmac.compare_digest(digest, offered)]
         return found[0] if found else None
 
-
-TOKENS = web.AppKey("tokens", Tokens)
-
-
-def authenticate(
-    request: web.Request, *, only: Caller | None = None, or_admin: bool = False, basic: bool = False
-) -> Caller:
-    """Admits `only` this holder, or else any caller. The admin is none, unless `or_admin`.
-
-    Set `basic` only where no other site's page can cause harm: browsers send it unasked.
-    """
-    offered = [
-        request.headers.get("X-Executor-Token", ""),
-        _from_authorization(request.headers.get("Authorization", ""), basic=basic),
-    ]
-    holders = filter(None, map(request.app[TOKENS].holder, offered))
-    admitted = (one for one in holders if (one is only if only else or_admin or one is not ADMIN))
-    caller = next(admitted, None)
-    if caller is None:
-        wanted = "ADMIN_TOKEN" if only is ADMIN else "executor token"
-        raise HttpError(401, f"Invalid or missing {wanted}")
-    request[RECORD].caller = caller.name
-    request.app[UNAUTHENTICATED].discard(request.protocol)
-    return caller
+    def authenticate(self, headers: Mapping[str, str], who: Who) -> Caller:
+        """Return the token's owner, or raise 401."""
+        # After a login to /status, a browser resends Basic credentials by itself, also for another
+        # site's page. So MCP refuses them from a browser, whose every POST has an Origin header.
+        basic = who is Who.OPERATOR_IN_A_BROWSER or (
+            who is Who.MCP_CALLER and "Origin" not in headers
+        )
+        offered = [
+            headers.get("X-Executor-Token", ""),
+            _from_authorization(headers.get("Authorization", ""), basic=basic),
+        ]
+        for holder in map(self.holder, offered):
+            if holder and who.admits(holder):
+                return holder
+        wanted = "ADMIN_TOKEN" if who is Who.ADMIN else "executor token"
+        raise Refused(Reason.NO_TOKEN, f"Invalid or missing {wanted}")
 
 
 def _from_authorization(header: str, *, basic: bool) -> str:

@@ -7,10 +7,7 @@ from types import MappingProxyType
 
 from aiohttp import web
 
-from homeiq_executor.api.errors import HttpError
-from homeiq_executor.api.keys import EXECUTOR, RECORD
-from homeiq_executor.api.middleware import add_usual_headers
-from homeiq_executor.execution import intake
+from homeiq_executor.errors import Reason, Refused
 from homeiq_executor.execution.memory import Reservation
 
 _BODY_SECONDS = 30
@@ -21,12 +18,8 @@ _UNWATCHED_BYTES = 2**16  # A reply this small fits in the kernel's buffer.
 AS_IT_HAPPENS = MappingProxyType({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
 
-async def read_body(request: web.Request, held: Reservation) -> bytearray:
+async def read_body(request: web.Request, limit: int, held: Reservation | None) -> bytearray:
     """Memory is counted as the bytes arrive, so an upload that stalls holds only what it sent."""
-    limit = intake.max_body_bytes(request.app[EXECUTOR].settings)
-    if request.content.is_eof() and request.content.total_bytes <= limit:  # It has all arrived.
-        held.grow_or_refuse(request.content.total_bytes)
-        return bytearray(request.content.read_nowait())
     body = bytearray()
     try:
         async with asyncio.timeout(_BODY_SECONDS):
@@ -35,16 +28,18 @@ async def read_body(request: web.Request, held: Reservation) -> bytearray:
                     return body
                 if len(body) + len(chunk) > limit:
                     break
-                held.grow_or_refuse(len(body) + len(chunk))
+                if held:
+                    held.grow_or_refuse(len(body) + len(chunk))
                 body += chunk
     except TimeoutError:
-        raise HttpError(408, f"The body did not arrive within {_BODY_SECONDS} seconds") from None
+        late = f"The body did not arrive within {_BODY_SECONDS} seconds"
+        raise Refused(Reason.TOO_SLOW, late) from None
     except (web.RequestPayloadError, ConnectionError):
-        raise HttpError(400, "The body is cut short or badly framed") from None
+        raise Refused(Reason.INVALID, "The body is cut short or badly framed") from None
     finally:
         body = bytearray()  # An error's traceback would keep it.
-    settings = "MAX_CONTEXT_BYTES and MAX_FILES_BYTES"
-    raise HttpError(413, f"The body is too large; limit is {limit} bytes ({settings})")
+    settings = " (MAX_CONTEXT_BYTES and MAX_FILES_BYTES)" if held else ""
+    raise Refused(Reason.TOO_LARGE, f"The body is too large; limit is {limit} bytes{settings}")
 
 
 async def send(
@@ -67,7 +62,6 @@ async def send(
 @contextlib.asynccontextmanager
 async def streaming(request: web.Request, response: web.StreamResponse) -> AsyncIterator[None]:
     """Begin a reply. If the block does not finish it, the connection is cut."""
-    add_usual_headers(request, response)
     try:
         await response.prepare(request)
         yield
@@ -78,7 +72,6 @@ async def streaming(request: web.Request, response: web.StreamResponse) -> Async
             request.transport.abort()
         if not isinstance(error, ConnectionError | TimeoutError):
             raise
-        request[RECORD].outcome = request[RECORD].outcome or "abandoned"
 
 
 async def write(response: web.StreamResponse, pieces: Iterable[bytes]) -> None:

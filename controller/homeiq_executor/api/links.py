@@ -6,9 +6,9 @@ from urllib.parse import quote
 from aiohttp import web
 
 from homeiq_executor.api import bodies
-from homeiq_executor.api.errors import HttpError
-from homeiq_executor.api.keys import RUNS
-from homeiq_executor.api.openapi import Route
+from homeiq_executor.api.auth import Who
+from homeiq_executor.api.route import Incoming, Route
+from homeiq_executor.errors import Reason, Refused
 from homeiq_executor.store import links
 from homeiq_executor.store.database import StoreError
 from homeiq_executor.store.kept import PastFile
@@ -19,17 +19,24 @@ _ACTIVE = re.compile(r"html$|[/+]xml$|script|css")  # Types that a browser could
 _UNKNOWN = "This link is not valid, or its file is no longer kept"
 
 
-async def download(request: web.Request) -> web.StreamResponse:
-    store, parts = request.app[RUNS], request.match_info
+@Route(
+    "GET",
+    "/files/{run_id}/{token}/{name}",
+    "A run's file, at the `url` that its reply gave",
+    who=Who.ANYONE,
+    reply="application/octet-stream",
+    refusals=[404, 410, 503],
+)
+async def download(incoming: Incoming) -> web.StreamResponse:
+    request, store, parts = incoming.http, incoming.service.runs, incoming.http.match_info
+    found = await store.find(parts["run_id"])
     try:
-        found = await store.find(parts["run_id"])
         place = links.place_of(found.link_key, parts["token"], parts["name"]) if found else None
     except links.LinkExpired:
-        raise HttpError(410, "This link has expired. The console's Runs has a new one") from None
-    except StoreError as error:
-        raise HttpError(503, str(error), retry_after=5) from None
+        expired = "This link has expired. The console's Runs has a new one"
+        raise Refused(Reason.EXPIRED, expired) from None
     if found is None or place is None or place not in found.kept_files:
-        raise HttpError(404, _UNKNOWN)
+        raise Refused(Reason.NOT_FOUND, _UNKNOWN)
     file = found.run.files[place]
     response = web.StreamResponse(headers=_headers(file, parts["name"]))
     response.content_length = file.size
@@ -57,15 +64,3 @@ def _headers(file: PastFile, plain_name: str) -> dict[str, str]:
         "Referrer-Policy": "no-referrer",
         "Cache-Control": "no-store",
     }
-
-
-ROUTES: tuple[Route, ...] = (
-    Route(
-        "GET",
-        "/files/{run_id}/{token}/{name}",
-        download,
-        "A run's file, at the `url` that its reply gave",
-        "application/octet-stream",
-        refusals=(404, 410, 503),
-    ),
-)

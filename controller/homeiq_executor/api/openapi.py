@@ -2,35 +2,30 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
-from aiohttp.typedefs import Handler
+from aiohttp import web
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from homeiq_executor import __version__
+from homeiq_executor.api.auth import Who
+from homeiq_executor.api.route import ROUTES, Incoming, Route
 from homeiq_executor.schemas import Problem
 
 _SCHEMAS = "#/components/schemas/{model}"
 
 
-@dataclass(frozen=True)
-class Route:
-    method: str
-    path: str
-    handler: Handler
-    summary: str
-    reply: type[BaseModel] | str  # A schema, or the media type of a reply that has none
-    request: type[BaseModel] | None = None
-    statuses: tuple[int, ...] = (200,)  # The statuses whose body is `reply`
-    # The statuses whose body is a `Problem`. Listing 401 marks the route as needing a token.
-    refusals: tuple[int, ...] = ()
+@Route("GET", "/openapi.json", "This document", who=Who.ANYONE, reply="application/json")
+async def openapi(_incoming: Incoming) -> web.Response:
+    # Some clients add a slash to a path, and the document does not list that spelling.
+    routes = [route for route, _ in ROUTES if route.path != "/mcp/"]
+    return web.json_response(document(routes))
 
 
 def document(routes: Sequence[Route]) -> dict[str, Any]:
-    used = [Problem, *(model for route in routes for model in (route.request, route.reply))]
+    used = [Problem, *(model for route in routes for model in (route.body, route.reply))]
     models = dict.fromkeys(model for model in used if isinstance(model, type))
     _, schemas = models_json_schema(
         [(model, "validation") for model in models], ref_template=_SCHEMAS
@@ -53,7 +48,7 @@ def document(routes: Sequence[Route]) -> dict[str, Any]:
 
 
 def _operation(route: Route) -> dict[str, object]:
-    bodies = dict.fromkeys(route.statuses, route.reply) | dict.fromkeys(route.refusals, Problem)
+    bodies = dict.fromkeys(route.statuses, route.reply) | dict.fromkeys(route.all_refusals, Problem)
     operation: dict[str, object] = {
         "summary": route.summary,
         "responses": {
@@ -66,9 +61,9 @@ def _operation(route: Route) -> dict[str, object]:
             {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
             for name in names
         ]
-    if route.request:
-        operation["requestBody"] = {"required": True, "content": _content(route.request)}
-    if HTTPStatus.UNAUTHORIZED in route.refusals:
+    if route.body:
+        operation["requestBody"] = {"required": True, "content": _content(route.body)}
+    if route.who is not Who.ANYONE:
         operation["security"] = [{"token": []}, {"bearer": []}]
     return operation
 

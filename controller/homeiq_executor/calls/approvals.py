@@ -2,17 +2,15 @@
 
 import asyncio
 import contextlib
-import logging
 import secrets
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from homeiq_executor.calls.call import Call
+from homeiq_executor.calls.call import Call, not_made
+from homeiq_executor.events import CallChanged, Event, Events
 from homeiq_executor.schemas import Approval, EndedApproval, ToolCall
-
-log = logging.getLogger(__name__)
 
 _ENDED_KEPT = 100
 
@@ -28,46 +26,42 @@ class Asker(NamedTuple):
 
 
 class _Ended(NamedTuple):
-    """An ended question.
-
-    It keeps the call's `entry`, which is updated as the call goes on. Keeping the `Call` itself
-    would keep the whole run in memory.
-    """
-
     approval: str  # An `EndedApproval` as JSON, which is far smaller than its arguments as objects
-    id: str
-    entry: ToolCall
+    entry: ToolCall  # The call's latest
 
     def view(self) -> EndedApproval:
         view = EndedApproval.model_validate_json(self.approval)
         view.error = self.entry.error
-        if view.state == "approved" and self.entry.outcome == "ok":
-            view.call = "sent"
-        elif view.state == "approved":
-            view.call = "failed" if view.error else "sending"
+        if view.state == "approved":
+            calls = {None: "sending", "answered": "sent", "refused": "not_sent"}
+            return view.model_copy(update={"call": calls.get(self.entry.ended, "failed")})
         return view
 
 
 class Approvals:
-    def __init__(self, most_runs: int) -> None:
-        self.waiting: dict[str, Call] = {}  # By the question's id, oldest first
-        # Each listener is called when a question is asked, and again when it ends.
-        self.listeners: list[Callable[[Call], None]] = []
-        self._ended: deque[_Ended] = deque(maxlen=_ENDED_KEPT)  # Newest first
+    def __init__(self, most_runs: int, events: Events) -> None:
+        self._calls: dict[str, Call] = {}  # By the question's id, oldest first
+        self._ended: dict[str, _Ended] = {}  # The same
         self._most_runs = most_runs
         self._runs: Counter[str] = Counter()
         self._closed_because = ""
+        events.subscribe(self._observe)
+
+    @property
+    def waiting(self) -> dict[str, Approval]:
+        """The open questions by their ids, oldest first."""
+        calls = self._calls.values()
+        return {call.question.id: call.question for call in calls if call.question}
 
     @contextlib.contextmanager
     def asking(self, calls: Sequence[Call], asker: Asker, seconds: float) -> Iterator[bool]:
         """Ask about one run's calls, and withdraw those that are open at the end of the block.
 
-        Yields False if approvals are closed or too many runs wait. The calls are then already
-        withdrawn.
+        Yields False if approvals are closed or too many runs wait. The calls are then refused.
         """
         if refusal := self._closed_because or self._why_no_room(asker.caller):
             for call in calls:
-                call.withdraw(refusal)
+                call.fail(not_made(refusal))
             yield False
             return
         expires = (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat()
@@ -76,40 +70,44 @@ class Approvals:
         self._runs[asker.caller] += 1
         try:
             for call in calls:
-                shown = Approval(
-                    id=secrets.token_hex(8),
-                    tool=call.name,
-                    arguments=call.arguments,
-                    why=call.why,
-                    expires=expires,
-                    **asker._asdict(),
-                )
-                call.ask(shown, self._on_question)
+                call.withdraw_if_revoked()
+                if not call.ended:
+                    question = Approval(
+                        id=secrets.token_hex(8),
+                        tool=call.name,
+                        arguments=call.shown(),
+                        why=call.why,
+                        expires=expires,
+                        **asker._asdict(),
+                    )
+                    self._calls[question.id] = call
+                    call.ask(question)
             yield True
         finally:
             self._runs[asker.caller] -= 1
             for call, timer in zip(calls, timers, strict=True):
                 timer.cancel()
-                call.withdraw("the run ended")
+                call.cancel("the run ended")
 
     def decide(self, question_id: str, *, approve: bool, by: str) -> bool:
         """Returns False if no such question waits."""
-        call = self.waiting.get(question_id)
+        call = self._calls.get(question_id)
         return call is not None and call.decide(approve=approve, by=by)
 
     def ended(self, question_id: str | None = None) -> list[EndedApproval]:
         """The latest questions that have ended, newest first, or the one with this id."""
-        return [one.view() for one in self._ended if question_id in (None, one.id)]
+        newest_first = reversed(self._ended.items())
+        return [one.view() for its_id, one in newest_first if question_id in (None, its_id)]
 
     def withdraw_revoked(self) -> None:
-        for call in list(self.waiting.values()):
+        for call in list(self._calls.values()):
             call.withdraw_if_revoked()
 
     def close(self, because: str) -> None:
         """Withdraw every question, and ask no more."""
         self._closed_because = because
-        for call in list(self.waiting.values()):
-            call.withdraw(because)
+        for call in list(self._calls.values()):
+            call.cancel(because)
 
     def _why_no_room(self, caller: str) -> str:
         """Say why another run may not wait for approval, or return "" if it may.
@@ -121,17 +119,15 @@ class Approvals:
             return ""
         return "too many runs wait for approval already (MAX_WAITING_RUNS)"
 
-    def _on_question(self, call: Call) -> None:
-        if call.decision is None:
-            self.waiting[call.shown.id] = call
-        else:
-            del self.waiting[call.shown.id]
-            ended = EndedApproval(
-                **dict(call.shown), state=call.decision, by=call.by, ended=call.decided_at
-            )
-            self._ended.appendleft(_Ended(ended.model_dump_json(), ended.id, call.entry))
-        for listener in self.listeners:
-            try:
-                listener(call)
-            except Exception:  # The other listeners, and the run, must go on.
-                log.exception("A listener failed on question %s", call.shown.id)
+    def _observe(self, event: Event) -> None:
+        if not isinstance(event, CallChanged) or not (question := event.question):
+            return
+        if event.before == "asked":
+            del self._calls[question.id]
+            end = {"state": event.state, "by": event.by, "ended": datetime.now(UTC).isoformat()}
+            ended = EndedApproval.model_validate(dict(question) | end)
+            self._ended[question.id] = _Ended(ended.model_dump_json(), event.entry)
+            if len(self._ended) > _ENDED_KEPT:
+                del self._ended[next(iter(self._ended))]
+        elif question.id in self._ended:
+            self._ended[question.id] = self._ended[question.id]._replace(entry=event.entry)

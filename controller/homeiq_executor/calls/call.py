@@ -1,12 +1,13 @@
-"""One tool call's life. Everything that changes a call's state is in this file.
+"""One tool call's states. `Session.run` takes a call through them.
 
     State      Means                                           May become
-    new        The guest has sent it.                          checked, refused, failed, withdrawn
+    new        The guest has sent it.                          checked, refused, failed, withdrawn,
+                                                               cancelled
     checked    Its grant and its arguments have passed.        asked, sent, planned, refused,
-                                                               withdrawn
+                                                               withdrawn, cancelled
     asked      The owner can see it.                           approved, denied, expired, withdrawn
     approved   The owner said yes.                             sent
-    sent       It may have reached the upstream.               answered, failed, refused, cancelled
+    sent       It may have reached the upstream.               answered, failed, refused, unknown
 
     answered   The upstream answered.
     failed     The upstream failed, or could not be reached.
@@ -14,8 +15,9 @@
     planned    It is a write of a dry run, and was not sent.
     denied     The owner said no.
     expired    The owner did not decide in time.
-    withdrawn  Before it was sent, the code cancelled it, its run ended, or a reload took it away.
-    cancelled  Its run ended while it was being sent.
+    withdrawn  Its question was taken back, or a reload took the tool away. It was not sent.
+    cancelled  The code cancelled it, or its run ended, before it was asked or sent.
+    unknown    It was sent, and no answer came.
 
 Three promises follow from the table. No state leads back, so a call is sent at most once. The
 arguments are fixed at `checked`, so what is shown is what is sent. And a call that needs approval
@@ -23,89 +25,56 @@ reaches `sent` only from `approved`, after which the end of its run no longer st
 """
 
 import asyncio
+import json
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
-from homeiq_executor.schemas import Approval, CallOutcome, Decided, ToolCall
+from executor_protocol import frames
+from homeiq_executor.calls.grant import Grant
+from homeiq_executor.events import CallChanged, Emit
+from homeiq_executor.record import RecordedCall
+from homeiq_executor.schemas import Approval, CallOutcome, CallState, ToolCall
 from homeiq_executor.tools.call_context import Arguments
-from homeiq_executor.tools.failures import CallRefused
+from homeiq_executor.tools.failures import CallRefused, ToolFailure
+from homeiq_executor.tools.tool import Plan
 
-if TYPE_CHECKING:
-    from homeiq_executor.tools.tool import Plan, Tool
-
-_Open = Literal["new", "checked", "asked", "approved", "sent"]
-_Ended = Literal[
-    "answered", "failed", "refused", "planned", "denied", "expired", "withdrawn", "cancelled"
-]
-State = _Open | _Ended
-
-_NEXT: Mapping[State, tuple[State, ...]] = MappingProxyType(
+_NEXT: Mapping[CallState, tuple[CallState, ...]] = MappingProxyType(
     {
-        "new": ("checked", "refused", "failed", "withdrawn"),
-        "checked": ("asked", "sent", "planned", "refused", "withdrawn"),
+        "new": ("checked", "refused", "failed", "withdrawn", "cancelled"),
+        "checked": ("asked", "sent", "planned", "refused", "withdrawn", "cancelled"),
         "asked": ("approved", "denied", "expired", "withdrawn"),
         "approved": ("sent",),
-        "sent": ("answered", "failed", "refused", "cancelled"),
+        "sent": ("answered", "failed", "refused", "unknown"),
     }
 )
-# The outcome that a reply reports for each state. Any other state reports `refused`, since nothing
-# was sent.
-_OUTCOMES: Mapping[State, CallOutcome] = MappingProxyType(
-    {"sent": "cancelled", "cancelled": "cancelled", "answered": "ok", "failed": "error"}
-)
-
-
-class Answer(NamedTuple):
-    value: bytes = b"null"
-    binary: bool = False  # Or else the value is JSON
-    notes: Sequence[str] = ()
-
-
-class Rules(Protocol):
-    """What a call needs from its run."""
-
-    @property
-    def dry_run(self) -> bool: ...
-
-    def why_revoked(self, call: "Call") -> str | None:
-        """The reason, if a reload has taken away the right to make this call."""
-
-    def explain(self, call: "Call", error: Exception) -> str:
-        """The text of the code's `ToolError`, without secrets."""
-
-    def on_end(self, call: "Call") -> None: ...
+_MAX_ERROR_CHARS = 600
 
 
 class Call:
-    shown: Approval  # From `asked` on
-
-    def __init__(self, name: str, tool: "Tool | None", arguments: Arguments, rules: Rules) -> None:
+    def __init__(self, name: str, arguments: Arguments, grant: Grant, emit: Emit) -> None:
         self.name = name
-        self.tool = tool
-        self.state: State = "new"
+        self.tool = tool = grant.tools.get(name)
+        self.writes = tool is not None and tool.effect == "write"
+        self.state: CallState = "new"
         self.arguments = arguments  # As given, and from `checked` on as they will be sent
-        self.audited: dict[str, object] | None = None  # The arguments that the audit log records
         self.why: str | None = None  # The rule by which it needs approval
-        self.notes: list[str] = []
-        self.decision: Decided | None = None  # How its question ended
-        self.decided_at = ""
-        self.by: str | None = None  # Who decided
+        self.question: Approval | None = None
+        self.secrets: set[str] = set()  # Values among its arguments that must not be kept
+        self.may_have_arrived = False  # At the upstream, or else it is certain to be sent
         self.status: int | None = None  # The upstream's HTTP status, if it failed with one
-        # The call as the reply, the audit log and the stored run report it. `_move` keeps it
-        # current.
-        effect = tool.effect if tool else None
-        self.entry = ToolCall(name=name, effect=effect, outcome="cancelled", time=0)
-        self._rules = rules
+        # The call as the reply reports it. Each move replaces it.
+        self.entry = ToolCall(
+            name=name, effect=tool.effect if tool else None, outcome="cancelled", time=0
+        )
+        self._grant = grant
+        self._emit = emit
+        self._by: str | None = None
+        self._cause: str | None = None
         self._began = time.monotonic()
         self._changed = asyncio.Event()
-        self._on_question: Callable[[Call], None] = lambda _call: None
-
-    @property
-    def needs_approval(self) -> bool:
-        return self.why is not None
+        # Audit the arguments as given, so that an attempt shows even if it goes no further.
+        self._audited = self._audit(tool.as_declared(arguments)) if tool else None
 
     @property
     def ended(self) -> bool:
@@ -113,113 +82,128 @@ class Call:
 
     @property
     def outlives_its_run(self) -> bool:
-        return self.decision == "approved" and not self.ended
+        return self.entry.approval == "approved" and not self.ended
 
-    async def wait_while(self, *states: State) -> None:
+    def recorded(self) -> RecordedCall:
+        return RecordedCall(
+            self.entry, self._grant.is_declared(self.name), self._cause, self._audited
+        )
+
+    def shown(self) -> Arguments:
+        """The arguments as a question shows them."""
+        assert self.tool
+        return self.tool.masked(self.arguments, self.secrets)
+
+    async def wait_while(self, *states: CallState) -> None:
         while self.state in states:
             await self._changed.wait()
 
     async def wait_until_ended(self) -> None:
         await self.wait_while(*_NEXT)
 
-    async def run(
-        self, check: Callable[[], Awaitable["Plan"]], send: Callable[[], Awaitable[Answer]]
-    ) -> Answer:
-        """Check the call, await any approval, and send it.
-
-        If `entry.error` is set afterwards, ignore the returned answer.
-        """
-        try:
-            plan = None if self.ended else await check()
-            if plan is None or self.ended:
-                return Answer()
+    def checked(self, plan: Plan) -> None:
+        if not self.ended:
             self.arguments, self.why = plan.arguments, plan.why
-            self.notes += plan.notes
-            self._move("checked")
-            if self._rules.dry_run and self.entry.effect == "write":
-                self._move("planned")
-            elif self.needs_approval:
-                await self.wait_while("checked", "asked")
-            else:
-                self.withdraw_if_revoked()
-            if self.ended:
-                return Answer()
-            self._move("sent")
-            answer = await send()
-        except asyncio.CancelledError:
-            # An approved call is cancelled only when the service shuts down.
-            if self.state == "approved":
-                self._move("sent")
-            if self.state == "sent":
-                self._move("cancelled")
-            self.withdraw("the run ended")
-            raise
-        except Exception as error:
-            if not self.ended:
-                self.status = getattr(error, "status", None)
-                self._move("refused" if isinstance(error, CallRefused) else "failed", error)
-            return Answer()
-        self.notes += answer.notes
-        self._move("answered")
-        return answer
+            self._audited = self._audit(plan.arguments)
+            self.move("checked")
 
-    def ask(self, shown: Approval, on_question: Callable[["Call"], None]) -> None:
-        """`on_question` is called now, and once more when the question ends."""
-        self.withdraw_if_revoked()
-        if self.state == "checked":
-            self.shown, self._on_question = shown, on_question
-            self._move("asked")
+    def ask(self, question: Approval) -> None:
+        self.question = question
+        self.move("asked")
 
     def decide(self, *, approve: bool, by: str) -> bool:
         """Returns False if the question has ended already."""
         self.withdraw_if_revoked()
         if self.state != "asked":
             return False
-        self.by = by
+        self._by = by
         if approve:
-            self._move("approved")
+            self.move("approved")
         else:
-            self._move("denied", _not_made("the owner denied it"))
+            self.move("denied", not_made("the owner denied it"))
         return True
 
     def expire(self, seconds: float) -> None:
         if self.state == "asked":
             late = f"its approval expired, since the owner did not decide in {seconds:.0f} seconds"
-            self._move("expired", _not_made(late))
+            self.move("expired", not_made(late))
 
-    def withdraw(self, because: str) -> None:
+    def cancel(self, because: str) -> None:
         """Does nothing once the call has been approved or sent."""
         if "withdrawn" in _NEXT.get(self.state, ()):
-            self._move("withdrawn", _not_made(because))
+            self.move("withdrawn" if self.state == "asked" else "cancelled", not_made(because))
 
     def withdraw_if_revoked(self) -> None:
-        if reason := self._rules.why_revoked(self):
-            self.withdraw(reason)
+        if "withdrawn" in _NEXT.get(self.state, ()) and (
+            reason := self._grant.why_revoked(self.name)
+        ):
+            self.move("withdrawn", not_made(reason))
 
-    def _move(self, state: State, error: Exception | None = None) -> None:
-        before, entry = self.state, self.entry
-        unapproved = state == "sent" and self.needs_approval and before != "approved"
+    def fail(self, failure: ToolFailure) -> None:
+        if isinstance(failure, CallRefused):
+            self.move("refused", failure)
+        else:
+            self.move(
+                "unknown" if failure.unanswered and self.state == "sent" else "failed", failure
+            )
+
+    def move(self, state: CallState, failure: ToolFailure | None = None) -> None:
+        before = self.state
+        unapproved = state == "sent" and self.why and before != "approved"
         if state not in _NEXT.get(before, ()) or unapproved:
             raise RuntimeError(f"a call cannot go from {before} to {state}")
         self.state = state
-        entry.outcome = _OUTCOMES.get(state, "refused")
-        if state == "withdrawn" and not (self.tool and self.tool.asks):
-            # Report a call that needs no approval the same whether its run ended just before or
-            # just after it was sent.
-            entry.outcome = "cancelled"
-        entry.time = round(time.monotonic() - self._began, 6)
-        if error:
-            entry.error = self._rules.explain(self, error)
-        if before == "asked" and state in ("approved", "denied", "expired", "withdrawn"):
-            self.decision, self.decided_at = state, datetime.now(UTC).isoformat()
-            entry.approval = None if state == "withdrawn" else state
+        self.may_have_arrived |= state in ("approved", "sent")
+        changes: dict[str, object] = {
+            "outcome": self._outcome(failure),
+            "time": round(time.monotonic() - self._began, 6),
+            "ended": state if self.ended else None,
+        }
+        if state in ("approved", "denied", "expired"):
+            changes["approval"] = state
+        if failure:
+            self.may_have_arrived &= not failure.unsent
+            self.status = failure.status
+            self._cause, changes["error"] = self._line(failure.cause), self._line(failure.detail)
+        self.entry = self.entry.model_copy(update=changes)
+        if self.ended and state != "planned":
+            self.arguments = {}  # They may be large, and the run keeps each of its calls.
         self._changed.set()
         self._changed.clear()
-        if "asked" in (before, state):
-            self._on_question(self)
-        if self.ended:
-            self._rules.on_end(self)
+        self._emit(CallChanged(before, state, self.entry, self.question, self._by, self._audited))
+
+    def _outcome(self, failure: ToolFailure | None) -> CallOutcome:
+        match self.state:
+            case "answered":
+                return "ok"
+            case "failed" | "unknown" if failure:
+                return "error"
+            case "sent" | "unknown":
+                return "cancelled"
+            # A call that needs no approval has the same outcome whether its run ended just before
+            # or just after it was sent.
+            case "cancelled" | "withdrawn" if not (self.tool and self.tool.asks):
+                return "cancelled"
+        return "refused"
+
+    def _line(self, text: str) -> str:
+        # Redact before cutting, or the cut could leave most of a secret.
+        text = self._grant.redactor.text(frames.well_formed(text))[:_MAX_ERROR_CHARS]
+        return f"{self.name}: {' '.join(text.split())}"
+
+    def _audit(self, arguments: Arguments) -> dict[str, object] | None:
+        """The arguments that the tool's `audit` names, without secrets and within a size."""
+        tool = self.tool
+        if not tool or not tool.audit:
+            return None
+        arguments = tool.masked(arguments, self.secrets)
+        kept = {name: arguments[name] for name in tool.audit if name in arguments}
+        for name, value in kept.items():
+            kept[name] = value = self._grant.redactor.value(value)
+            if len(text := json.dumps(value)) > tool.max_audited_chars:
+                kept[name] = {"cut": text[: tool.max_audited_chars], "characters": len(text)}
+        return kept
 
 
-def _not_made(because: str) -> CallRefused:
+def not_made(because: str) -> CallRefused:
     return CallRefused(f"{because}, so the call was not made")

@@ -1,6 +1,5 @@
 """homeiq-executor approvals"""
 
-import contextlib
 import json
 from datetime import UTC, datetime
 from typing import Annotated
@@ -67,11 +66,10 @@ def _decide(approval_id: str, url: str | None, *, approve: bool) -> None:
         try:
             client.decide(approval_id, approve=approve)
         except NotRun:
-            with contextlib.suppress(NotRun):  # An older service keeps no ended questions.
-                for one in client.ended_approvals():
-                    if one.id == approval_id:
-                        late = f"No such call waits any more:\n{_described(one)}"
-                        showing.stop(late, showing.EXIT_FAILED)
+            for one in client.ended_approvals():
+                if one.id == approval_id:
+                    late = f"No such call waits any more:\n{_described(one)}"
+                    showing.stop(late, showing.EXIT_FAILED)
             raise
 
 
@@ -85,4 +83,5 @@ def _described(approval: Approval) -> str:
         state = f"{max(left, 0):.0f} s left"
     program = f" in the program {approval.program}" if approval.program else ""
     head = f"{approval.id}  {approval.tool}, for {approval.caller}{program}, {state}"
-    return f"{visible(head)}\n    {showing.as_json_line(approval.arguments)}"
+    lines = [visible(head), showing.as_json_line(approval.arguments), visible(approval.why or "")]
+    return "\n    ".join(filter(None, lines))

@@ -6,12 +6,10 @@ import logging
 import os
 import secrets
 
-from homeiq_executor.errors import SetupError
-from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.events import Emit
+from homeiq_executor.errors import Reason, Refused, SetupError
+from homeiq_executor.events import Emit, Events
 from homeiq_executor.execution.executor import Executor
-from homeiq_executor.execution.record import Record
-from homeiq_executor.execution.submission import Submission
+from homeiq_executor.record import Origin
 from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.schemas import ExecuteReply
 from homeiq_executor.settings import Settings
@@ -22,19 +20,19 @@ from homeiq_executor.tools.callers import OPERATOR
 
 
 def run_once(settings: Settings, body: bytes, on_event: Emit) -> ExecuteReply:
-    """Raises `RequestRefused` for bad input, and `SetupError` if no sandbox can be made."""
+    """Raises `Refused` for bad input, and `SetupError` if no sandbox can be made."""
     logging.basicConfig(level=logging.ERROR)
     alone = {"pool_size": 0, "packages_pool_size": 0, "max_concurrent_executions": 1}
     patient = {"queue_timeout": settings.template_timeout("packages")}
     settings = settings.model_copy(update=alone | patient)
     broker = load_broker(settings)
+    events = Events()
     with contextlib.ExitStack() as stack:
-        # Audit only if AUDIT_LOG is set. The default, standard output, carries the code's output.
-        audit = settings.audit_log and AuditLog(open_destination(settings.audit_log))
-        executor = Executor(settings, stack.enter_context(backend_for(settings)), broker)
-        if audit:
+        if settings.audit_log:  # Not by default: standard output carries the code's output.
+            audit = AuditLog(open_destination(settings.audit_log))
             stack.callback(audit.close)
-            executor.on_record = lambda record: audit.add(record, broker.tools)
+            events.subscribe(audit.observe)
+        executor = Executor(settings, stack.enter_context(backend_for(settings)), broker, events)
         return asyncio.run(_run(executor, body, on_event))
 
 
@@ -57,16 +55,16 @@ def run_in_a_child(settings: Settings, body: bytes, on_event: Emit) -> ExecuteRe
 
 
 async def _run(executor: Executor, body: bytes, on_event: Emit) -> ExecuteReply:
-    record = Record(secrets.token_hex(16), source="command line", route="run")
+    origin = Origin(secrets.token_hex(16), "command line", route="run", caller=OPERATOR.name)
     executor.approvals.close("it needs approval, and only a service can ask for that: use --url")
     async with contextlib.AsyncExitStack() as stack:
-        memory = stack.enter_context(executor.admitted(OPERATOR))
-        request = await executor.read(body, record)
-        run = stack.enter_context(executor.submit(Submission(OPERATOR, request, record, memory)))
+        stack.push_async_callback(executor.drain, executor.settings.execution_timeout)
+        ticket = stack.enter_context(executor.admitted(OPERATOR, origin))
+        run = executor.start(ticket, await executor.read(body, origin), on_event)
         await stack.enter_async_context(executor.running())
         try:
-            return (await run.result(on_event)).reply()
-        except RequestRefused as refusal:
+            return (await run.result()).reply()
+        except Refused as refusal:
             if refusal.reason is not Reason.UNAVAILABLE:
                 raise
             raise SetupError(executor.why_unavailable()) from None

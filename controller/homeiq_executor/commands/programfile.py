@@ -8,6 +8,7 @@
 The header and one blank line after it are no part of the code, so `parse(write(x)) == x`.
 """
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +18,11 @@ from homeiq_executor.tools import yamlfile
 _FIELDS = ("description", "tools", "input")
 _START = re.compile(r"^#[ \t]*///[ \t]*program[ \t]*\n", re.M | re.I)
 _BLOCK = re.compile(r"((?:#.*\n|[ \t]*\n)*?)# ?///[ \t]*(?:\n|\Z)(?:[ \t]*\n)?")
+# A description or a title, with the more deeply indented lines that continue it
+_PROSE = re.compile(r"^(( *)(?:description|title): +)(\S.*(?:\n\2 +\S.*)*)", re.M)
+# What YAML must read itself: a block of text, or text that is all in quotes
+_YAMLS_OWN = re.compile(r"""[|>][-+\d]* *\n.*|"(\\.|[^"\\])*"( +#.*)?|'(''|[^'])*'( +#.*)?""", re.S)
+_VALUE_AS_COMMENT = re.compile(r"^ *[\w-]+: +#\S", re.M)
 
 
 def parse(text: str) -> dict[str, Any]:
@@ -28,7 +34,13 @@ def parse(text: str) -> dict[str, Any]:
     if not (block := _BLOCK.match(text, start.end())):
         raise ValueError(f"line {skipped}: the header must be comments, down to a line '# ///'")
     # Pad the header with blank lines, so that YAML errors give the file's line numbers.
-    header = yamlfile.Document("\n" * skipped + re.sub(r"(?m)^# ?", "", block[1]))
+    source = "\n" * skipped + _prose_quoted(re.sub(r"(?m)^# ?", "", block[1]))
+    if lost := _VALUE_AS_COMMENT.search(source):
+        line = source.count("\n", 0, lost.start()) + 1
+        raise ValueError(
+            f"line {line}: YAML takes a value that starts with # for a comment; quote it"
+        )
+    header = yamlfile.Document(source)
     fields = header.value or {}
     if not isinstance(fields, dict):
         raise ValueError(f"line {skipped + 1}: the header takes lines such as '# description: ...'")
@@ -37,6 +49,20 @@ def parse(text: str) -> dict[str, Any]:
             line = header.line_of([key])
             raise ValueError(f"line {line}: the header takes {', '.join(_FIELDS)}, and not '{key}'")
     return {**fields, "code": text[: start.start()] + text[block.end() :]}
+
+
+def _prose_quoted(header: str) -> str:
+    """Quote each description, in which YAML would take " #" for a comment and ": " for a key."""
+
+    def quoted(found: re.Match[str]) -> str:
+        start, indent, text = found.groups()
+        is_a_schema = indent and text.startswith("{")  # Of an argument that is named `title`
+        if is_a_schema or _YAMLS_OWN.fullmatch(text.rstrip()):
+            return found[0]
+        joined = " ".join(line.strip() for line in text.split("\n"))
+        return start + json.dumps(joined) + "\n" * text.count("\n")
+
+    return _PROSE.sub(quoted, header)
 
 
 def write(version: Mapping[str, Any]) -> str:

@@ -13,8 +13,7 @@ import typer
 
 from executor_protocol import frames
 from homeiq_executor.commands import remote, showing
-from homeiq_executor.errors import SetupError
-from homeiq_executor.execution.errors import RequestRefused
+from homeiq_executor.errors import Refused, SetupError
 from homeiq_executor.schemas import ExecuteReply
 from homeiq_executor.settings import load_settings
 from homeiq_executor.system import textfiles
@@ -104,11 +103,8 @@ def read_object(file: Path) -> dict[str, Any]:
 
     try:
         context, _ = parse_json(textfiles.read_text(file).encode(), context_at_depth=0)
-    except RequestRefused as refusal:
-        detail = refusal.detail
-        raise SetupError(
-            f"{file}: {detail[0]['msg'] if isinstance(detail, list) else detail}"
-        ) from None
+    except Refused as refusal:
+        raise SetupError(f"{file}: {refusal}") from None
     if not isinstance(context, dict):
         raise SetupError(f'{file} must hold a JSON object, such as {{"rows": [1, 2]}}')
     return context
@@ -137,7 +133,7 @@ def _run_here(fields: dict[str, Any], out: Path | None, *, as_json: bool) -> Exe
     on_event = functools.partial(showing.show_event, as_json=as_json)
     try:
         return run_once(load_settings(), frames.dump(fields), on_event)
-    except RequestRefused as refusal:
+    except Refused as refusal:
         showing.stop(refusal.detail, showing.EXIT_REFUSED, as_json=as_json)
 
 

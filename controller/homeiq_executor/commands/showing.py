@@ -12,6 +12,7 @@ import typer
 from executor_protocol.filenames import printable
 from homeiq_executor.commands import outfolder
 from homeiq_executor.display import visible
+from homeiq_executor.events import Printed
 from homeiq_executor.schemas import Approval, ExecuteReply, Output
 
 EXIT_FAILED, EXIT_REFUSED, EXIT_UNKNOWN = 1, 2, 4
@@ -30,7 +31,7 @@ def as_json_line(value: object) -> str:
 def show_event(event: object, *, as_json: bool) -> None:
     if isinstance(event, Approval):
         _note(f"{event.tool} waits for approval: {event.id}")
-    elif isinstance(event, Output) and not as_json:
+    elif isinstance(event, Output | Printed) and not as_json:
         _write(getattr(sys, event.stream), event.text)
 
 
@@ -72,6 +73,9 @@ def _note(text: str) -> None:
 
 def _show_reply(reply: ExecuteReply) -> None:
     """Print the reply, except for stdout and stderr, which were printed as they streamed."""
+    for note in reply.notes:
+        if note not in reply.stderr:  # It was cut off, or the code had redirected stderr.
+            _note(visible(f"Note from {note}"))
     if reply.return_value is not None:
         if reply.stdout and not reply.stdout.endswith("\n"):
             _write(sys.stdout, "\n")
@@ -84,6 +88,8 @@ def _show_reply(reply: ExecuteReply) -> None:
     for call in reply.planned:
         after = ", after approval" if call.needs_approval else ""
         _note(f"Would call {call.name} with {as_json_line(call.arguments)}{after}")
+        if call.why:
+            _note(visible(call.why))
     if reply.dry_run:
         _note("This was a dry run: nothing was changed")
 

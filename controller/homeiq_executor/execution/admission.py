@@ -6,9 +6,9 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import AsyncIterator, Iterator
 
-from homeiq_executor.execution.errors import Reason, RequestRefused, stopping
+from homeiq_executor.errors import Reason, Refused
 
-_Waiter = asyncio.Future[RequestRefused | None]
+_Waiter = asyncio.Future[Refused | None]
 
 
 class RateLimiter:
@@ -25,7 +25,7 @@ class RateLimiter:
         recent = self._recent.setdefault(caller, deque(maxlen=self._per_minute))
         if len(recent) == self._per_minute and (wait := recent[0] + 60 - now) > 0:
             limit = f"{self._per_minute} requests a minute (RATE_LIMIT_PER_MINUTE)"
-            raise RequestRefused(Reason.BUSY, f"Rate limit exceeded: {limit}", retry_after=wait)
+            raise Refused(Reason.BUSY, f"Rate limit exceeded: {limit}", retry_after=wait)
         recent.append(now)
 
 
@@ -45,7 +45,7 @@ class Admission:
         self._last_served: Counter[str] = Counter()
         # In arrival order. A waiter's result is None if it may run, or else why it may not.
         self._queues: defaultdict[str, deque[_Waiter]] = defaultdict(deque)
-        self._aside: Counter[str] = Counter()  # Runs that have lent out their run slot
+        self._released: Counter[str] = Counter()  # Runs that have lent out their run slot
         self._returning: deque[tuple[str, _Waiter]] = deque()
         self._emptied = asyncio.Event()
         self.closed = False
@@ -57,15 +57,15 @@ class Admission:
     def has_room(self, callers: int) -> bool:
         """Whether the queue has room, and at least one of the `callers` has a place left."""
         slots = self._concurrency + self._queue_size
-        out_of_slots = sum(held >= slots for held in (self._held - self._aside).values())
+        out_of_slots = sum(held >= slots for held in (self._held - self._released).values())
         in_use = self._running.total() + self.queued
         return not self.closed and in_use < slots and out_of_slots < callers
 
     @contextlib.contextmanager
     def queue_place(self, caller: str) -> Iterator[None]:
         if self.closed:
-            raise stopping()
-        if self._held[caller] - self._aside[caller] >= self._concurrency + self._queue_size:
+            raise _stopping()
+        if self._held[caller] - self._released[caller] >= self._concurrency + self._queue_size:
             raise self._full()
         self._held[caller] += 1
         try:
@@ -78,7 +78,7 @@ class Admission:
     async def run_slot(self, caller: str) -> contextlib.AbstractContextManager[None]:
         """Wait for a run slot. Enter the returned context at once; leaving it frees the slot."""
         if self.closed:
-            raise stopping()
+            raise _stopping()
         if self._running.total() < self._concurrency:
             self._start(caller)
         else:
@@ -93,13 +93,13 @@ class Admission:
             self._pass_on(caller)
 
     @contextlib.asynccontextmanager
-    async def stepping_aside(self, caller: str) -> AsyncIterator[None]:
+    async def slot_released(self, caller: str) -> AsyncIterator[None]:
         """Release the run slot for this block, and afterwards take the next free slot.
 
         A run that has begun is never refused, so it goes ahead of the queue.
         """
         waiter = _Waiter()
-        self._aside[caller] += 1
+        self._released[caller] += 1
         self._pass_on(caller)
         try:
             yield
@@ -107,7 +107,7 @@ class Admission:
                 self._returning.append((caller, waiter))
                 await waiter
         finally:
-            self._aside[caller] -= 1
+            self._released[caller] -= 1
             if waiter.cancelled() or not waiter.done():
                 # Count the run again, even over the limit, since `_holding` will release it.
                 self._start(caller)
@@ -117,7 +117,7 @@ class Admission:
         self.closed = True
         for queue in self._queues.values():
             while queue:
-                _refuse(queue.popleft(), stopping())
+                _refuse(queue.popleft(), _stopping())
         if self._held.total():
             await self._emptied.wait()
 
@@ -136,7 +136,7 @@ class Admission:
                 self._pass_on(caller)
             if isinstance(error, TimeoutError):
                 late = f"The request waited {self._queue_timeout:g} s in the queue (QUEUE_TIMEOUT)"
-                raise RequestRefused(Reason.BUSY, late, retry_after=1) from None
+                raise Refused(Reason.BUSY, late, retry_after=1) from None
             raise
         if refusal:
             raise refusal
@@ -163,11 +163,15 @@ class Admission:
                 waiter.set_result(None)
                 return
 
-    def _full(self) -> RequestRefused:
+    def _full(self) -> Refused:
         full = f"The queue is full: {self._queue_size} requests wait (MAX_QUEUED_EXECUTIONS)"
-        return RequestRefused(Reason.BUSY, full, retry_after=1)
+        return Refused(Reason.BUSY, full, retry_after=1)
 
 
-def _refuse(waiter: _Waiter, refusal: RequestRefused) -> None:
+def _stopping() -> Refused:
+    return Refused(Reason.UNAVAILABLE, "The service is stopping", retry_after=5)
+
+
+def _refuse(waiter: _Waiter, refusal: Refused) -> None:
     if not waiter.done():
         waiter.set_result(refusal)

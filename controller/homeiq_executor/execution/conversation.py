@@ -17,16 +17,16 @@ from executor_protocol.limits import (
     MAX_TRACEBACK_CHARS,
 )
 from homeiq_executor.calls.session import Session
+from homeiq_executor.errors import Reason, Refused
+from homeiq_executor.events import Emit, Printed
 from homeiq_executor.execution.clock import Clock
-from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.events import Emit
 from homeiq_executor.execution.files import Collector
 from homeiq_executor.execution.memory import Account
-from homeiq_executor.execution.record import Stream
-from homeiq_executor.execution.toolcalls import AskOwner, ToolCalls
+from homeiq_executor.execution.toolcalls import ParentRun, ToolCalls
+from homeiq_executor.record import Stream
 from homeiq_executor.sandbox.base import Sandbox
 from homeiq_executor.sandbox.link import Link
-from homeiq_executor.schemas import ErrorKind, Output
+from homeiq_executor.schemas import ErrorKind
 from homeiq_executor.settings import Settings
 from homeiq_executor.system.offload import offload
 
@@ -53,10 +53,15 @@ class Job:
 
 @dataclass
 class Outcome:
+    """What has come from the sandbox so far."""
+
     collected: Collector
+    output: dict[Stream, bytearray] = field(
+        default_factory=lambda: {"stdout": bytearray(), "stderr": bytearray()}
+    )
     truncated: list[Stream] = field(default_factory=list)
     value: bytes = b"null"
-    state: bytes | None = None  # A JSON object
+    state: bytes | None = None  # A saved program's latest, as a JSON object
     error_kind: ErrorKind | None = None
     error: str | None = None
     traceback: str | None = None
@@ -94,24 +99,24 @@ class Conversation:
         sandbox: Sandbox,
         job: Job,
         settings: Settings,
-        output: dict[Stream, bytearray],
+        outcome: Outcome,
         emit: Emit,
-        ask_owner: AskOwner,
+        run: ParentRun,
     ) -> None:
         self._link = sandbox.link
         self._clock = Clock(sandbox, job.timeout)
         self._job = job
         self._limits = settings.guest_limits
         self._report_seconds = settings.start_timeout / 10
-        self._output = output
         self._emit = emit
-        self._outcome = Outcome(Collector(self._limits))
+        self._outcome = outcome
         self._heard = False  # Whether anything has come that shows the code to be running
-        self._ask_owner = ask_owner
+        self._run = run
+        self._states = 0
         self._calls: ToolCalls | None = None  # Made at the first call, since many runs have none
 
-    async def run(self) -> Outcome:
-        """Raises `NeverStarted`, or `RequestRefused` if the code does not compile."""
+    async def run(self) -> None:
+        """Fill in the outcome. Raises `NeverStarted`, or `Refused` if the code does not compile."""
         overdue = False
         sending = self._send_job()
         try:
@@ -134,10 +139,9 @@ class Conversation:
                 await self._calls.close()
         if overdue:
             await self._await_last_report()
-        return self._outcome
 
     def _send_job(self) -> "asyncio.Task[None] | None":
-        job, tools = self._job, self._job.tools
+        job, tools = self._job, self._job.tools.grant
         sizes = {name: len(content) for name, content in job.files.items()}
         state = None if job.state is None else job.state.decode()
         seconds = float(job.timeout)
@@ -176,7 +180,7 @@ class Conversation:
                 self._tool_calls().cancel(message)
             case messages.Pause():
                 self._tool_calls().pause(message)
-            case messages.State(value) if self._job.state and not self._outcome.state:
+            case messages.State(value) if self._job.state:
                 self._keep_state(value)
             case messages.File():
                 self._outcome.collected.announce(message)
@@ -184,7 +188,7 @@ class Conversation:
                 await self._job.memory.reply.reserve(self._outcome.collected.total_bytes)
                 self._outcome.collected.add(chunk)
             case messages.Rejected(detail) if not self._heard:
-                raise RequestRefused(Reason.INVALID, detail[:MAX_TRACEBACK_CHARS])
+                raise Refused(Reason.INVALID, detail[:MAX_TRACEBACK_CHARS])
             case messages.Exit(had_code=False) if not self._heard:
                 raise NeverStarted
             case messages.Exit():
@@ -196,15 +200,17 @@ class Conversation:
     def _tool_calls(self) -> ToolCalls:
         job, most = self._job, self._limits.max_tool_calls
         self._calls = self._calls or ToolCalls(
-            self._link, self._clock, job.tools, job.memory, self._ask_owner, most
+            self._link, self._clock, job.tools, job.memory, self._run, most
         )
         return self._calls
 
     async def _await_last_report(self) -> None:
-        """A guest that timed out lives a moment longer, to report its memory."""
+        """A guest that timed out lives a moment longer, to report its state and memory."""
         with contextlib.suppress(TimeoutError, EOFError, ProtocolError):
             async with asyncio.timeout(self._report_seconds):
                 while not isinstance(last := await self._link.receive(), _LAST):
+                    if isinstance(last, messages.State) and self._job.state:
+                        self._keep_state(last.value)
                     await asyncio.sleep(0)
             self._note_memory(last.memory_kb)
 
@@ -213,15 +219,20 @@ class Conversation:
         # Each frame must use up some of the limit, so that their number is bounded too.
         if stream not in _STREAMS or stream in self._outcome.truncated or not (text or output.cut):
             raise ProtocolError("output came for a stream that is unknown or already cut")
-        kept = self._output[stream]
+        kept = self._outcome.output[stream]
         room = self._limits.max_output_bytes - len(kept)
         kept += text[:room]
         if cut := output.cut or len(text) > room:
             self._outcome.truncated.append(stream)
         if (shown := text[:room].decode(errors="ignore")) or cut:
-            self._emit(Output(stream=stream, text=shown, cut=cut))
+            self._emit(Printed(stream, shown, cut))
 
     def _keep_state(self, value: bytes) -> None:
+        self._states += 1
+        if (
+            self._states > 3 * self._limits.max_tool_calls + 5
+        ):  # Before each call and pause, and last
+            raise ProtocolError("it sent its state too often")
         if len(value) > MAX_STATE_BYTES or not isinstance(frames.load_strictly(value), dict):
             raise ProtocolError("its state is not a JSON object within the limit")
         self._outcome.state = value

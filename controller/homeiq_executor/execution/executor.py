@@ -1,70 +1,97 @@
-"""The sandboxes, the queue and the tools of one service. Every run comes in through `submit`."""
+"""The sandboxes, the queue and the runs of one service."""
 
 import asyncio
 import contextlib
 import functools
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from executor_guest.policy.imports import PACKAGES
 from homeiq_executor import __version__
 from homeiq_executor.calls.approvals import Approvals
 from homeiq_executor.calls.broker import Broker, Catalogue
-from homeiq_executor.calls.call import Call
-from homeiq_executor.errors import SetupError
-from homeiq_executor.execution import intake
+from homeiq_executor.errors import Reason, Refused, SetupError
+from homeiq_executor.events import Emit, Events, Finished
+from homeiq_executor.execution import intake, timezones
 from homeiq_executor.execution.admission import Admission, RateLimiter
 from homeiq_executor.execution.commands import Commands
-from homeiq_executor.execution.errors import RequestRefused
-from homeiq_executor.execution.keeper import KeepsNothing, RunKeeper
 from homeiq_executor.execution.memory import Account, MemoryBudget
 from homeiq_executor.execution.pool import Unavailable
-from homeiq_executor.execution.record import Record
 from homeiq_executor.execution.run import Run
 from homeiq_executor.execution.samples import Samples
-from homeiq_executor.execution.submission import Submission
+from homeiq_executor.execution.spec import Keeper, Program, Resources, RunSpec
 from homeiq_executor.execution.supply import TemplatePool
+from homeiq_executor.record import Origin, Record
 from homeiq_executor.sandbox.base import Backend
 from homeiq_executor.schemas import ExecuteReply, ExecuteRequest, PoolReport
 from homeiq_executor.settings import Settings
-from homeiq_executor.tools.call_context import WIRE_FACTOR
+from homeiq_executor.tools.call_context import WIRE_FACTOR, CallContext
 from homeiq_executor.tools.callers import Caller
 from homeiq_executor.tools.failures import CallRefused
 
-_PYTHON_TOOLS = Caller("(python tool)", ("*",))  # Its requests list no tools, so it calls none.
+_PYTHON_TOOLS = Caller("(python tool)", ("*",))
+_LAST_REPLIES_SECONDS = 2
+
+
+@dataclass
+class Ticket:
+    """One request's place in the queue and share of memory, and its run once it has one."""
+
+    caller: Caller
+    origin: Origin
+    memory: Account
+    run: Run | None = None
 
 
 class Executor:
-    def __init__(self, settings: Settings, backend: Backend, broker: Broker) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        backend: Backend,
+        broker: Broker,
+        events: Events,
+        keeper: Keeper | None = None,
+    ) -> None:
         self.settings = settings
         self.backend = backend
         self.broker = broker
-        self.keeper: RunKeeper = KeepsNothing()
-        self.on_record: Callable[[Record], None] = lambda _record: None  # Once for each run
-        self.runs: set[Run] = set()  # Each stays until its last save has returned.
+        self.events = events
+        self.runs: dict[str, Run] = {}  # By id. Each stays until the store has its end.
+        self.draining = False  # Still serving, while a balancer learns that it will stop
         self._finishing: set[asyncio.Task[None]] = set()
         self._rate = RateLimiter(settings.rate_limit_per_minute)
-        self.run_times = Samples()
-        # For the sandboxes of `python` and `command` tools
-        self.tool_slots = asyncio.Semaphore(settings.max_concurrent_executions)
-        self._commands = Commands(backend, self.tool_slots, settings.max_concurrent_executions)
+        concurrency = settings.max_concurrent_executions
+        tool_slots = asyncio.Semaphore(concurrency)
+        self._commands = Commands(backend, tool_slots, concurrency)
         self.memory = MemoryBudget(
             intake.max_body_bytes(settings),
             max(settings.max_files_bytes, WIRE_FACTOR * settings.max_tool_result_bytes),
         )
         self.admission = Admission(
-            settings.max_concurrent_executions,
-            settings.max_queued_executions,
-            settings.queue_timeout,
+            concurrency, settings.max_queued_executions, settings.queue_timeout
         )
-        self.draining = False  # Still serving, while a balancer learns that it will stop
-        self.approvals = Approvals(settings.max_waiting_runs)
+        self.approvals = Approvals(settings.max_waiting_runs, events)
         self.supplies = {
             name: TemplatePool(settings, name, template)
             for name, template in backend.templates.items()
         }
         self.pool = self.supplies["lean"].pool
+        self._shared = Resources(
+            settings=settings,
+            isolation=backend.isolation,
+            supplies=self.supplies,
+            admission=self.admission,
+            tool_slots=tool_slots,
+            broker=broker,
+            tool_context=CallContext(
+                settings.max_tool_result_bytes, self._run_snippet, self._commands.run
+            ),
+            approvals=self.approvals,
+            keeper=keeper,
+            run_times=Samples(),
+        )
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -76,9 +103,6 @@ class Executor:
                 stack.push_async_callback(supply.pool.close)
             stack.push_async_callback(self._commands.pool.close)
             self.pool.fill()
-            await stack.enter_async_context(
-                self.broker.running(self.run_snippet, self._commands.run)
-            )
             yield
 
     async def wait_until_working(self) -> None:
@@ -107,6 +131,10 @@ class Executor:
         lacking = () if "packages" in self.supplies else PACKAGES
         return [name for name in self.settings.importable if name not in lacking]
 
+    async def time_zone(self) -> str:
+        """The zone of a run's clock."""
+        return await timezones.current(self.settings, self.broker.tools)
+
     def why_unavailable(self) -> str:
         """For the operator alone: the cause may name paths of this host."""
         failures = (supply.pool.last_failure for supply in self.supplies.values())
@@ -116,72 +144,102 @@ class Executor:
         self.broker.catalogue = catalogue
         self.approvals.withdraw_revoked()
 
-    async def drain(self) -> None:
-        """Admit and ask no more, and return once every run and approved call has ended."""
+    async def drain(self, seconds: float) -> None:
+        """Admit and ask no more, and wait for the runs. Any that takes too long is cancelled."""
         self.approvals.close("the service is stopping")
-        await self.admission.close()
-        if self._finishing:
-            await asyncio.wait(self._finishing)
-
-    @contextlib.contextmanager
-    def admitted(self, caller: Caller) -> Iterator[Account]:
-        """Hold a queue place for one request, from before its body is read until it is answered."""
-        self._rate.count(caller.name)
-        with self.admission.queue_place(caller.name), self.memory.account(caller.name) as account:
-            yield account
-
-    async def read(self, body: bytes | bytearray, record: Record) -> intake.Request:
-        parse = functools.partial(intake.read_request, body, self.settings)
-        with record.timed("check"):
-            return await intake.off_the_loop(parse, len(body), self.settings)
-
-    @contextlib.contextmanager
-    def submit(self, submission: Submission) -> Iterator[Run]:
-        """Make a run and check its code, or raise `RequestRefused`. Send its reply in the block.
-
-        However the block ends, the run's questions are withdrawn, and its record goes to the store
-        and the audit log as soon as its approved calls have ended.
-        """
-        run = Run(self, submission)
-        del submission  # The run lets go of the context and the files before the reply is sent.
-        self.runs.add(run)
-        try:
-            run.check()
-            yield run
-        finally:
-            # aiohttp writes the reply before it next yields to the loop, so this comes after.
-            self._finishing.add(task := asyncio.create_task(self._finish(run.close(), run)))
-            task.add_done_callback(self._finishing.discard)
-
-    async def _finish(self, calls: Sequence[Call], run: Run) -> None:
-        try:
-            for call in calls:
-                await call.wait_until_ended()
-        finally:
-            try:
-                await run.finish()
-            finally:
-                self.runs.discard(run)
+        for patience in (seconds, _LAST_REPLIES_SECONDS):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await self.admission.close()
+                    if self._finishing:
+                        await asyncio.wait(self._finishing)
+                    return
+            for run in list(self.runs.values()):
+                run.cancel("the service is stopping")
 
     def live_records(self) -> list[Record]:
-        return [run.record for run in self.runs if run.record.caller != _PYTHON_TOOLS.name]
+        return [run.record() for run in self.runs.values()]
 
-    async def run_snippet(self, code: str, context: dict[str, Any]) -> tuple[ExecuteReply, bytes]:
-        """Run a `python` tool. It can call no tools, so it never waits for another snippet."""
-        record = Record(secrets.token_hex(16), source="tool", route="tool")
+    def forget(self, run_id: str) -> bool:
+        """Keep a run from being listed or saved again. Returns whether it was still here."""
+        if (run := self.runs.get(run_id)) and not run.record().outcome:
+            raise Refused(Reason.CONFLICT, "That run has not ended yet")
+        return self.runs.pop(run_id, None) is not None
+
+    @contextlib.contextmanager
+    def admitted(self, caller: Caller, origin: Origin) -> Iterator[Ticket]:
+        """Admit one request, before its body is read. Send its reply within the block.
+
+        The end of the block abandons its run, if that is still going on. The run then keeps the
+        ticket until it is over.
+        """
+        self._rate.count(caller.name)
+        with contextlib.ExitStack() as held:
+            held.enter_context(self.admission.queue_place(caller.name))
+            ticket = Ticket(caller, origin, held.enter_context(self.memory.account(caller.name)))
+            try:
+                yield ticket
+            finally:
+                if ticket.run:
+                    ticket.run.abandon("the run ended")
+                    # aiohttp writes the reply before it next yields, so before this task starts.
+                    task = asyncio.create_task(self._finish(ticket.run, held.pop_all()))
+                    self._finishing.add(task)
+                    task.add_done_callback(self._finishing.discard)
+
+    async def read(self, body: bytes | bytearray, origin: Origin) -> intake.Request:
+        parse = functools.partial(intake.read_request, body, self.settings)
+        with origin.timed("check"):
+            return await intake.off_the_loop(parse, len(body), self.settings)
+
+    def start(
+        self,
+        ticket: Ticket,
+        request: intake.Request,
+        listener: Emit | None = None,
+        *,
+        program: Program | None = None,
+        deadline: float | None = None,
+    ) -> Run:
+        """Make the ticket's run, or raise `Refused`. Then await its `result`."""
+        emit = Events(self.events.emit, listener).emit if listener else self.events.emit
+        spec = RunSpec(ticket.caller, ticket.origin, ticket.memory, program, deadline)
+        ticket.run = run = Run(spec, request, self._shared, emit)
+        self.runs[run.id] = run
+        run.check()
+        return run
+
+    async def _finish(self, run: Run, held: contextlib.ExitStack) -> None:
+        try:
+            with held:
+                await run.wait_until_over()
+        finally:
+            self.events.emit(Finished(record := run.record()))
+        try:
+            if self._shared.keeper and run.id in self.runs:
+                with contextlib.suppress(Refused):  # /health has the cause.
+                    await self._shared.keeper.save(record)
+        finally:
+            self.runs.pop(run.id, None)
+
+    async def _run_snippet(self, code: str, context: dict[str, Any]) -> tuple[ExecuteReply, bytes]:
+        """Run a `python` tool. With `tools=[]` it cannot call, and wait for, another."""
+        name = _PYTHON_TOOLS.name
+        origin = Origin(secrets.token_hex(16), source="tool", route="tool", caller=name)
         request = intake.compact(
             ExecuteRequest(code=code, context=context, tools=[]), self.settings
         )
-        try:
-            with (
-                self.memory.account(_PYTHON_TOOLS.name) as memory,
-                self.submit(
-                    Submission(_PYTHON_TOOLS, request, record, memory, for_a_tool=True)
-                ) as run,
-            ):
+        with self.memory.account(name) as memory:
+            spec = RunSpec(_PYTHON_TOOLS, origin, memory, for_a_tool=True)
+            run = Run(spec, request, replace(self._shared, keeper=None), self.events.emit)
+            try:
+                run.check()
                 result = await run.result()
-        except RequestRefused as refusal:
-            raise CallRefused("{}", refusal) from None
+            except Refused as refusal:
+                raise CallRefused("{}", refusal) from None
+            finally:
+                await run.wait_until_over()
+                self.events.emit(Finished(run.record()))
         return result.summary, result.value
 
     def report(self) -> PoolReport:
@@ -190,7 +248,7 @@ class Executor:
             **{name: value for name, value in figures["lean"] if name != "loaded"},
             isolation=self.backend.isolation,
             queued=self.admission.queued,
-            run_seconds=self.run_times.percentiles(),
+            run_seconds=self._shared.run_times.percentiles(),
             versions={"executor": __version__, **self.backend.versions},
             packages=figures.get("packages"),
         )

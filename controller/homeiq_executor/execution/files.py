@@ -10,7 +10,7 @@ from executor_protocol import filenames, messages
 from executor_protocol.frames import ProtocolError
 from executor_protocol.limits import MAX_ERROR_CHARS, Limits
 from executor_protocol.templates import FOLDER_ENTRIES
-from homeiq_executor.execution.errors import Reason, RequestRefused
+from homeiq_executor.errors import Reason, Refused, bad_field
 from homeiq_executor.schemas import InputFile, OmittedFile, OutputFile
 from homeiq_executor.settings import Settings
 
@@ -32,7 +32,7 @@ _MEDIA_TYPES = mimetypes.MimeTypes().types_map[True] | {
 
 
 def decode_input(files: Sequence[InputFile], settings: Settings) -> dict[str, bytes]:
-    """Each file's content, by its name. Raises `RequestRefused`."""
+    """Each file's content, by its name. Raises `Refused`."""
     _check_allowed(len(files), settings)
     contents: dict[str, bytes] = {}
     for position, file in enumerate(files):
@@ -58,19 +58,19 @@ def merged(
 
 def _check_allowed(count: int, settings: Settings) -> None:
     if count and not settings.folder_mib:
-        raise RequestRefused(
+        raise Refused(
             Reason.INVALID,
             "Files are not permitted, since ALLOWED_IMPORTS is strict: pass data in `context`",
         )
     if count > settings.max_files:
         limit = f"limit is {settings.max_files} (MAX_FILES)"
-        raise RequestRefused(Reason.TOO_LARGE, f"There are {count} files; {limit}")
+        raise Refused(Reason.TOO_LARGE, f"There are {count} files; {limit}")
 
 
 def _check_size(contents: dict[str, bytes], settings: Settings) -> None:
     if (size := sum(map(len, contents.values()))) > settings.max_files_bytes:
         limit = f"limit is {settings.max_files_bytes:d} bytes (MAX_FILES_BYTES)"
-        raise RequestRefused(Reason.TOO_LARGE, f"The files are {size} bytes; {limit}")
+        raise Refused(Reason.TOO_LARGE, f"The files are {size} bytes; {limit}")
 
 
 def _content(position: int, file: InputFile) -> bytes:
@@ -87,9 +87,8 @@ def _content(position: int, file: InputFile) -> bytes:
     raise _malformed(position, "content", "a file needs either `text`, or `content` in Base64")
 
 
-def _malformed(position: int, name: str, problem: str) -> RequestRefused:
-    place = ["body", "files", position, name]
-    return RequestRefused(Reason.MALFORMED, [{"type": "value_error", "loc": place, "msg": problem}])
+def _malformed(position: int, name: str, problem: str) -> Refused:
+    return bad_field(["files", position, name], problem)
 
 
 @dataclass

@@ -5,7 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -14,17 +14,17 @@ import pydantic_core
 
 from executor_guest.policy import rules, validator
 from executor_protocol import frames, nesting
-from homeiq_executor.execution import contexts, files
-from homeiq_executor.execution.errors import Reason, RequestRefused
+from homeiq_executor.errors import Reason, Refused, bad_field
+from homeiq_executor.execution import files
 from homeiq_executor.schemas import ExecuteRequest
 from homeiq_executor.settings import Settings
 from homeiq_executor.system import textfiles
 from homeiq_executor.system.offload import offload
 
+_MAX_DEPTH, _MAX_CONTAINERS = 32, 200_000  # Of a context
 _BODY_ALLOWANCE = 2**20  # For the code and the other fields, beside the context
 _ENVELOPE_CONTAINERS = 300  # The request itself, its lists, and an object for each file
 _KEYS_RECORDED = 32
-_QUICKLY_PARSED_BYTES = 4096
 _LONGEST_TOOL_NAME = 300  # Anything this long matches no tool.
 # What the text at the place of a JSON error says about its cause
 _JSON_SLIPS = (
@@ -55,7 +55,7 @@ class Request:
     tools: list[str] | None
     context: bytes
     files: dict[str, bytes]
-    problem: RequestRefused | None  # With the context or the files. The code's own come first.
+    problem: Refused | None  # With the context or the files. The code's own come first.
     purpose: str | None
     files_from: str | None
     dry_run: bool
@@ -76,11 +76,11 @@ def parse_json(body: bytes | bytearray, *, context_at_depth: int) -> tuple[Any, 
     try:
         encoding = textfiles.encoding_of(body)
         utf8 = body if encoding == "utf-8" else body.decode(encoding).encode()
-        most = contexts.MAX_CONTAINERS + _ENVELOPE_CONTAINERS
+        most = _MAX_CONTAINERS + _ENVELOPE_CONTAINERS
         depth, containers = nesting.measure(utf8, most_containers=most)
-        if depth > context_at_depth + contexts.MAX_DEPTH:
-            raise RequestRefused(
-                Reason.INVALID, f"Context nesting is over {contexts.MAX_DEPTH} levels: flatten it"
+        if depth > context_at_depth + _MAX_DEPTH:
+            raise Refused(
+                Reason.INVALID, f"Context nesting is over {_MAX_DEPTH} levels: flatten it"
             )
         if containers > most:
             raise _too_many_containers()
@@ -92,8 +92,7 @@ def parse_json(body: bytes | bytearray, *, context_at_depth: int) -> tuple[Any, 
             cause = _explain(error)
         else:
             cause = "a number has over 4300 digits"
-        problem = {"type": "json_invalid", "loc": ["body"], "msg": f"JSON decode error: {cause}"}
-        raise RequestRefused(Reason.MALFORMED, [problem]) from None
+        raise bad_field([], f"JSON decode error: {cause}", "json_invalid") from None
 
 
 def _explain(error: json.JSONDecodeError) -> str:
@@ -103,40 +102,31 @@ def _explain(error: json.JSONDecodeError) -> str:
     return "; ".join([str(error), *slips])
 
 
-def parse_request(body: bytes | bytearray) -> ExecuteRequest:
-    fields, containers = parse_json(body, context_at_depth=1)
-    request = check_shape(fields)
-    envelope = 1 + (request.tools is not None) + (request.files is not None)
-    if containers - envelope - len(request.files or ()) > contexts.MAX_CONTAINERS:
-        raise _too_many_containers()
-    return request
-
-
 def read_request(body: bytes | bytearray, settings: Settings) -> Request:
-    worth_it = len(body) > _QUICKLY_PARSED_BYTES
-    if worth_it and (parts := contexts.take_apart(body, settings.max_context_bytes)):
-        return replace(compact(parse_request(parts.rest), settings), context=parts.context)
-    return compact(parse_request(body), settings)
-
-
-def check_shape(fields: object) -> ExecuteRequest:
-    return validated(ExecuteRequest, fields)
+    fields, containers = parse_json(body, context_at_depth=1)
+    request = validated(ExecuteRequest, fields)
+    envelope = 1 + (request.tools is not None) + (request.files is not None)
+    if containers - envelope - len(request.files or ()) > _MAX_CONTAINERS:
+        raise _too_many_containers()
+    return compact(request, settings)
 
 
 def validated(model: type[_Model], fields: object) -> _Model:
-    """Raises `RequestRefused`. Unknown fields are ignored, except a misspelt `dry_run`."""
+    """Raises `Refused`. Unknown fields are ignored, except a misspelt `dry_run`."""
     for name in fields if isinstance(fields, dict) else ():
         if name != "dry_run" and DRY_RUN.fullmatch(name):
-            problem = {"type": "extra_forbidden", "loc": ["body", name], "msg": "write `dry_run`"}
-            raise RequestRefused(Reason.MALFORMED, [problem])
+            raise bad_field(name, "write `dry_run`", "extra_forbidden")
     try:
         return model.model_validate(fields)
     except pydantic.ValidationError as error:
         problems = [
-            {"type": problem["type"], "loc": ["body", *problem["loc"]], "msg": problem["msg"]}
+            bad_field(problem["loc"], problem["msg"], problem["type"])
             for problem in error.errors(include_input=False)[:20]
         ]
-        raise RequestRefused(Reason.MALFORMED, problems) from None
+        message = "; ".join(problem.message for problem in problems)
+        raise Refused(
+            Reason.MALFORMED, message, [problem.fields[0] for problem in problems]
+        ) from None
 
 
 async def off_the_loop(read: Callable[[], _Parsed], body_bytes: int, settings: Settings) -> _Parsed:
@@ -147,7 +137,7 @@ async def off_the_loop(read: Callable[[], _Parsed], body_bytes: int, settings: S
         return await offload(read, size=body_bytes, memory=memory)
     except MemoryError:
         limit = f"limit is {settings.max_context_bytes:d} bytes (MAX_CONTEXT_BYTES)"
-        raise RequestRefused(Reason.TOO_LARGE, f"Context is too large; {limit}") from None
+        raise Refused(Reason.TOO_LARGE, f"Context is too large; {limit}") from None
 
 
 def compact(request: ExecuteRequest, settings: Settings) -> Request:
@@ -157,7 +147,7 @@ def compact(request: ExecuteRequest, settings: Settings) -> Request:
     try:
         encoded = _encode_context(context, settings.max_context_bytes) if context else b"{}"
         contents = files.decode_input(request.files, settings) if request.files else {}
-    except RequestRefused as refusal:
+    except Refused as refusal:
         problem = refusal.with_traceback(None)
     return Request(
         code=request.code if len(code) <= settings.max_code_bytes else "",
@@ -188,12 +178,12 @@ def check_code(request: Request, tool_modules: list[str], settings: Settings) ->
             context_keys=request.shadowed,
         )
     except validator.CodeRejected as rejection:
-        raise RequestRefused(Reason.INVALID, rejection.detail) from None
+        raise Refused(Reason.INVALID, rejection.detail) from None
 
 
 def _encode_context(context: dict[str, Any], max_bytes: int) -> bytes:
     if reserved := next(filter(rules.is_reserved_key, context), None):
-        raise RequestRefused(
+        raise Refused(
             Reason.INVALID,
             f"Context key '{reserved[:100]}' is reserved: rename it, or nest it under another key",
         )
@@ -202,15 +192,15 @@ def _encode_context(context: dict[str, Any], max_bytes: int) -> bytes:
     except (pydantic_core.PydanticSerializationError, UnicodeError):
         encoded = frames.dump(context)  # Slower, and it keeps lone surrogates.
     if len(encoded) > max_bytes:
-        raise RequestRefused(
+        raise Refused(
             Reason.TOO_LARGE,
             f"Context is {len(encoded)} bytes; limit is {max_bytes} bytes (MAX_CONTEXT_BYTES)",
         )
     return encoded
 
 
-def _too_many_containers() -> RequestRefused:
-    return RequestRefused(
+def _too_many_containers() -> Refused:
+    return Refused(
         Reason.TOO_LARGE,
-        f"Context is too large; limit is {contexts.MAX_CONTAINERS} arrays and objects",
+        f"Context is too large; limit is {_MAX_CONTAINERS} arrays and objects",
     )

@@ -14,7 +14,7 @@ import ctypes
 from collections import Counter
 from collections.abc import Iterator
 
-from homeiq_executor.execution.errors import Reason, RequestRefused
+from homeiq_executor.errors import Reason, Refused
 from homeiq_executor.system.offload import SMALL_BYTES
 
 _MIB = 2**20
@@ -127,6 +127,6 @@ def return_large_buffers() -> None:
     libc.mallopt(trim_threshold, _MIB)
 
 
-def _full() -> RequestRefused:
+def _full() -> Refused:
     detail = "The service holds too much data for requests in flight; send fewer large ones at once"
-    return RequestRefused(Reason.BUSY, detail, retry_after=1)
+    return Refused(Reason.BUSY, detail, retry_after=1)

@@ -1,31 +1,29 @@
-"""One run, from its checks to its record. `Executor.submit` makes it."""
+"""One run, from its checks to its reply. `Executor.start` makes it."""
 
 import asyncio
 import contextlib
-import functools
+import math
 import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from executor_protocol.templates import TemplateName
 from homeiq_executor.calls.approvals import Asker
 from homeiq_executor.calls.call import Call
+from homeiq_executor.calls.grant import Grant
 from homeiq_executor.calls.session import Session
+from homeiq_executor.errors import Reason, Refused, logged_failure
+from homeiq_executor.events import Emit
 from homeiq_executor.execution import files, intake, timezones
 from homeiq_executor.execution.conversation import Conversation, Job, NeverStarted, Outcome
-from homeiq_executor.execution.errors import Reason, RequestRefused
-from homeiq_executor.execution.events import Emit, Events, Result, events_of, ignore
-from homeiq_executor.execution.keeper import KeepsNothing, RunKeeper, StoreError
-from homeiq_executor.execution.record import Details, Record
-from homeiq_executor.execution.submission import StateNotSaved, Submission
+from homeiq_executor.execution.files import Collector
+from homeiq_executor.execution.result import Result
+from homeiq_executor.execution.spec import Resources, RunSpec
 from homeiq_executor.execution.supply import NO_SANDBOX
-from homeiq_executor.schemas import ExecuteReply, Sending
+from homeiq_executor.record import Details, Record, Stage
+from homeiq_executor.schemas import ExecuteReply
 from homeiq_executor.tools.failures import CallRefused
-
-if TYPE_CHECKING:
-    from homeiq_executor.execution.executor import Executor
 
 _NO_PACKAGES = (
     "Import of a package is not permitted, since this service has none installed. Its operator "
@@ -35,215 +33,285 @@ _DRY_RUN = (
     "This was a dry run: nothing was changed. The writes in `planned` were not made, and each "
     "gave the code None."
 )
+_NO_TIME = "The service is busy, and the code did not run. Send it again."
+_OUT_OF_TIME = (
+    "Execution timeout: the code had to wait, and did not end in the time that this client allows. "
+    "A call that was approved is still carried out"
+)
+_AFTER_APPROVAL_SECONDS = 4  # A question expires this long before the client's deadline.
 
 
 class Run:
-    def __init__(self, executor: "Executor", submission: Submission) -> None:
-        request, record, program = submission.request, submission.record, submission.program
+    def __init__(
+        self, spec: RunSpec, request: intake.Request, shared: Resources, emit: Emit
+    ) -> None:
         self.id = os.urandom(16).hex()
-        self.record = record
-        self.program = program
-        self._executor = executor
-        self._request: intake.Request | None = request  # Dropped once it has been sent
-        self._caller = submission.caller.name
-        self._memory = submission.memory
-        self._approve_by = submission.approve_by
-        self._for_a_tool = submission.for_a_tool
-        self._keeper: RunKeeper = KeepsNothing() if self._for_a_tool else executor.keeper
-        self._emit: Emit = ignore
+        self.origin = spec.origin
+        self.program = spec.program
+        self._spec = spec
+        self._request = request
+        self._shared = shared
+        self._emit = emit
+        grant = Grant(shared.broker, spec.caller, request.tools, spec.origin.program)
+        self._session = Session(
+            grant, shared.settings, shared.tool_context, emit, dry_run=request.dry_run
+        )
+        self._outcome = Outcome(Collector(shared.settings.guest_limits))
+        self._stage: Stage = "queued"
+        self._pool_hit: bool | None = None
+        self._verdict: str | None = None  # The record's `outcome`
+        self._refusal: str | None = None
+        self._reply: ExecuteReply | None = None
+        self._task: asyncio.Task[Result] | None = None
         self._cancel_scope: asyncio.Timeout | None = None
         self._cancelled_because: str | None = None
-        self._tools = Session(
-            executor.broker,
-            submission.caller,
-            request.tools,
-            program=program.name if program else None,
-            dry_run=request.dry_run,
+        self._may_not_ask_because: str | None = None
+
+    def record(self) -> Record:
+        request, calls = self._request, self._session.calls
+        details = Details(
+            code=request.code,
+            purpose=request.purpose,
+            output=self._outcome.output,
+            reply=self._reply,
+            value=self._outcome.value if self._reply else b"",
+            refusal=self._refusal,
+            secrets={secret for call in calls for secret in call.secrets},
         )
-        record.run_id, record.caller, record.dry_run = self.id, self._caller, request.dry_run
-        if program:
-            record.program, record.program_sha256 = program.name, program.sha256
-        record.tool_calls, record.tool_arguments = self._tools.entries, self._tools.audited
-        record.tool_causes = self._tools.causes
-        record.code_sha256, record.code_bytes = request.code_sha256, request.code_bytes
-        record.context_keys = [] if self._for_a_tool else request.first_keys
-        record.details = self._details = Details(request.code, request.purpose)
+        return Record(
+            origin=self.origin,
+            seconds=self.origin.seconds(),
+            outcome=self._verdict,
+            run_id=self.id,
+            stage=self._stage,
+            program_sha256=self.program.sha256 if self.program else None,
+            dry_run=request.dry_run,
+            code_sha256=request.code_sha256,
+            code_bytes=request.code_bytes,
+            context_keys=[] if self._spec.for_a_tool else request.first_keys,
+            pool_hit=self._pool_hit,
+            calls=[call.recorded() for call in calls],
+            details=details,
+        )
 
     def check(self) -> None:
-        """Raises `RequestRefused` for bad code, context or files. It costs no sandbox."""
-        request, executor = self._request, self._executor
-        assert request
-        with self._noting_why_it_stopped():
+        """Raises `Refused` for bad code, context or files. It costs no sandbox."""
+        request, shared = self._request, self._shared
+        with self._noting_errors():
             if self.program:
                 self.program.check()
-            with self.record.timed("check"):
-                self._source, packages = intake.check_code(
-                    request, self._tools.modules, executor.settings
-                )
+            with self.origin.timed("check"):
+                modules = self._session.grant.modules
+                self._source, packages = intake.check_code(request, modules, shared.settings)
             self._template: TemplateName = "packages" if packages else "lean"
-            if self._template not in executor.supplies:
-                raise RequestRefused(Reason.INVALID, _NO_PACKAGES)
+            if self._template not in shared.supplies:
+                raise Refused(Reason.INVALID, _NO_PACKAGES)
             if request.problem:
                 raise request.problem
-        self._memory.request.set(request.size)
+        self._spec.memory.request.set(request.size)
 
-    async def result(self, emit: Emit = ignore) -> Result:
-        """Run the code, and emit its events as they happen. Raises `RequestRefused`."""
-        self._emit = self._tools.on_entry = emit
-        self._tools.before_write = functools.partial(_before_write, self._keeper, self.record, emit)
-        with self._noting_why_it_stopped():
-            try:
-                async with asyncio.timeout(None) as self._cancel_scope:
-                    if self._cancelled_because is None:
-                        return await self._run()
-            except TimeoutError:
-                if self._cancelled_because is None:
-                    raise
-            finally:
-                self._cancel_scope = self._request = None
-                self._memory.request.set(0)
-            self.record.outcome = self.record.outcome or "abandoned"
-            raise RequestRefused(
-                Reason.CANCELLED, f"The run was cancelled: {self._cancelled_because}"
-            )
-
-    def events(self) -> Events:
-        """The same as `result`, for a reader that may be slow. The result is the last event."""
-        return events_of(self.result)
+    async def result(self) -> Result:
+        """Run the code. Raises `Refused` only if the code has not started."""
+        if self.program is None:
+            return await self._run()
+        # A program may have to outlive its caller, so it gets a task of its own. See `abandon`.
+        self._task = asyncio.create_task(self._run())
+        return await asyncio.shield(self._task)
 
     def cancel(self, because: str) -> None:
-        """Withdraw its questions at once, and make `result` raise. Approved calls are completed."""
-        if self._cancelled_because is None:
+        """End the run, and withdraw its questions at once. An approved call is completed."""
+        if self._cancelled_because is None and self._verdict is None:
             self._cancelled_because = because
-            self._tools.close(because)
-            if self._cancel_scope:
+            self._session.close(because)
+            if self._cancel_scope and not self._cancel_scope.expired():
                 self._cancel_scope.reschedule(0)
 
-    def close(self) -> list[Call]:
-        """Returns the approved calls that are still under way. `finish` must wait for them."""
-        return self._tools.close("the run ended")
+    def abandon(self, because: str) -> None:
+        """Cancel the run for its caller, unless it is a program that has sent a write.
 
-    async def finish(self) -> None:
-        """Hand the complete record to the store and the audit log."""
-        record = self.record
-        record.seconds = record.seconds or time.time() - record.received
-        self._executor.on_record(record)
-        record.outcome = record.verdict or "internal_error"
-        with contextlib.suppress(StoreError):  # /health has the cause.
-            await self._keeper.save(record)
+        Such a program must reach its end and save its state, or its next run would write again.
+        """
+        if not (self.program and self._session.writes_sent):
+            self.cancel(because)
 
-    @contextlib.contextmanager
-    def _noting_why_it_stopped(self) -> Iterator[None]:
-        try:
-            yield
-        except RequestRefused as refusal:
-            self._details.refusal = str(refusal)
-            raise
-        except asyncio.CancelledError:
-            self.record.outcome = self.record.outcome or "abandoned"
-            raise
+    def forbid_asking(self, because: str) -> None:
+        """Cancel the run if it waits for the owner, now or later."""
+        self._may_not_ask_because = because
+        if self._stage == "waiting":
+            self.cancel(because)
+
+    async def wait_until_over(self) -> None:
+        """Once its caller has gone or has the reply: wait for the run and its approved calls."""
+        if self._task:
+            await asyncio.gather(self._task, return_exceptions=True)
+        for call in self._session.close("the run ended"):
+            await call.wait_until_ended()
+        self._verdict = self._verdict or "abandoned"
+        self._task, self._outcome.collected.files = None, []
 
     async def _run(self) -> Result:
-        if self.program is None:
-            outcome = await self._run_in_turn(None)
-        else:
-            async with self.program.turn() as state:
-                outcome = await self._run_in_turn(state)
-                if outcome.state is not None and not (outcome.error_kind or self.record.dry_run):
-                    try:
-                        await self.program.save(outcome.state)
-                    except StateNotSaved as error:
-                        outcome.fail("result", f"The state could not be saved: {error}")
-        return await self._reply(outcome)
+        try:
+            with self._noting_errors():
+                async with contextlib.AsyncExitStack() as program_lock:
+                    await self._run_until_cancelled(program_lock)
+                    await self._save_state()
+                return await self._result()
+        finally:
+            # A slow reader of the reply must not keep the context and the files in memory.
+            self._request = replace(self._request, context=b"", files={})
+            self._spec.memory.request.set(0)
 
-    async def _run_in_turn(self, state: bytes | None) -> Outcome:
-        executor = self._executor
-        if self._for_a_tool:  # Snippets have their own semaphore; sharing the runs' would deadlock.
-            async with executor.tool_slots:
+    @contextlib.contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refusal:
+            self._verdict, self._refusal = self._verdict or "refused", refusal.message
+            raise
+        except Exception:
+            self._verdict = "internal_error"
+            raise
+
+    async def _run_until_cancelled(self, program_lock: contextlib.AsyncExitStack) -> None:
+        """Once the code has started, whatever ends it becomes the run's outcome, and no error."""
+        scope = asyncio.timeout_at(self._spec.deadline)
+        try:
+            async with scope as self._cancel_scope:
+                if self._cancelled_because is None:
+                    state = None
+                    if self.program:
+                        state = await program_lock.enter_async_context(self.program.locked())
+                    return await self._run_in_a_slot(state)
+        except Exception as error:
+            if not scope.expired():
+                if isinstance(error, Refused) or not self._started:
+                    raise
+                self._verdict, failed = "internal_error", logged_failure(self.origin.request_id)
+                return self._outcome.fail("crashed", failed.message)
+        finally:
+            self._cancel_scope = None
+        why = _OUT_OF_TIME if self._started else _NO_TIME
+        if self._cancelled_because:
+            self._verdict, why = "abandoned", f"The run was cancelled: {self._cancelled_because}"
+        if not self._started:
+            raise Refused(Reason.CONFLICT, why)
+        return self._outcome.fail("crashed" if self._cancelled_because else "timeout", why)
+
+    @property
+    def _started(self) -> bool:
+        return "run" in self.origin.phases
+
+    async def _run_in_a_slot(self, state: bytes | None) -> None:
+        shared = self._shared
+        if self._spec.for_a_tool:  # Its caller holds a run slot, so taking one could deadlock.
+            async with shared.tool_slots:
                 return await self._converse(await self._job(state))
-        with self.record.timed("queue"):
-            await executor.supplies[self._template].wait_for_template()
-            slot = await executor.admission.run_slot(self._caller)
+        with self.origin.timed("queue"):
+            await shared.supplies[self._template].wait_for_template()
+            slot = await shared.admission.run_slot(self._spec.caller.name)
         with slot:
-            self._memory.refuse_if_overdrawn()
-            outcome = await self._converse(await self._job(state))
+            self._spec.memory.refuse_if_overdrawn()
+            await self._converse(await self._job(state))
         # The sandbox may have died with an approved call under way. The reply says how it ended.
-        for call in self.close():
+        for call in self._session.close("the run ended"):
             await call.wait_until_ended()
-        return outcome
+        return None
 
     async def _job(self, state: bytes | None) -> Job:
-        request, settings = self._request, self._executor.settings
-        assert request
+        request, settings, memory = self._request, self._shared.settings, self._spec.memory
         if request.files_from:  # Only now, so that queued requests do not each hold a copy.
-            try:
-                earlier = await self._keeper.files_of(request.files_from, self._caller)
-            except StoreError as error:
-                raise RequestRefused(Reason.UNAVAILABLE, f"files_from: {error}", 5) from None
+            if not self._shared.keeper:
+                raise Refused(Reason.INVALID, "files_from needs a service that has STATE_DIR")
+            earlier = await self._shared.keeper.files_of(request.files_from, self._spec.caller.name)
             request = replace(request, files=files.merged(earlier, request.files, settings))
-            self._memory.request.grow_or_refuse(request.size)
-        longest = settings.execution_timeout
-        timeout = min(request.timeout or longest, longest)
-        self._zone = await timezones.current(settings, self._executor.broker.tools)
+            memory.request.grow_or_refuse(request.size)
+        timeout = min(request.timeout or math.inf, settings.execution_timeout)
+        self._zone = await timezones.current(settings, self._shared.broker.tools)
         return Job(
             self._source,
             request.context,
             request.files,
             state,
             timeout,
-            self._tools,
-            self._memory,
+            self._session,
+            memory,
             self._zone,
         )
 
-    async def _converse(self, job: Job) -> Outcome:
-        record, settings = self.record, self._executor.settings
-        supply = self._executor.supplies[self._template]
-        record.stage = "running"
+    async def _converse(self, job: Job) -> None:
+        settings, supply = self._shared.settings, self._shared.supplies[self._template]
+        self._stage = "running"
         for _ in range(settings.max_sandboxes + 1):  # Every waiting worker may have died.
-            with record.timed("sandbox"):
-                member, record.pool_hit = await supply.take()
+            with self.origin.timed("sandbox"):
+                member, self._pool_hit = await supply.take()
             try:
-                with supply.pool.using(member) as sandbox, record.timed("run"):
+                with supply.pool.using(member) as sandbox, self.origin.timed("run"):
                     return await Conversation(
-                        sandbox, job, settings, self._details.output, self._emit, self._ask_owner
+                        sandbox, job, settings, self._outcome, self._emit, self
                     ).run()
             except NeverStarted:
                 supply.pool.note_failure("A sandbox died while it waited")
-                del record.phases["run"]
-            except RequestRefused:
-                del record.phases["run"]
+                del self.origin.phases["run"]
+            except Refused:
+                del self.origin.phases["run"]
                 raise
-        raise RequestRefused(Reason.UNAVAILABLE, NO_SANDBOX, retry_after=5)
+        raise Refused(Reason.UNAVAILABLE, NO_SANDBOX, retry_after=5)
 
-    async def _ask_owner(self, calls: Sequence[Call]) -> None:
+    async def ask_owner(self, calls: Sequence[Call]) -> None:
         """Returns once each call has been refused, or approved and carried out."""
-        executor, record = self._executor, self.record
-        seconds = min(executor.settings.approval_timeout, self._approve_by - time.monotonic())
-        asker = Asker(
-            self._caller, record.request_id, self.id, record.program, self._details.purpose
+        if self._may_not_ask_because:
+            return self.cancel(self._may_not_ask_because)
+        shared, origin, caller = self._shared, self.origin, self._spec.caller.name
+        client_waits = (self._spec.deadline or math.inf) - time.monotonic()
+        seconds = max(
+            0, min(shared.settings.approval_timeout, client_waits - _AFTER_APPROVAL_SECONDS)
         )
-        with executor.approvals.asking(calls, asker, max(0, seconds)) as asked:
+        asker = Asker(caller, origin.request_id, self.id, origin.program, self._request.purpose)
+        with shared.approvals.asking(calls, asker, seconds) as asked:
             if asked:
-                record.stage = "waiting"
-                with record.timed("approval", instead_of="run"):
-                    async with executor.admission.stepping_aside(self._caller):
-                        for call in calls:
-                            if call.state == "asked":
-                                self._emit(call.shown)
+                self._stage = "waiting"
+                with origin.timed("approval", instead_of="run"):
+                    async with shared.admission.slot_released(caller):
                         for call in calls:
                             await call.wait_until_ended()
-                record.stage = "running"
+                self._stage = "running"
+        return None
 
-    async def _reply(self, outcome: Outcome) -> Result:
-        record, output = self.record, self._details.output
+    async def record_write(self, call: Call) -> None:
+        """Put the run and its program's state on the disk before a write, or refuse the write."""
+        try:
+            if self.program:
+                await self.program.check_can_save()
+            if self._shared.keeper:
+                await self._shared.keeper.save(self.record())
+            if self.program and self._outcome.state and self._session.writes_sent != [call]:
+                await self.program.save(self._outcome.state)  # It accounts for the earlier writes.
+        except Refused as refusal:
+            raise CallRefused(
+                f"it was not sent, since it could not be recorded: {refusal}"
+            ) from None
+
+    async def _save_state(self) -> None:
+        """A failed run keeps its state only if it has sent a write, which must not be repeated."""
+        outcome = self._outcome
+        keeps = self._session.writes_sent or not (outcome.error_kind or self._request.dry_run)
+        if self.program and outcome.state is not None and keeps:
+            try:
+                await self.program.save(outcome.state)
+            except Refused as refusal:
+                earlier = f"{outcome.error}. " if outcome.error else ""
+                lost = f"{earlier}The state could not be saved: {refusal}"
+                outcome.fail(outcome.error_kind or "result", lost)
+
+    async def _result(self) -> Result:
+        outcome, session, shared = self._outcome, self._session, self._shared
         made, omitted = outcome.collected.results()
-        self._executor.run_times.add(outcome.seconds)
-        record.outcome = outcome.error_kind or "success"
-        summary = ExecuteReply(
+        shared.run_times.add(outcome.seconds)
+        self._verdict = self._verdict or outcome.error_kind or "success"
+        self._reply = ExecuteReply(
             success=outcome.error_kind is None,
-            stdout=output["stdout"].decode(errors="ignore"),
-            stderr=output["stderr"].decode(errors="ignore"),
+            stdout=outcome.output["stdout"].decode(errors="ignore"),
+            stderr=outcome.output["stderr"].decode(errors="ignore"),
             return_value=None,
             error=outcome.error,
             execution_time=round(outcome.seconds, 6),
@@ -251,33 +319,25 @@ class Run:
             error_kind=outcome.error_kind,
             traceback=outcome.traceback,
             truncated=sorted(outcome.truncated, reverse=True),
-            tool_calls=self._tools.entries,
-            isolation=self._executor.backend.isolation,
-            request_id=record.request_id,
+            tool_calls=[call.entry for call in session.calls],
+            isolation=shared.isolation,
+            request_id=self.origin.request_id,
             run_id=self.id,
-            program=record.program,
-            program_sha256=record.program_sha256,
-            dry_run=record.dry_run,
-            planned=self._tools.planned,
-            note=_DRY_RUN if record.dry_run else None,
-            notes=self._tools.notes
-            + timezones.notes(self._zone, self._executor.settings, self._executor.broker.tools),
+            program=self.origin.program,
+            program_sha256=self.program.sha256 if self.program else None,
+            dry_run=self._request.dry_run,
+            planned=session.planned,
+            note=_DRY_RUN if self._request.dry_run else None,
+            notes=session.notes + timezones.notes(self._zone, shared.settings, shared.broker.tools),
             files_omitted=omitted,
             files=[],
         )
-        self._details.reply, self._details.value = summary, outcome.value
-        if made:
-            with contextlib.suppress(StoreError):
-                for file, url in zip(made, await self._keeper.save(record, made), strict=True):
+        printed = sum(map(len, outcome.output.values()))
+        self._spec.memory.reply.set(sum(file.size for file in made) + len(outcome.value) + printed)
+        if made and shared.keeper:
+            with contextlib.suppress(Refused):  # The reply has the files, and /health the cause.
+                for file, url in zip(
+                    made, await shared.keeper.save(self.record(), made), strict=True
+                ):
                     file.url = url
-        printed = sum(map(len, output.values()))
-        self._memory.reply.set(sum(file.size for file in made) + len(outcome.value) + printed)
-        return Result(summary, outcome.value, made)
-
-
-async def _before_write(keeper: RunKeeper, record: Record, emit: Emit, name: str) -> None:
-    try:
-        await keeper.save(record)
-    except StoreError as error:
-        raise CallRefused("it was not sent, since it could not be recorded: {}", error) from None
-    emit(Sending(name=name))
+        return Result(self._reply, outcome.value, made)

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 
 from executor_protocol.frames import ProtocolError
 from executor_protocol.templates import TemplateName
+from homeiq_executor.errors import Reason, Refused
 from homeiq_executor.execution import conversation
-from homeiq_executor.execution.errors import Reason, RequestRefused
 from homeiq_executor.execution.pool import Member, Pool, Unavailable
 from homeiq_executor.sandbox.base import Sandbox, StartError, Template
 from homeiq_executor.schemas import PoolFigures
@@ -71,7 +71,7 @@ class TemplatePool:
         except (Unavailable, TimeoutError):
             loading = self._name == "packages" and self.pool.can_serve and not self._template.loaded
             cause = "The packages are still loading" if loading else NO_SANDBOX
-            raise RequestRefused(Reason.UNAVAILABLE, cause, retry_after=5) from None
+            raise Refused(Reason.UNAVAILABLE, cause, retry_after=5) from None
 
     async def _warm_up(self, sandbox: Sandbox) -> None:
         try:

@@ -8,7 +8,8 @@ chance to cancel a call after a sibling has failed.
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
 from executor_protocol import frames, messages
 from executor_protocol.frames import ProtocolError
@@ -22,9 +23,17 @@ from homeiq_executor.tools.call_context import Binary
 
 log = logging.getLogger(__name__)
 
-# Returns once each of the calls has ended, and the run may go on.
-AskOwner = Callable[[Sequence[Call]], Awaitable[None]]
 _BUFFERED_BYTES = 16_384  # An answer up to this size can wait for a frozen guest in its socket.
+
+
+class ParentRun(Protocol):
+    """The two things that a call needs from its run."""
+
+    async def ask_owner(self, calls: Sequence[Call]) -> None:
+        """Returns once each of the calls has ended, and the run may go on."""
+
+    async def record_write(self, call: Call) -> None:
+        """Returns once the write may be sent, or raises `CallRefused`."""
 
 
 class ToolCalls:
@@ -34,14 +43,14 @@ class ToolCalls:
         clock: Clock,
         session: Session,
         memory: Account,
-        ask_owner: AskOwner,
+        run: ParentRun,
         most_calls: int,
     ) -> None:
         self._link = link
         self._clock = clock
         self._session = session
         self._memory = memory
-        self._ask_owner = ask_owner
+        self._run = run
         self._most_calls = most_calls
         self._unanswered: dict[int, Call] = {}  # By the guest's id for each
         self._tasks: dict[asyncio.Task[None], Call] = {}
@@ -61,7 +70,7 @@ class ToolCalls:
         if not isinstance(arguments := frames.load_strictly(text), dict):
             raise ProtocolError("a tool call's arguments are not an object")
         if has_stdin:
-            if not (name := self._session.takes_bytes_as(message.name)):
+            if not (name := self._session.grant.takes_bytes_as(message.name)):
                 raise ProtocolError("it sent bytes to a tool that takes none")
             arguments[name] = Binary(stdin, "latin-1")
         call = self._session.begin(message.name, arguments)
@@ -74,10 +83,10 @@ class ToolCalls:
         if self._cancels > self._made:
             raise ProtocolError("it cancelled more tool calls than it made")
         if call := self._unanswered.get(message.id):  # Or else its answer is on the way.
-            call.withdraw("the code cancelled it")
+            call.cancel("the code cancelled it")
 
     def pause(self, message: messages.Pause) -> None:
-        """Each pause needs a new call or answer, which bounds their number."""
+        """Reject a Pause if nothing happened since the last one, so a guest cannot flood us."""
         seen = self._made + message.answers
         new = message.answers <= self._answered and seen > self._last_paused_at
         if not new or (self._pause and not self._pause.done()):
@@ -98,14 +107,15 @@ class ToolCalls:
         # An answer keeps its place in the semaphore, and its memory, until the guest has read it.
         async with self._unread:
             with self._memory.answer() as held, contextlib.suppress(EOFError):
-                value, binary, _ = await self._session.run(call, self._clock.left, held.reserve)
+                value, binary, notes = await self._session.run(
+                    call, self._run.record_write, self._clock.left, held.reserve
+                )
                 held.set(len(value))
                 del self._unanswered[number]
                 self._answered += 1
-                error, refused = call.entry.error, call.state != "failed"
-                notes = self._session.new_notes(call)
+                error, refused = call.entry.error, call.state not in ("failed", "unknown")
                 self._link.send(
-                    messages.Answer(number, error, refused, call.status, binary, notes, value)
+                    messages.Answer(number, error, refused, call.status, binary, list(notes), value)
                 )
                 del value
                 large = held.size > _BUFFERED_BYTES
@@ -119,15 +129,15 @@ class ToolCalls:
         if self._ready_to_ask(calls, answers_seen):
             try:
                 with self._clock.frozen():
-                    await self._ask_owner(calls)
+                    await self._run.ask_owner(calls)
             except Exception:
                 log.exception("The owner could not be asked")
                 for call in calls:
-                    call.withdraw("the owner could not be asked; the service's log has the cause")
+                    call.cancel("the owner could not be asked; the service's log has the cause")
         self._link.send(messages.Resume(self._clock.left()))
 
     def _ready_to_ask(self, calls: Sequence[Call], answers_seen: int) -> bool:
         """If not, an answer is on its way, and the guest pauses again once it has seen that."""
-        waiting = [call for call in calls if call.state == "checked" and call.needs_approval]
+        waiting = [call for call in calls if call.state == "checked" and call.why]
         up_to_date = answers_seen == self._answered
         return self._clock.is_running and up_to_date and 0 < len(waiting) == len(calls)

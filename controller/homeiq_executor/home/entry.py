@@ -21,6 +21,7 @@ from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
 from homeiq_executor.tools.callers import covers
 from homeiq_executor.tools.endpoint import Endpoint
 from homeiq_executor.tools.failures import CallRefused, ToolFailure, bad_status
+from homeiq_executor.tools.redaction import without_codes
 from homeiq_executor.tools.tool import Plan
 from homeiq_executor.tools.variables import Filled
 
@@ -118,6 +119,10 @@ class HomeAssistantTool(Endpoint):
         """Optional arguments may come by position too, as models often give them."""
         more = {"asks": self.effect == "write" or bool(self.asks), "table": self.output == TABLE}
         return super().offer() | more | {"required": list(self.parameters)}
+
+    def masked(self, arguments: Arguments, secrets: set[str]) -> Arguments:
+        masked: Arguments = without_codes(arguments, secrets)
+        return masked
 
     def credentials(self) -> Iterator[str]:
         yield self.token

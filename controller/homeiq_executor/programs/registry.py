@@ -1,4 +1,4 @@
-"""Who may propose, approve, see and run a program. HTTP and MCP both come here."""
+"""Who may propose, approve, see and run a program."""
 
 import asyncio
 import contextlib
@@ -7,15 +7,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from sqlite3 import Connection
-from types import MappingProxyType
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal
+from weakref import WeakValueDictionary
 
-from homeiq_executor.execution.errors import Reason, RequestRefused
+from homeiq_executor.errors import Reason, Refused
+from homeiq_executor.events import ProgramChanged
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.programs import tables, versions
-from homeiq_executor.programs.errors import as_unavailable, conflict, no_such_program
 from homeiq_executor.programs.tables import Saved
-from homeiq_executor.programs.turns import RunnableProgram, Turns
 from homeiq_executor.programs.versions import Version
 from homeiq_executor.schemas import Program, ProgramSummary, ProgramVersion, Proposal, SavedProgram
 from homeiq_executor.store.database import Database
@@ -24,71 +23,59 @@ from homeiq_executor.tools.tool import Tool
 
 MAX_PROGRAMS = 100
 MAX_PROPOSALS = 20  # Pending proposals from one caller
-_CANCELS_RUNS = MappingProxyType(
-    {
-        "removed": "the owner removed the program",
-        "stopped": "a reload of the tools file stopped the program",
-    }
-)
-
-_Result = TypeVar("_Result")
-
-
-class Change(NamedTuple):
-    """What the audit log says of a proposal or a decision."""
-
-    action: Literal["proposed", "saved", "approved", "rejected", "removed", "stopped"]
-    name: str
-    sha256: str | None
-    by: str | None = ADMIN.name
 
 
 class Programs:
-    def __init__(
-        self, executor: Executor, folder: Path, on_change: Callable[[Mapping[str, object]], None]
-    ) -> None:
+    def __init__(self, executor: Executor, folder: Path) -> None:
         self.database = Database(folder / "programs.db", tables.SCHEMA)
-        self._executor = executor
-        self._on_change = on_change
-        self._turns = Turns(executor.settings)
+        self.executor = executor
+        # By program and caller, or by program and None. A lock lasts while a run refers to it.
+        self.locks: WeakValueDictionary[tuple[str, str | None], asyncio.Lock] = (
+            WeakValueDictionary()
+        )
 
     @property
     def _tools(self) -> Mapping[str, Tool]:
-        return self._executor.broker.tools
+        return self.executor.broker.tools
 
     @property
     def _tools_are_on(self) -> bool:
-        settings = self._executor.settings
+        settings = self.executor.settings
         return bool(settings.tools_file and settings.enable_mcp_network_tools)
 
     async def put(
         self, name: str, proposal: Proposal, caller: Caller, callable_: Mapping[str, Tool]
     ) -> SavedProgram:
-        """Save a version. The admin's is active at once; any other replaces the pending proposal.
+        """Save a version. The admin's is active at once; any other's is a proposal.
 
         `callable_` holds the tools that this caller may call.
         """
         if not covers(caller.programs, name):
             detail = f"This token's `programs` in the tools file do not cover '{name[:64]}'"
-            raise RequestRefused(Reason.FORBIDDEN, detail)
-        settings = self._executor.settings
+            raise Refused(Reason.FORBIDDEN, detail)
+        settings = self.executor.settings
         version = await versions.checked(name, proposal, caller.name, callable_, settings)
 
-        def propose(db: Connection) -> list[Change]:
+        def propose(db: Connection) -> list[ProgramChanged]:
             others = [one.proposal for one in tables.every(db) if one.name != name]
             if sum(bool(one and one.by == caller.name) for one in others) >= MAX_PROPOSALS:
-                raise conflict(
+                raise _conflict(
                     f"{MAX_PROPOSALS} proposals of this token wait already. The owner must approve "
                     "or reject some first"
                 )
             saved = tables.one(db, name)
+            if saved.proposal and saved.proposal.by != caller.name:
+                raise _conflict(
+                    f"Another caller's proposal for '{name}' waits. Choose another name, or wait "
+                    "until the owner has decided"
+                )
             saved.proposal = version
             tables.put(db, saved)
-            return [Change("proposed", name, version.sha256, caller.name)]
+            return [ProgramChanged("proposed", name, version.sha256, caller.name)]
 
-        def save(db: Connection) -> list[Change]:
+        def save(db: Connection) -> list[ProgramChanged]:
             _activate(db, tables.one(db, name), version)
-            return [Change("saved", name, version.sha256)]
+            return [ProgramChanged("saved", name, version.sha256, ADMIN.name)]
 
         await self._change(save if caller is ADMIN else propose)
         status: Literal["active", "proposed"] = "active" if caller is ADMIN else "proposed"
@@ -98,25 +85,25 @@ class Programs:
         """Make the proposal active, or start a stopped program again."""
         tools = self._tools
 
-        def approve(db: Connection) -> list[Change]:
+        def approve(db: Connection) -> list[ProgramChanged]:
             saved = _existing(db, name)
             stopped = saved.active if _why_stopped(saved, tools) else None
             version = _with_hash(sha256, saved.proposal, stopped)
             if missing := version.missing(tools):
-                raise conflict(f"It cannot be approved, since {missing}")
+                raise _conflict(f"It cannot be approved, since {missing}")
             _activate(db, saved, version.model_copy(update={"writes": version.writes_now(tools)}))
-            return [Change("approved", name, sha256)]
+            return [ProgramChanged("approved", name, sha256, ADMIN.name)]
 
         await self._change(approve)
         return SavedProgram(name=name, sha256=sha256, status="active")
 
     async def reject(self, name: str, sha256: str) -> SavedProgram:
-        def reject(db: Connection) -> list[Change]:
+        def reject(db: Connection) -> list[ProgramChanged]:
             saved = _existing(db, name)
             _with_hash(sha256, saved.proposal)
             saved.proposal = None
             tables.put(db, saved)
-            return [Change("rejected", name, sha256)]
+            return [ProgramChanged("rejected", name, sha256, ADMIN.name)]
 
         await self._change(reject)
         return SavedProgram(name=name, sha256=sha256, status="rejected")
@@ -124,10 +111,10 @@ class Programs:
     async def remove(self, name: str) -> SavedProgram:
         """Delete a program with its versions and state, and cancel its runs and their questions."""
 
-        def remove(db: Connection) -> list[Change]:
+        def remove(db: Connection) -> list[ProgramChanged]:
             active = _existing(db, name).active
             tables.put(db, Saved(name))
-            return [Change("removed", name, active.sha256 if active else None)]
+            return [ProgramChanged("removed", name, active.sha256 if active else None, ADMIN.name)]
 
         [change] = await self._change(remove)
         return SavedProgram(name=name, sha256=change.sha256, status="removed")
@@ -142,20 +129,20 @@ class Programs:
             return
         tools = self._tools
 
-        def stop(db: Connection) -> list[Change]:
+        def stop(db: Connection) -> list[ProgramChanged]:
             changes = []
             for saved in tables.every(db):
                 if saved.active and not saved.stopped and (why := saved.active.why_unsafe(tools)):
                     tables.put(db, replace(saved, stopped=why))
-                    changes.append(Change("stopped", saved.name, saved.active.sha256, None))
+                    changes.append(ProgramChanged("stopped", saved.name, saved.active.sha256, None))
             return changes
 
-        # Ignore a database failure: /health reports it, and `runnable` repeats the check.
-        with contextlib.suppress(RequestRefused):
+        # Ignore a database failure: /health reports it, and each run repeats the check.
+        with contextlib.suppress(Refused):
             await self._change(stop)
 
     async def summaries(self, caller: Caller) -> list[ProgramSummary]:
-        seen = (_as_seen_by(caller, saved) for saved in await self._read(tables.every))
+        seen = (_as_seen_by(caller, saved) for saved in await self.database.read(tables.every))
         return [self._summary(saved) for saved in seen if saved.active or saved.proposal]
 
     async def details(self, name: str, caller: Caller) -> Program:
@@ -164,7 +151,7 @@ class Programs:
                 return _existing(db, name), tables.earlier(db, name), tables.state(db, name)
             return _as_seen_by(caller, tables.one(db, name)), [], None
 
-        saved, earlier, state = await self._read(read)
+        saved, earlier, state = await self.database.read(read)
         if not (shown := saved.active or saved.proposal):
             raise no_such_program(name)
         return Program(
@@ -178,27 +165,24 @@ class Programs:
 
     async def find(self, name: str, caller: Caller) -> Saved:
         """A program that this caller may run. Only the admin may try one that is not active."""
-        saved = await self._read(lambda db: tables.one(db, name))
+        saved = await self.database.read(lambda db: tables.one(db, name))
         if not covers(caller.programs, name):
             raise no_such_program(name)
         if saved.active or (saved.proposal and caller is ADMIN):
             return saved
         if saved.proposal and saved.proposal.by == caller.name:
-            raise RequestRefused(Reason.NOT_FOUND, f"The owner has not approved '{name}' yet")
+            raise Refused(Reason.NOT_FOUND, f"The owner has not approved '{name}' yet")
         raise no_such_program(name)
 
-    def runnable(self, saved: Saved, sha256: str, *, dry_run: bool) -> RunnableProgram:
-        def refuse_unless_runnable(saved: Saved) -> None:
-            if saved.active and saved.active.sha256 == sha256:
-                if reason := _why_stopped(saved, self._tools):
-                    until = "until the owner approves it again" if self._tools_are_on else "for now"
-                    raise conflict(f"'{saved.name}' is stopped {until}: {reason}")
-            elif not dry_run:
-                if saved.proposal and saved.proposal.sha256 == sha256:
-                    raise conflict("A proposal can only have a dry run. Approve it first")
-                raise conflict(f"'{saved.name}' was replaced before this run began. Run it again")
-
-        return RunnableProgram(saved, sha256, refuse_unless_runnable, self.database, self._turns)
+    def refuse_unless_runnable(self, saved: Saved, sha256: str, *, dry_run: bool) -> None:
+        if saved.active and saved.active.sha256 == sha256:
+            if reason := _why_stopped(saved, self._tools):
+                until = "until the owner approves it again" if self._tools_are_on else "for now"
+                raise _conflict(f"'{saved.name}' is stopped {until}: {reason}")
+        elif not dry_run:
+            if saved.proposal and saved.proposal.sha256 == sha256:
+                raise _conflict("A proposal can only have a dry run. Approve it first")
+            raise _conflict(f"'{saved.name}' was replaced before this run began. Run it again")
 
     def _view(self, version: Version) -> ProgramVersion:
         return ProgramVersion(**{**dict(version), "writes": version.writes_now(self._tools)})
@@ -217,25 +201,39 @@ class Programs:
             }
         )
 
-    async def _read(self, work: Callable[[Connection], _Result]) -> _Result:
-        with as_unavailable():
-            return await self.database.read(work)
+    async def _change(
+        self, work: Callable[[Connection], list[ProgramChanged]]
+    ) -> list[ProgramChanged]:
+        """Write and announce a change, shielded so that a disconnect cannot skip the audit."""
 
-    async def _change(self, work: Callable[[Connection], list[Change]]) -> list[Change]:
-        """Write and audit a change, shielded so that a disconnect cannot skip the audit."""
-
-        async def write() -> list[Change]:
+        async def write() -> list[ProgramChanged]:
             changes = await self.database.write(work)
             for change in changes:
-                self._on_change(change._asdict())
-                because = _CANCELS_RUNS.get(change.action)
-                for run in self._executor.runs:
-                    if because and run.record.program == change.name:
-                        run.cancel(because)
+                self.executor.events.emit(change)
+                self._stop_runs(change)
             return changes
 
-        with as_unavailable():
-            return await asyncio.shield(write())
+        return await asyncio.shield(write())
+
+    def _stop_runs(self, change: ProgramChanged) -> None:
+        for run in list(self.executor.runs.values()):
+            if run.program and run.origin.program == change.name:
+                if change.action == "removed":
+                    run.cancel("the owner removed the program")
+                elif change.action == "stopped":
+                    run.cancel("a reload of the tools file stopped the program")
+                elif change.action in ("saved", "approved") and run.program.sha256 != change.sha256:
+                    run.forbid_asking("the owner saved a new version of the program")
+
+
+def no_such_program(name: str) -> Refused:
+    """Also used for a program that is not granted, so that a caller cannot tell that it exists."""
+    message = f"There is no program '{name[:64]}' that is approved and granted to this token"
+    return Refused(Reason.NOT_FOUND, message)
+
+
+def _conflict(message: str) -> Refused:
+    return Refused(Reason.CONFLICT, message)
 
 
 def version_for(saved: Saved, sha256: str | None) -> Version:
@@ -249,19 +247,19 @@ def _with_hash(sha256: str | None, *candidates: Version | None) -> Version:
     for version in candidates:
         if version and version.sha256 == sha256:
             return version
-    raise conflict("That version has been replaced or decided already. Read the program again")
+    raise _conflict("That version has been replaced or decided already. Read the program again")
 
 
 def _existing(db: Connection, name: str) -> Saved:
     saved = tables.one(db, name)
     if not (saved.active or saved.proposal):
-        raise RequestRefused(Reason.NOT_FOUND, f"There is no program '{name[:64]}'")
+        raise Refused(Reason.NOT_FOUND, f"There is no program '{name[:64]}'")
     return saved
 
 
 def _activate(db: Connection, saved: Saved, version: Version) -> None:
     if not saved.active and sum(bool(one.active) for one in tables.every(db)) >= MAX_PROGRAMS:
-        raise conflict(f"There are {MAX_PROGRAMS} programs already. Remove some first")
+        raise _conflict(f"There are {MAX_PROGRAMS} programs already. Remove some first")
     tables.activate(db, saved, version)
 
 

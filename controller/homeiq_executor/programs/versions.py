@@ -1,4 +1,4 @@
-"""One version of a program: how a proposal is checked and hashed, and how a run of it is made."""
+"""One version of a program: how a proposal is checked and hashed."""
 
 import asyncio
 import difflib
@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from executor_guest.policy import rules
+from homeiq_executor.errors import Refused, bad_field
 from homeiq_executor.execution import intake
-from homeiq_executor.execution.errors import RequestRefused
-from homeiq_executor.programs.errors import bad_field
-from homeiq_executor.schemas import ExecuteRequest, ProgramRequest, ProgramVersion, Proposal
+from homeiq_executor.programs import arguments, rebinding
+from homeiq_executor.schemas import ExecuteRequest, ProgramVersion, Proposal
 from homeiq_executor.settings import Settings
 from homeiq_executor.system.offload import SMALL_BYTES, offload
 from homeiq_executor.tools import signatures
@@ -28,7 +28,7 @@ _NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 
 
 class _Parameters(Tool):
-    """Reuses `Tool`'s argument checks and signatures for a program. It is never called."""
+    """Reuses `Tool`'s check of a schema, and its signature, for a program. It is never called."""
 
     kind: str = "program"
     description: str = "A program"
@@ -57,30 +57,11 @@ class Version(ProgramVersion):
         new = [name for name in self.writes_now(tools) if name not in self.writes]
         return self.missing(tools) or (f"{', '.join(new)} has become a write" if new else None)
 
-    def request(self, asked: ProgramRequest, settings: Settings) -> intake.Request:
-        """Raises `RequestRefused` if the arguments break the schema."""
-        try:
-            parameters = _Parameters.model_construct(input=self.input)
-            arguments = parameters.checked(asked.arguments or {}, Budget())
-        except CallRefused as refusal:
-            raise bad_field("arguments", f"{refusal}. It takes {self.signature}") from None
-        if "state" in arguments:
-            raise bad_field("arguments", "`state` is the program's own, and cannot be an argument")
-        request = ExecuteRequest.model_construct(
-            code=self.code,
-            context=arguments,
-            tools=self.tools,
-            files=asked.files,
-            purpose=asked.purpose,
-            dry_run=asked.dry_run,
-        )
-        return intake.compact(request, settings)
-
 
 async def checked(
     name: str, proposal: Proposal, by: str, callable_: Mapping[str, Tool], settings: Settings
 ) -> Version:
-    """Validate and hash a proposal. Raises `RequestRefused` with a cause that a model can fix."""
+    """Validate and hash a proposal. Raises `Refused` with a cause that a model can fix."""
     if not _NAME.fullmatch(name):
         raise bad_field("name", "use a-z, 0-9 and _, start with a letter, and take at most 64")
     tools = sorted(set(proposal.tools or ()))
@@ -128,10 +109,16 @@ def _check_code(
     # because the code imports a tool that is not listed.
     intake.check_code(request, modules(callable_), settings)
     try:
-        intake.check_code(request, modules(tools), settings)
-    except RequestRefused as refusal:
+        source, _ = intake.check_code(request, modules(tools), settings)
+    except Refused as refusal:
         hint = "List each tool that the code calls in `tools`"
-        raise RequestRefused(refusal.reason, f"{hint}. {refusal}") from None
+        raise Refused(refusal.reason, f"{hint}. {refusal}") from None
+    if line := rebinding.first_line(source, callable_):
+        raise bad_field(
+            "code",
+            f"line {line} would replace `state`, the dict that the program keeps between its runs. "
+            "Give that variable another name",
+        )
 
 
 async def _checked_schema(
@@ -147,9 +134,13 @@ async def _checked_schema(
 
     def check() -> tuple[Schema, str]:
         parameters = intake.validated(_Parameters, {"input": given} if given else {})
-        for key in parameters.parameters:
+        for key in arguments.declared_names(parameters.input):
             if key == "state" or rules.is_reserved_key(key):
                 raise bad_field("input", f"the name '{key[:100]}' is reserved: choose another")
+        try:
+            arguments.checked_defaults(parameters.input, Budget(), but={})
+        except CallRefused as refusal:
+            raise bad_field("input", str(refusal)) from None
         return parameters.input, signatures.signature(name, parameters)
 
     try:

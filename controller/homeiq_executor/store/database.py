@@ -14,11 +14,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from homeiq_executor.execution.keeper import StoreError
+from homeiq_executor.errors import Reason, Refused
 from homeiq_executor.store import sqlitefile
 from homeiq_executor.store.sqlitefile import NewerSchema, Result, Schema, SqliteFile, Work
-
-__all__ = ["RETRY_SECONDS", "Database", "StoreError"]
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +26,13 @@ _GIVE_UP_SECONDS = 10
 _OPEN_SECONDS = 45  # A migration that takes longer goes on while the service runs.
 _SLOW = "is on a disk that is too slow"
 _FULL = "cannot be written: the disk is full"
+
+
+class StoreError(Refused):
+    """The database cannot be used now. The text names the file and the cause, and no secret."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Reason.UNAVAILABLE, message, retry_after=5)
 
 
 class Database:

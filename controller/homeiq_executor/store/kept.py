@@ -1,15 +1,23 @@
-"""What is kept of a run. Stored rows have this shape too, so a new field needs a default."""
+"""What is kept of a run."""
 
-import time
+import functools
+import re
+from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import Self
 
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, Field, RootModel, model_validator
 
 from executor_protocol import frames
-from homeiq_executor.execution.record import Record
+from homeiq_executor.record import Details, Record, RecordedCall
 from homeiq_executor.schemas import OmittedFile, ToolCall
+from homeiq_executor.tools.redaction import MARK
 
 EPOCH = datetime.fromtimestamp(0, UTC)
+_WRITTEN_CODE = re.compile(
+    r"""\b(?:(?:\w+_)?pin|(?:user_?|pass|lock_|door_|alarm_|pin_?)?code)["']?\s*[=:]\s*["']?(\d{4,})""",
+    re.I,
+)
 
 
 class PastCall(ToolCall):
@@ -51,53 +59,84 @@ class PastRun(BaseModel):
     files: list[PastFile]
     files_omitted: list[OmittedFile]
 
+    @model_validator(mode="after")
+    def _end_interrupted_calls(self) -> Self:
+        """The service died during this run. A call that was being sent may have arrived."""
+        for call in self.tool_calls if self.outcome == "interrupted" else ():
+            if call.ended is None and call.error is None and call.outcome != "ok":
+                call.ended = (
+                    "unknown" if call.outcome == "cancelled" or call.approval else "cancelled"
+                )
+        return self
+
 
 class PastRuns(RootModel[list[PastRun]]):
     pass
 
 
 def snapshot(record: Record, max_chars: int) -> PastRun:
-    """Copy the run's current state. A text over `max_chars` is truncated, and says so."""
-    details = record.details
+    """Copy the run as it is now, without its secrets. A text over `max_chars` is cut, and says so.
+
+    The outcome of a run that has not ended is its stage. The files are the store's to fill in.
+    """
+    details, origin = record.details, record.origin
     assert details
     assert record.run_id
-    reply = details.reply
+    reply, mask = details.reply, _masking(record, details)
     raw: list[tuple[str, bytes | bytearray]] = [*details.output.items(), ("result", details.value)]
     texts = {name: data[: 4 * max_chars + 4].decode(errors="ignore") for name, data in raw}
     texts["code"] = frames.well_formed(details.code[: max_chars + 1])
     cut = [name for name, text in texts.items() if len(text) > max_chars]
+    texts = {name: mask(text) for name, text in texts.items()}
     texts |= {name: texts[name][:max_chars] + "\n[The rest was not kept.]" for name in cut}
+    error = reply and (reply.traceback or reply.error)
     return PastRun(
         run_id=record.run_id,
-        request_id=record.request_id,
-        time=datetime.fromtimestamp(record.received, UTC).isoformat(timespec="milliseconds"),
-        caller=record.caller or "",
+        request_id=origin.request_id,
+        time=datetime.fromtimestamp(origin.received, UTC).isoformat(timespec="milliseconds"),
+        caller=origin.caller or "",
         outcome=record.outcome or record.stage,
-        seconds=round(record.seconds or time.time() - record.received, 6),
-        purpose=details.purpose and frames.well_formed(details.purpose),
-        program=record.program,
+        seconds=round(record.seconds, 6),
+        purpose=details.purpose and mask(details.purpose),
+        program=origin.program,
         program_sha256=record.program_sha256,
         dry_run=record.dry_run,
-        context_keys=list(map(frames.well_formed, record.context_keys)),
+        context_keys=list(record.context_keys),
         code=texts["code"],
         stdout=texts["stdout"],
         stderr=texts["stderr"],
-        error=(reply.traceback or reply.error) if reply else None,
-        refusal=details.refusal and frames.well_formed(details.refusal),
+        error=mask(error) if error else None,
+        refusal=details.refusal and mask(frames.well_formed(details.refusal)),
         result=texts["result"],
         truncated=list(reply.truncated) if reply else [],
         cut=cut,
-        tool_calls=[
-            PastCall.model_validate(
-                dict(call)
-                | {
-                    "error": record.tool_causes.get(place),
-                    "arguments": record.tool_arguments.get(place),
-                }
-            )
-            for place, call in enumerate(record.tool_calls)
-        ],
-        notes=reply.notes if reply else [],
+        tool_calls=[_past_call(call, mask) for call in record.calls],
+        notes=list(map(mask, reply.notes)) if reply else [],
         files=[],
         files_omitted=reply.files_omitted if reply else [],
     )
+
+
+def _past_call(call: RecordedCall, mask: Callable[[str], str]) -> PastCall:
+    name, cause = call.entry.name, call.cause
+    if not call.is_declared:
+        name, cause = mask(name), cause and mask(cause)
+    return PastCall.model_validate(
+        dict(call.entry) | {"name": name, "error": cause, "arguments": call.arguments}
+    )
+
+
+def _masking(record: Record, details: Details) -> Callable[[str], str]:
+    """A function that masks the run's secrets wherever one stands as a whole word.
+
+    They are a lock's or an alarm's code, and any name of an unknown tool that the code did not
+    spell out, since that may be a value from the context.
+    """
+    unknown = (call.entry.name for call in record.calls if not call.is_declared)
+    secrets = {*details.secrets, *(name for name in unknown if name not in details.code)}
+    if "lock" in details.code or "alarm" in details.code:  # The run may end before its call.
+        secrets.update(_WRITTEN_CODE.findall(details.code))
+    if not secrets:
+        return str
+    choices = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True)))
+    return functools.partial(re.compile(rf"(?<!\w)(?:{choices})(?!\w)").sub, MARK)

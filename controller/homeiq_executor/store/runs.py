@@ -15,9 +15,9 @@ from datetime import datetime
 from pathlib import Path
 from sqlite3 import Connection
 
-from homeiq_executor.execution.errors import Reason, RequestRefused
+from homeiq_executor.errors import Reason, Refused
 from homeiq_executor.execution.files import File
-from homeiq_executor.execution.record import Record
+from homeiq_executor.record import Record
 from homeiq_executor.settings import Settings
 from homeiq_executor.store import links, room, tables
 from homeiq_executor.store.database import RETRY_SECONDS, Database, StoreError
@@ -92,7 +92,7 @@ class RunStore:
                 raise
         finally:
             self._waiting_bytes -= size
-        return [file.url for file in self.with_links(found, record.origin).files]
+        return [file.url for file in self.with_links(found, record.origin.url).files]
 
     def _put(self, db: Connection, found: Found, files: Sequence[File]) -> None:
         run, settings, contents = found.run, self._settings, {}
@@ -131,7 +131,7 @@ class RunStore:
         return int(1e6 * (time.time() - 86_400 * days)) if self._on_disk else 0
 
     def _snapshot(self, record: Record) -> Found:
-        return Found(snapshot(record, self._max_chars), round(1e6 * record.received))
+        return Found(snapshot(record, self._max_chars), round(1e6 * record.origin.received))
 
     async def find(self, run_id: str, live: Iterable[Record] = ()) -> Found | None:
         now = next((self._snapshot(record) for record in live if record.run_id == run_id), None)
@@ -168,10 +168,10 @@ class RunStore:
             yield piece
 
     async def files_of(self, run_id: str, caller: str) -> dict[str, bytes]:
-        """The files of one of this caller's runs, by name. Raises `RequestRefused`."""
+        """The files of one of this caller's runs, by name. Raises `Refused`."""
 
-        def refusal(why: str) -> RequestRefused:
-            return RequestRefused(Reason.INVALID, f"files_from: {why}")
+        def refusal(why: str) -> Refused:
+            return Refused(Reason.INVALID, f"files_from: {why}")
 
         if not self._on_disk:
             raise refusal("this service keeps no files. It needs STATE_DIR and KEEP_RUNS_DAYS")

@@ -5,12 +5,10 @@ import hashlib
 import json
 import time
 from collections import Counter
-from collections.abc import Container, Mapping
 from datetime import UTC, datetime
 
-from homeiq_executor.calls.call import Call
-from homeiq_executor.execution.record import Record
-from homeiq_executor.schemas import ToolCall
+from homeiq_executor.events import CallChanged, Event, Finished, ProgramChanged
+from homeiq_executor.record import Record, RecordedCall
 from homeiq_executor.telemetry.destination import Stream
 from homeiq_executor.telemetry.spool import Spool
 
@@ -26,28 +24,16 @@ class AuditLog:
         self._unauthenticated = 0
         self._unwritten: Counter[str] = Counter()
 
-    def add(self, record: Record, declared_tools: Container[str] = ()) -> None:
-        if record.caller is None and not self._has_room_for_unauthenticated(record.source):
-            return
-        self.spool.put(_request_line(record, declared_tools))
-
-    def add_question(self, call: Call) -> None:
-        canonical = json.dumps(call.arguments, sort_keys=True, separators=(",", ":"))
-        line = _line(
-            "approval",
-            time.time(),
-            **call.shown.model_dump(
-                include={"id", "tool", "caller", "request_id", "run_id", "program"}
-            ),
-            state=call.state,
-            by=call.by,
-            arguments=call.audited or {},
-            arguments_sha256=hashlib.sha256(canonical.encode()).hexdigest(),
-        )
-        self.spool.put(line)
-
-    def add_program(self, change: Mapping[str, object]) -> None:
-        self.spool.put(_line("program", time.time(), **change))
+    def observe(self, event: Event) -> None:
+        match event:
+            case Finished(record) if is_audited(record):
+                origin = record.origin
+                if origin.caller or self._has_room_for_unauthenticated(origin.source):
+                    self.spool.put(_request_line(record))
+            case CallChanged() if event.is_about_its_question:
+                self.spool.put(_question_line(event))
+            case ProgramChanged():
+                self.spool.put(_line("program", time.time(), **vars(event)))
 
     def close(self) -> None:
         self._end_window()
@@ -71,45 +57,60 @@ class AuditLog:
         self._unauthenticated, self._unwritten = 0, Counter()
 
 
-def _request_line(record: Record, declared_tools: Container[str]) -> bytes:
+def is_audited(record: Record) -> bool:
+    """Probes, scrapes and the status page come every few seconds, and can run nothing."""
+    origin = record.origin
+    changes = origin.method in ("POST", "PUT", "DELETE") and origin.route != "unmatched"
+    return changes or origin.status == 401 or record.run_id is not None
+
+
+def _request_line(record: Record) -> bytes:
+    origin = record.origin
+    seconds = {"total": record.seconds, **origin.phases}
     return _line(
         "request",
-        record.received,
-        request_id=record.request_id,
+        origin.received,
+        request_id=origin.request_id,
         run_id=record.run_id,
-        source=record.source,
-        caller=record.caller,
-        route=record.route,
-        status=record.status,
-        outcome=record.verdict,
-        program=record.program,
+        source=origin.source,
+        caller=origin.caller,
+        route=origin.route,
+        status=origin.status,
+        outcome=record.outcome,
+        program=origin.program,
         program_sha256=record.program_sha256,
         dry_run=record.dry_run,
         code_sha256=record.code_sha256,
         code_bytes=record.code_bytes,
         context_keys=record.context_keys,
         pool_hit=record.pool_hit,
-        seconds={
-            phase: round(seconds, 6)
-            for phase, seconds in {"total": record.seconds, **record.phases}.items()
-        },
-        tool_calls=[
-            _tool_call(call, declared_tools, record.tool_arguments.get(place))
-            for place, call in enumerate(record.tool_calls)
-        ],
+        seconds={phase: round(value, 6) for phase, value in seconds.items()},
+        tool_calls=[_tool_call(call) for call in record.calls],
     )
 
 
-def _tool_call(
-    call: ToolCall, declared_tools: Container[str], arguments: dict[str, object] | None
-) -> dict[str, object]:
-    # The name of a tool that does not exist is the code's own text, and could be a context value.
-    # A call with an effect found its tool, though a reload may have removed that since.
-    name = call.name if call.effect or call.name in declared_tools else None
-    entry = {"name": name, "effect": call.effect, "outcome": call.outcome, "time": call.time}
-    if call.approval:
-        entry["approval"] = call.approval
-    return {**entry} if arguments is None else {**entry, "arguments": arguments}
+def _tool_call(call: RecordedCall) -> dict[str, object]:
+    fields = call.entry.model_dump(
+        exclude={"error"} if call.entry.approval else {"error", "approval"}
+    )
+    if not call.is_declared:
+        fields["name"] = None
+    return fields if call.arguments is None else fields | {"arguments": call.arguments}
+
+
+def _question_line(change: CallChanged) -> bytes:
+    assert change.question
+    canonical = json.dumps(change.question.arguments, sort_keys=True, separators=(",", ":"))
+    named = {"id", "tool", "caller", "request_id", "run_id", "program"}
+    return _line(
+        "approval",
+        time.time(),
+        **change.question.model_dump(include=named),
+        state=change.state,
+        by=change.by,
+        arguments=change.audited or {},
+        arguments_sha256=hashlib.sha256(canonical.encode()).hexdigest(),
+    )
 
 
 def _line(event: str, when: float, **fields: object) -> bytes:

@@ -8,8 +8,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import generate_latest
 
-from homeiq_executor.calls.call import Call
-from homeiq_executor.execution.record import Record
+from homeiq_executor.events import CallChanged, Event, Finished
+from homeiq_executor.record import Record
 from homeiq_executor.schemas import (
     Decided,
     ErrorKind,
@@ -75,20 +75,25 @@ class Metrics:
         for status in (200, 401, 429, 500, 503):
             self._requests.labels("POST", "/execute", status)
 
-    def add(self, record: Record) -> None:
-        method = record.method if record.method in _METHODS else "other"
-        self._requests.labels(method, record.route, record.status or _HUNG_UP).inc()
-        self._durations.labels(method, record.route).observe(record.seconds)
-        if record.reached_sandbox:
-            self._runs.labels(record.verdict).inc()
-        for phase, seconds in record.phases.items():
-            self._phases.labels(phase).observe(seconds)
-        for call in record.tool_calls:
-            self._tool_calls.labels(call.effect or "unknown", call.outcome).inc()
+    def observe(self, event: Event) -> None:
+        match event:
+            case Finished(record) if record.origin.method:
+                self._add_request(record)
+            case CallChanged(state=state) if event.is_about_its_question:
+                self._approvals.labels(state).inc()
+                self._waiting.inc(1 if state == "asked" else -1)
 
-    def add_question(self, call: Call) -> None:
-        self._approvals.labels(call.state).inc()
-        self._waiting.inc(1 if call.state == "asked" else -1)
+    def _add_request(self, record: Record) -> None:
+        origin = record.origin
+        method = origin.method if origin.method in _METHODS else "other"
+        self._requests.labels(method, origin.route, origin.status or _HUNG_UP).inc()
+        self._durations.labels(method, origin.route).observe(record.seconds)
+        if record.reached_sandbox:
+            self._runs.labels(record.outcome).inc()
+        for phase, seconds in origin.phases.items():
+            self._phases.labels(phase).observe(seconds)
+        for call in record.calls:
+            self._tool_calls.labels(call.entry.effect or "unknown", call.entry.outcome).inc()
 
     def text(self, health: Health, pool: PoolReport, audit: Spool) -> bytes:
         return generate_latest(_Scrape(self._registry, health, pool, audit))

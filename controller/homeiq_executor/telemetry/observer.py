@@ -1,15 +1,15 @@
-"""Receives the record of each finished request, and each question to the owner."""
+"""Passes the service's events to the audit log, the metrics and the status page."""
 
 import logging
 from collections import deque
-from collections.abc import Container
+from dataclasses import replace
 
 from aiohttp.http import HttpProcessingError
 
-from homeiq_executor.calls.call import Call
-from homeiq_executor.execution.record import Record
+from homeiq_executor.events import Event, Finished
+from homeiq_executor.record import Record
 from homeiq_executor.settings import Settings
-from homeiq_executor.telemetry.audit import AuditLog
+from homeiq_executor.telemetry.audit import AuditLog, is_audited
 from homeiq_executor.telemetry.destination import open_destination
 from homeiq_executor.telemetry.metrics import Metrics
 from homeiq_executor.tools.callers import ADMIN
@@ -30,21 +30,13 @@ class Telemetry:
         self.recent: deque[Record] = deque(maxlen=RECENT_RUNS)  # Oldest first
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
-    def observe(self, record: Record, declared_tools: Container[str]) -> None:
-        if not record.method:  # The run of a `python` tool
-            self.audit.add(record)
-            return
-        # Probes, scrapes and the status page come every few seconds, and can run nothing.
-        changes = record.method in ("POST", "PUT", "DELETE") and record.route != "unmatched"
-        if changes or record.status == 401:
-            self.audit.add(record, declared_tools)
-            if record.caller not in (None, ADMIN.name) and record.verdict:
-                self.recent.append(record)
-        self.metrics.add(record)
-
-    def observe_question(self, call: Call) -> None:
-        self.audit.add_question(call)
-        self.metrics.add_question(call)
+    def observe(self, event: Event) -> None:
+        self.audit.observe(event)
+        self.metrics.observe(event)
+        if isinstance(event, Finished) and is_audited(record := event.record):
+            by_a_caller = record.origin.method and record.origin.caller not in (None, ADMIN.name)
+            if by_a_caller and record.outcome:
+                self.recent.append(replace(record, details=None))
 
     def close(self) -> None:
         """Write out what is still held."""

@@ -15,7 +15,7 @@ def load_broker(settings: Settings) -> Broker:
     """Raises `SetupError`."""
     if settings.enable_mcp_network_tools != bool(settings.tools_file):
         log.warning(SWITCHED_OFF)
-    return Broker(settings, load_catalogue(settings))
+    return Broker(load_catalogue(settings))
 
 
 def load_catalogue(settings: Settings) -> Catalogue:

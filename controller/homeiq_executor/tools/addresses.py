@@ -51,7 +51,7 @@ async def resolve(host: str, *, private: bool) -> list[str]:
     try:
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except OSError:
-        raise Transient("the upstream's name cannot be resolved") from None
+        raise Transient("the upstream's name cannot be resolved", unsent=True) from None
     addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
     addresses = [one for one in addresses if ip_address(one) not in _IPV6_LINK_LOCAL] or addresses
     for address in addresses:

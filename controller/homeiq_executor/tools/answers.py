@@ -5,7 +5,6 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
 import pydantic_core
 
 from executor_protocol import frames, nesting
@@ -16,8 +15,6 @@ from homeiq_executor.tools.failures import ToolFailure, too_large
 from homeiq_executor.tools.redaction import Redactor
 
 _MAX_CONTAINERS = 500_000  # Two bytes of JSON, `[]`, take over fifty bytes of memory.
-_SYNTAX = msgspec.json.Decoder(msgspec.Raw)  # It checks JSON, and builds no value.
-_DIGITS_AS_ZERO = bytes.maketrans(b"123456789E", b"000000000e")
 
 
 def parse(text: str) -> Any:
@@ -30,18 +27,6 @@ def parse_lines(text: str) -> list[Any]:
     """NDJSON. Raises ValueError if a line is not JSON."""
     _refuse_if_vast(f"[{text}]".encode(errors="replace"))
     return [json.loads(line) for line in text.split("\n") if line.strip()]
-
-
-def can_pass_unchanged(text: bytes, redactor: Redactor) -> bool:
-    """Whether `parse` and `encode` would leave this JSON's value as it is. It builds no objects."""
-    _refuse_if_vast(text)
-    try:
-        _SYNTAX.decode(text if text.isascii() else text.decode())
-    except (msgspec.DecodeError, UnicodeError):
-        return False
-    digits = text.translate(_DIGITS_AS_ZERO, b"+")
-    may_overflow = b"0e000" in digits or b"0" * 200 in digits
-    return not (may_overflow or redactor.may_be_in_foreign(text))
 
 
 def _refuse_if_vast(text: bytes) -> None:

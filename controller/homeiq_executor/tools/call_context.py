@@ -62,4 +62,3 @@ class Unparsed:
 
     size: int
     parse: Callable[[], Any]  # Gives a JSON value or bytes, which may be `Noted`
-    json: bytes | None = None  # The answer as it came, if it is labelled as JSON in UTF-8

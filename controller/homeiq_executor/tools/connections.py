@@ -50,9 +50,9 @@ async def _one_attempt(
     try:
         response = await send(request)
     except aiohttp.ClientConnectorCertificateError:
-        raise ToolFailure("the upstream's certificate is not trusted") from None
+        raise ToolFailure("the upstream's certificate is not trusted", unsent=True) from None
     except (aiohttp.ClientConnectorError, aiohttp.InvalidURL):
-        raise Transient("the upstream cannot be reached") from None
+        raise Transient("the upstream cannot be reached", unsent=True) from None
     except (aiohttp.ClientError, OSError):
         raise Transient(_BROKE_OFF, unanswered=True) from None
     if 300 <= response.status < 400:

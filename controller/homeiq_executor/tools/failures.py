@@ -18,11 +18,19 @@ class ToolFailure(Exception):
     """
 
     def __init__(
-        self, template: str, *quoted: object, status: int | None = None, unanswered: bool = False
+        self,
+        template: str,
+        *quoted: object,
+        status: int | None = None,
+        unanswered: bool = False,
+        unsent: bool = False,
     ) -> None:
         super().__init__(template, *quoted)
         self.status = status  # The upstream's HTTP status, if it answered with one
         self.unanswered = unanswered  # The request may have arrived, and no answer came.
+        self.unsent = unsent or isinstance(
+            self, CallRefused
+        )  # The request certainly did not arrive.
         self.detail = _filled(template, [str(value) for value in quoted])
         cause = _filled(template, ["…" if str(value) else "" for value in quoted])
         self.cause = "its error is not kept" if cause == "…" else cause.removesuffix(": …")
@@ -75,5 +83,8 @@ def _seconds(retry_after: str) -> int | None:
     return None
 
 
-def too_slow(seconds: float) -> ToolFailure:
-    return ToolFailure(f"no answer came within its timeout of {seconds:g} seconds", unanswered=True)
+def too_slow(seconds: float, *, writes: bool = False) -> ToolFailure:
+    cause = f"no answer came within its timeout of {seconds:g} seconds"
+    if writes:
+        cause += ". It may still be carried out, so check before you send it again"
+    return ToolFailure(cause, unanswered=True)

@@ -15,8 +15,10 @@ MARK = "[redacted]"
 # A shorter value, such as a port, turns up in ordinary data by chance.
 MIN_SECRET_LENGTH = 6
 _ENCODINGS = ("utf-8", "latin-1", "utf-16-le", "utf-16-be")  # Of text that comes as bytes
-# An escape of an ASCII character that has a shorter spelling, or of half a surrogate pair
-_UNUSUAL_ESCAPE = re.compile(rb"\\(/|u00[0-7]|u[dD][89a-fA-F])")
+# The names under which locks, alarms and their integrations take a code
+_CODE_NAME = re.compile(r"(\w+_)?((user|pass|pin|access|lock)?code|pin|password)", re.I)
+_NOT_A_SECRET = re.compile(r"(area|color|country|error|key|language|postal|status|zip)_code", re.I)
+_MAX_CODE_CHARS = 64  # Anything longer is no lock's code, and the owner should see it.
 
 
 def _spellings(secret: str) -> set[str]:
@@ -45,6 +47,22 @@ def _as_bytes(text: str) -> list[tuple[bytes, bytes]]:
     return pairs
 
 
+def without_codes(value: Any, found: set[str], name: str = "") -> Any:
+    """Mask what is given under a name such as `code` or `pin`, and add each such value to `found`.
+
+    This goes by the name and never by the value, so code cannot hide another argument with it.
+    """
+    if isinstance(value, dict):
+        return {key: without_codes(member, found, key) for key, member in value.items()}
+    if isinstance(value, list):
+        return [without_codes(item, found, name) for item in value]
+    is_code = _CODE_NAME.fullmatch(name) and not _NOT_A_SECRET.fullmatch(name)
+    if is_code and type(value) in (str, int) and 0 < len(str(value)) <= _MAX_CODE_CHARS:
+        found.add(str(value))
+        return MARK
+    return value
+
+
 class Redactor:
     def __init__(self, secrets: Iterable[str]) -> None:
         spellings = {
@@ -61,14 +79,6 @@ class Redactor:
     def may_be_in(self, encoded: bytes) -> bool:
         """Quickly search JSON that we encoded for secrets. With no hit, `value` can be skipped."""
         return any(spelling in encoded for spelling in self._in_json)
-
-    def may_be_in_foreign(self, text: bytes) -> bool:
-        """Like `may_be_in`, for an upstream's JSON, whose escapes could hide a secret."""
-        if b"\\" in text:
-            ascii_only = all(spelling.isascii() for spelling in self._in_json)
-            if _UNUSUAL_ESCAPE.search(text) or not ascii_only:
-                return True
-        return self.may_be_in(text)
 
     def text(self, text: str) -> str:
         return self._pattern.sub(MARK, text)

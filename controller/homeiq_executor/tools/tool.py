@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 
 from homeiq_executor.tools import arguments as schemas
 from homeiq_executor.tools import spelling, unless
-from homeiq_executor.tools.budget import Budget, Trial, TrialOver
+from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
 
 # The name of a header or a parameter that usually holds a credential.
@@ -107,16 +107,15 @@ class Tool(Entry, ABC):
     async def plan(self, arguments: Arguments, budget: Budget, context: CallContext) -> Plan:
         """Check a call, or raise `ToolFailure`. It may read from the upstream, and never writes."""
 
-        def check(budget: Budget) -> Plan:
+        def check() -> Plan:
             checked = self.checked(arguments, budget)
             return Plan(checked, self._why_it_asks(checked, budget))
 
-        try:
-            plan = check(trial := Trial())
-        except TrialOver:
-            return await asyncio.to_thread(check, budget)
-        budget.spend(trial.spent)
-        return plan
+        return await asyncio.to_thread(check)  # Hostile arguments can take a second to check.
+
+    def masked(self, arguments: Arguments, secrets: set[str]) -> Arguments:
+        """The arguments as they may be shown and kept. Adds each value that it hid to `secrets`."""
+        return arguments
 
     def as_declared(self, arguments: Arguments) -> Arguments:
         """The arguments under the schema's names and with its defaults, valid or not."""

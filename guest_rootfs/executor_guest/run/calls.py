@@ -18,6 +18,7 @@ from executor_guest.policy.violations import refusing
 from executor_guest.run import results, tables
 from executor_guest.run.awaiting import AwaitedCalls
 from executor_guest.run.forgotten import CallSite, Forgotten
+from executor_guest.run.state import ProgramState
 from executor_protocol import frames
 from executor_protocol.limits import MAX_OPEN_CALLS, Limits
 from executor_protocol.messages import BYTES_KEY, Answer, Call, Cancel, Pause, Resume, Run
@@ -55,6 +56,7 @@ class Calls:
         self._open: dict[int, _Receiver] = {}
         self._offered: dict[str, Any] = {}
         self._source = ""
+        self._state: ProgramState | None = None
         self._awaited: AwaitedCalls | None = None
         self._answered_at_once: str | None = None  # The last tool whose `run` did
         self._forgotten = Forgotten()
@@ -66,9 +68,9 @@ class Calls:
     __reduce_ex__ = refusing("Copying a tool is not allowed: use the tool itself")
 
     @contextlib.contextmanager
-    def during(self, run: Run) -> Iterator[None]:
+    def during(self, run: Run, state: ProgramState | None) -> Iterator[None]:
         """The code runs inside this. Raises at its end if it left a call unawaited."""
-        self._offered, self._source = run.tools, run.code
+        self._offered, self._source, self._state = run.tools, run.code, state
         if not run.tool_modules:  # There is no call to make, or to forget.
             yield
             return
@@ -159,6 +161,8 @@ class Calls:
         """The code has nothing else to do, so the host may freeze it and ask the owner."""
         self._changed, began = False, time.monotonic()
         rlimits.set_deadline(0)
+        if self._state:
+            self._state.send_if_written()
         self._channel.send(Pause(self._answers))
         while not isinstance(message := self._channel.receive(), Resume):
             self._deliver(frames.expect(message, Answer))
@@ -181,6 +185,10 @@ class Calls:
             encoded = self._encoded(name, arguments)
         except results.ResultError as error:
             raise ToolError(f"The arguments of '{name}' cannot be sent: {error}") from None
+        if self._state:
+            if self._offered.get(name, {}).get("writes"):
+                self._state.before_write()
+            self._state.send_if_written()
         self._made += 1
         self._backlog.append((self._made, frames.well_formed(name[:200]), encoded, receive))
         self._send_backlog()

@@ -11,12 +11,13 @@ from types import CodeType
 from executor_guest.channel import Channel
 from executor_guest.policy import violations
 from executor_guest.policy.validator import CodeRejected
-from executor_guest.run import failures, files, results, state, streams
+from executor_guest.run import failures, files, results, streams
 from executor_guest.run.calls import Calls
 from executor_guest.run.figures import Figures
 from executor_guest.run.language import Language
+from executor_guest.run.state import ProgramState
 from executor_protocol.limits import Limits
-from executor_protocol.messages import Done, Rejected, Run, State
+from executor_protocol.messages import Done, Rejected, Run
 
 
 def out_of_memory(limits: Limits, traceback: str | None = None) -> Done:
@@ -48,9 +49,10 @@ class Runner:
 
     def run(self, run: Run, after_code: Callable[[], None] | None = None) -> Done | Rejected:
         """`after_code` is called as soon as the code has ended, however it did."""
+        state = ProgramState(self._channel, self._variables, run.state) if run.state else None
         with violations.recording() as refused:
             try:
-                done = self._result(self._evaluate(run, after_code))
+                done = self._result(self._evaluate(run, state, after_code))
             except CodeRejected as rejection:
                 return Rejected(rejection.detail)
             except BaseException as error:
@@ -58,16 +60,18 @@ class Runner:
             else:
                 if refused:
                     done = self._failure(refused[0], run.code)
-                elif run.state and done.error is None:
-                    done = self._send_state() or done
+                elif state and done.error is None:
+                    done = self._send_state(state) or done
+            if state and done.error is not None:
+                state.send_if_written()
         if self._limits.folder_mib:
             self._send_files()
         return done
 
-    def _send_state(self) -> Done | None:
+    def _send_state(self, state: ProgramState) -> Done | None:
         """Returns the run's failure if the state cannot be saved."""
         try:
-            self._channel.send(State(state.to_json(self._variables.get("state"))))
+            state.send()
         except Exception as error:
             reason = error if isinstance(error, results.ResultError) else failures.headline(error)
             return Done(error_kind="result", error=f"The state cannot be saved: {reason}")
@@ -84,11 +88,13 @@ class Runner:
             gc.collect()
             self._folder.send_changes(pictures, self._figures.saved_as if self._figures else ())
 
-    def _evaluate(self, run: Run, after_code: Callable[[], None] | None) -> object:
+    def _evaluate(
+        self, run: Run, state: ProgramState | None, after_code: Callable[[], None] | None
+    ) -> object:
         try:
             self._folder.receive(run.files, run.code)
             program = self._language.prepare(run, self._variables, self._imports, self.calls)
-            with self.calls.during(run):
+            with self.calls.during(run, state):
                 self._execute(program.code)
         finally:
             if after_code:

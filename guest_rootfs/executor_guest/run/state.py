@@ -1,13 +1,74 @@
 """A saved program's global `state`, which the next run must get back unchanged."""
 
+import contextlib
+import signal
 from typing import Any
 
+from executor_guest.channel import Channel
 from executor_guest.run import results
 from executor_protocol import frames
 from executor_protocol.limits import MAX_STATE_BYTES
+from executor_protocol.messages import State
+
+_TIMERS = {signal.SIGALRM: signal.ITIMER_REAL, signal.SIGPROF: signal.ITIMER_PROF}
 
 
-def to_json(state: object) -> bytes:
+class ProgramState:
+    """Sends the state to the host: at the end of a good run, and as the code goes on after a write.
+
+    A run that has written keeps its state however it ends, or the next run would write again.
+    """
+
+    def __init__(self, channel: Channel, variables: dict[str, Any], initial: str) -> None:
+        self._channel = channel
+        self._variables = variables
+        self._latest = initial.encode()
+        self._has_written = False
+
+    def send(self) -> None:
+        """Raises `ResultError` if the state cannot be saved as it is."""
+        self._send(_to_json(self._variables.get("state")))
+
+    def before_write(self) -> None:
+        self._has_written = True
+        for number in _TIMERS:
+            signal.signal(number, self._send_and_time_out)
+
+    def send_if_written(self) -> None:
+        """Send as much as can be saved. A key whose value cannot be saved keeps its last value."""
+        if not self._has_written:
+            return
+        try:
+            self.send()
+        except Exception:
+            with contextlib.suppress(Exception):
+                self._send(_to_json(self._savable()))
+
+    def _savable(self) -> dict[str, Any]:
+        kept: dict[str, Any] = frames.load(self._latest)
+        room = MAX_STATE_BYTES - len(self._latest)
+        for key, value in self._variables["state"].items():
+            with contextlib.suppress(Exception):
+                earlier = len(frames.dump({key: kept[key]})) if key in kept else 0
+                if (more := len(_to_json({key: value})) - earlier) <= room:
+                    kept[key], room = value, room - more
+        return kept
+
+    def _send(self, encoded: bytes) -> None:
+        if encoded != self._latest:
+            self._channel.send(State(encoded))
+            self._latest = encoded
+
+    def _send_and_time_out(self, number: int, _frame: object) -> None:
+        """Afterwards the same timer kills the process, so that PID 1 reports the right limit."""
+        self.send_if_written()
+        signal.signal(number, signal.SIG_DFL)
+        signal.setitimer(_TIMERS[signal.Signals(number)], 1e-6)
+        while True:
+            pass
+
+
+def _to_json(state: object) -> bytes:
     """Raises `ResultError`. A result may turn a date into text, but a state may not."""
     if not isinstance(state, dict):
         raise results.ResultError("`state` must stay a dict")

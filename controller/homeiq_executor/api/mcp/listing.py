@@ -8,10 +8,10 @@ from typing import Any
 
 from mcp import types
 
-from homeiq_executor.api.mcp import texts
+from homeiq_executor import prompt
+from homeiq_executor.api.guide import guide
 from homeiq_executor.api.mcp.exchange import Exchange
 from homeiq_executor.api.mcp.messages import EXECUTE
-from homeiq_executor.execution import timezones
 
 SEARCH, RUN, PROPOSE = "search_tools", "run_program", "propose_program"
 
@@ -42,7 +42,10 @@ def names(exchange: Exchange) -> list[str]:
 async def tools(exchange: Exchange) -> list[types.Tool]:
     search = types.Tool(
         name=SEARCH,
-        description=texts.SEARCH_DESCRIPTION,
+        description=(
+            "Find the tools that code in execute_python can call, as Python signatures. Give a few "
+            "words, such as 'device history', or none to list them all."
+        ),
         input_schema=_schema({}, {"query": _text("A few words; leave it out to list everything")}),
         annotations=types.ToolAnnotations(read_only_hint=True),
     )
@@ -98,9 +101,13 @@ async def _execute(exchange: Exchange) -> types.Tool:
         "dry_run": _DRY_RUN,
     }
     instructions = exchange.executor.broker.catalogue.instructions
-    zone = await timezones.current(settings, exchange.executor.broker.tools)
-    description = await texts.describe_execute(
-        settings, exchange.imports, exchange.tools, instructions, zone
+    imports, zone = exchange.executor.imports, await exchange.executor.time_zone()
+    description = (
+        f"Run Python in a sandbox.\n\n{prompt.paragraph(imports)}\n\n"
+        f"Imports: {prompt.modules(imports)}.\n"
+        f"Limits: {settings.max_code_bytes:d} bytes of code, {settings.execution_timeout:g} "
+        f"seconds, {settings.max_memory_mb} MB, {settings.max_tool_calls} tool calls.\n\n"
+        f"{await guide(zone, exchange.tools, instructions, finder='search_tools')}"
     )
     if settings.folder_mib:
         optional["files"] = _FILES

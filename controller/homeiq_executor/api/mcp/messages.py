@@ -7,18 +7,15 @@ holds no parsed copy of them in memory.
 from typing import Any, NamedTuple
 
 from executor_protocol import frames
+from homeiq_executor.errors import Reason, Refused, bad_field
 from homeiq_executor.execution import intake
-from homeiq_executor.execution.errors import Reason, RequestRefused
+from homeiq_executor.schemas import ExecuteRequest
 from homeiq_executor.settings import Settings
 from homeiq_executor.system.offload import SMALL_BYTES
 
 EXECUTE = "execute_python"
 _FROM_A_MODEL = ("code", "context", "files", "files_from", "purpose")
 RequestId = str | int
-
-
-class BadInput(Exception):
-    """An error that the model can fix, so it is sent as a tool result and not an HTTP status."""
 
 
 class Envelope(NamedTuple):
@@ -45,24 +42,24 @@ class Envelope(NamedTuple):
 class Message(NamedTuple):
     envelope: Envelope
     for_the_sdk: bytes  # Without the arguments of execute_python
-    request: intake.Request | str  # Those arguments, or what is wrong with them
+    request: intake.Request | Refused | None  # Those arguments, or what is wrong with them
 
 
 def read(body: bytearray, settings: Settings, more: dict[str, Any]) -> Message:
     """Parse a message. `more` holds the request fields that the model may not set."""
     message, _ = intake.parse_json(body, context_at_depth=3)
-    request: intake.Request | str = "The arguments must be an object with `code`"
+    request = None
     match message:
         case {"method": "tools/call", "params": {"name": name, "arguments": dict(arguments)}}:
             if name == EXECUTE:
                 request = _request(arguments, settings, more)
                 message["params"]["arguments"] = {}
     if len(rest := frames.dump(message)) > SMALL_BYTES:
-        raise RequestRefused(Reason.TOO_LARGE, f"The message is over {SMALL_BYTES} bytes")
+        raise Refused(Reason.TOO_LARGE, f"The message is over {SMALL_BYTES} bytes")
     return Message(Envelope.of(message), rest, request)
 
 
-def as_meant(arguments: dict[str, Any], *structured: str) -> dict[str, Any]:
+def coerce(arguments: dict[str, Any], *structured: str) -> dict[str, Any]:
     """Decode each `structured` argument that came as a JSON string, and drop null arguments.
 
     Some clients and models send an object as JSON in a string, and null or "" for no value.
@@ -73,21 +70,21 @@ def as_meant(arguments: dict[str, Any], *structured: str) -> dict[str, Any]:
             try:
                 data = text.strip().encode("utf-8", "surrogatepass") or b"null"
                 fields[name] = intake.parse_json(data, context_at_depth=0)[0]
-            except RequestRefused as refusal:
-                if isinstance(refusal.detail, list):
-                    raise BadInput(f"{name}: {refusal.detail[0]['msg']}") from None
-                raise
+            except Refused as refusal:
+                raise bad_field(name, refusal.message) from None
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def _request(
     arguments: dict[str, Any], settings: Settings, more: dict[str, Any]
-) -> intake.Request | str:
+) -> intake.Request | Refused:
     try:
-        fields = as_meant(arguments, "context", "files", "dry_run")
+        fields = coerce(arguments, "context", "files", "dry_run")
         # Drop unknown fields, except a misspelt `dry_run`: validation must reject that, or the run
         # would write for real.
         fields = {k: v for k, v in fields.items() if k in _FROM_A_MODEL or intake.DRY_RUN.match(k)}
-        return intake.compact(intake.check_shape(fields).model_copy(update=more), settings)
-    except (BadInput, RequestRefused) as problem:
-        return str(problem)
+        return intake.compact(
+            intake.validated(ExecuteRequest, fields).model_copy(update=more), settings
+        )
+    except Refused as refusal:
+        return refusal.with_traceback(None)

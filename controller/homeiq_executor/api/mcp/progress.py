@@ -11,7 +11,6 @@ import json
 from aiohttp import web
 
 from homeiq_executor.api import bodies
-from homeiq_executor.api.keys import EXECUTOR
 from homeiq_executor.api.mcp.exchange import Exchange
 
 _EVERY_SECONDS = 5
@@ -29,10 +28,12 @@ async def report_until(
     token = exchange.envelope.progress_token
     headers = {"Content-Type": "text/event-stream", **bodies.AS_IT_HAPPENS}
     response = web.StreamResponse(headers=headers)
-    waiting = request.app[EXECUTOR].approvals.waiting
+    run = exchange.ticket.run
+    assert run
     async with bodies.streaming(request, response):
         for count in itertools.count(1):
-            tools = ", ".join(one.tool for one in exchange.approvals if one.id in waiting)
+            waiting = exchange.executor.approvals.waiting.values()
+            tools = ", ".join(one.tool for one in waiting if one.run_id == run.id)
             message = f"Waiting for the owner to approve {tools}" if tools else "Running"
             params = {"progressToken": token, "progress": count, "message": message}
             note = {"jsonrpc": "2.0", "method": "notifications/progress", "params": params}

@@ -12,9 +12,9 @@ from urllib.parse import quote
 
 from mcp import types
 
-from homeiq_executor.api.mcp.clients import Client
-from homeiq_executor.execution.events import Result
+from homeiq_executor.api.mcp.exchange import Client
 from homeiq_executor.execution.files import File
+from homeiq_executor.execution.result import Result
 from homeiq_executor.schemas import SavedProgram
 from homeiq_executor.system.offload import SMALL_BYTES
 
@@ -93,7 +93,8 @@ def of_run(result: Result, client: Client) -> types.CallToolResult:
             blocks.append(shown)
     whole = result.summary.model_dump()
     whole |= {"return_value": json.loads(result.value), "files": listed}
-    brief = {key: whole[key] for key in ("success", "return_value")}
+    brief = {"notes": whole["notes"]} if whole["notes"] else {}  # First, so that a model sees them
+    brief |= {key: whole[key] for key in ("success", "return_value")}
     brief |= {key: whole[key] for key in _FOR_A_MODEL.split() if whole[key]}
     if any(file.url for file in result.files):
         brief["run_id"] = whole["run_id"]  # For `files_from`

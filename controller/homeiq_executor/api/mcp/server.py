@@ -13,11 +13,12 @@ from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
+from executor_protocol import frames
 from homeiq_executor import __version__
 from homeiq_executor.api.mcp import listing, results
 from homeiq_executor.api.mcp.exchange import Exchange
-from homeiq_executor.api.mcp.messages import BadInput
-from homeiq_executor.execution.events import Result
+from homeiq_executor.errors import Reason, Refused
+from homeiq_executor.execution.result import Result
 
 _Event = MutableMapping[str, Any]
 
@@ -116,9 +117,12 @@ class _Handlers:
             self._run = asyncio.create_task(run)
             result = self.large_value.take_out(await asyncio.shield(self._run))
             return results.of_run(result, exchange.client)
-        except BadInput as problem:
-            return results.of_text(str(problem), failed=True)
         except Exception as error:
+            if isinstance(error, Refused) and error.reason not in (Reason.BUSY, Reason.UNAVAILABLE):
+                exchange.ticket.origin.outcome = (
+                    "refused"  # The model can fix it, so it is a result.
+                )
+                return results.of_text(frames.well_formed(error.message), failed=True)
             # Re-raised after the SDK returns, so that our route picks the status and the wording.
             self.failure = error
             return results.of_text("", failed=True)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from homeiq_executor.execution.record import Record
+from homeiq_executor.record import Record
 
 _SHORTEST = 1e-4
 _FEWEST_COLUMNS = 12

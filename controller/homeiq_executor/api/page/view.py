@@ -12,7 +12,7 @@ from aiohttp import web
 from homeiq_executor.api.page.chart import latency_chart
 from homeiq_executor.api.page.examples import EXAMPLES
 from homeiq_executor.display import boundary, duration
-from homeiq_executor.execution.record import Record
+from homeiq_executor.record import Record
 from homeiq_executor.schemas import Health, PoolReport
 from homeiq_executor.settings import Settings
 from homeiq_executor.toolfile.loading import SWITCHED_OFF

@@ -8,6 +8,7 @@ from typing import Any
 
 from homeiq_executor.calls.approvals import Approvals
 from homeiq_executor.calls.broker import Broker
+from homeiq_executor.events import CallChanged, Event, Events
 from homeiq_executor.home.connection import BadToken, Connection, connected
 from homeiq_executor.home.phone import checks
 from homeiq_executor.home.phone.checks import Fault
@@ -31,6 +32,7 @@ class Notifier:
         settings: PhoneSettings,
         approvals: Approvals,
         broker: Broker,
+        events: Events,
         on_connected: Callable[[bool], None],
     ) -> None:
         self._settings = settings
@@ -46,7 +48,11 @@ class Notifier:
         self._refused_logins = 0  # Consecutive failures
         self._changed = asyncio.Event()
         self._retry_seconds = _RETRY_SECONDS[0]
-        approvals.listeners.append(lambda _question: self._changed.set())
+        events.subscribe(self._observe)
+
+    def _observe(self, event: Event) -> None:
+        if isinstance(event, CallChanged) and event.is_about_its_question:
+            self._changed.set()
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -141,11 +147,13 @@ class Notifier:
             await self._shown[question_id].clear(connection)
             del self._shown[question_id]
             self._cleared.set()
-        for question_id, question in list(waiting.items()):
-            if question_id not in waiting:  # It ended while an earlier one was being sent.
+        for question_id, question in waiting.items():
+            if (
+                question_id not in self._approvals.waiting
+            ):  # It ended while an earlier one was being sent.
                 continue
             if question_id not in self._shown:
-                notification = Notification(question.shown)
+                notification = Notification(question)
                 self._shown[question_id] = Delivery(notification, self._settings.services)
             if self._shown[question_id].unsent:
                 await self._shown[question_id].send(connection)

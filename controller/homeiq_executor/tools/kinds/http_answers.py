@@ -23,9 +23,7 @@ _NDJSON = re.compile(r".*[/+](x-)?(ndjson|jsonl|json-?lines)")
 def unparsed(response: ClientResponse, body: bytes, output: Schema) -> Unparsed:
     media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     charset = _charset(response)
-    is_json = (media_type, charset) == ("application/json", "utf-8")
-    json_text = body if is_json and output.get("format") != "binary" else None
-    return Unparsed(len(body), lambda: _value(body, media_type, charset, output), json_text)
+    return Unparsed(len(body), lambda: _value(body, media_type, charset, output))
 
 
 def _value(body: bytes, media_type: str, charset: str, output: Schema) -> Any:
