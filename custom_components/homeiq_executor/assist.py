@@ -12,6 +12,11 @@ from .coordinator import ASSIST, Chart, Coordinator
 _PICTURES_PROMPT = (
     "You cannot see pictures. To show one to the person, put its `address` in a Markdown image."
 )
+_HELLO = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {},
+    "clientInfo": {"name": DOMAIN, "version": "1"},
+}
 
 
 class ExecutorApi(llm.API):
@@ -22,6 +27,7 @@ class ExecutorApi(llm.API):
     async def async_get_api_instance(self, llm_context: llm.LLMContext) -> llm.APIInstance:
         try:
             listed = (await _mcp(self._coordinator, "tools/list", {}, ANSWER_SECONDS))["tools"]
+            server = await _mcp(self._coordinator, "initialize", _HELLO, ANSWER_SECONDS)
         except ExecutorError as error:  # Raising would stop the agent's other APIs as well.
             return llm.APIInstance(self, f"Python cannot be run now. {error}", llm_context, [])
         # Some agents cut a long description, so all but its first paragraph goes in the prompt.
@@ -32,7 +38,8 @@ class ExecutorApi(llm.API):
             tools.append(_Tool(self._coordinator, tool, summary))
             if rest:
                 prompt.append(f"About {tool['name']}:\n{rest}")
-        return llm.APIInstance(self, "\n\n".join([*prompt, _PICTURES_PROMPT]), llm_context, tools)
+        prompt += filter(None, [server.get("instructions"), _PICTURES_PROMPT])
+        return llm.APIInstance(self, "\n\n".join(prompt), llm_context, tools)
 
 
 class _Tool(llm.Tool):
@@ -53,8 +60,8 @@ class _Tool(llm.Tool):
         result = await _mcp(self._coordinator, "tools/call", call, RUN_SECONDS)
         first, *blocks = result["content"]
         failed = bool(result.get("isError"))
-        # The text is no run's reply, but a search result or the reason why nothing ran.
-        if not first["text"].startswith('{"success"'):
+        # Without a run's id, the text is a search result or the reason why nothing ran.
+        if "run_id" not in result.get("_meta", {}):
             return llm.ToolResult({"error" if failed else "text": first["text"]}, failed)
         reply = loads(first["text"])
         chart = _add_files(reply, blocks)

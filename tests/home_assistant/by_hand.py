@@ -90,6 +90,14 @@ def mcp(tool=None, *arguments):
     message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
     headers = {"Authorization": f"Bearer {ASSIST_TOKEN}"}
     reply = httpx.post(f"{URL}/mcp", json=message, headers=headers, timeout=None).json()
+    if not tool:
+        client = {"name": "by-hand", "version": "1"}
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
+        message |= {"method": "initialize", "params": hello}
+        server = httpx.post(f"{URL}/mcp", json=message, headers=headers, timeout=None).json()
+        print(
+            "## The server's instructions", server["result"]["instructions"], sep="\n", end="\n\n"
+        )
     for one in reply.get("result", {}).get("tools", ()):
         print(f"## {one['name']}({', '.join(one['inputSchema']['properties'])})")
         print(one["description"], end="\n\n")

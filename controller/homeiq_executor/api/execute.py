@@ -4,9 +4,8 @@ from dataclasses import replace
 
 from aiohttp import web
 
-from homeiq_executor import prompt
+from homeiq_executor.api import guide
 from homeiq_executor.api.auth import Who
-from homeiq_executor.api.guide import guide
 from homeiq_executor.api.replies import Replier
 from homeiq_executor.api.route import Incoming, Route
 from homeiq_executor.schemas import ExecuteReply, ExecuteRequest, ToolList, ToolView
@@ -61,8 +60,5 @@ async def list_tools(incoming: Incoming) -> ToolList:
 
 @Route("GET", "/prompt", "What to tell a model", who=Who.CALLER, reply="text/plain")
 async def paragraph(incoming: Incoming) -> web.Response:
-    executor = incoming.executor
-    tools = executor.broker.granted(incoming.caller)
-    instructions = executor.broker.catalogue.instructions
-    about_tools = await guide(await executor.time_zone(), tools, instructions, finder="GET /tools")
-    return web.Response(text=f"{prompt.paragraph(executor.imports)}\n\n{about_tools}")
+    tools = incoming.executor.broker.granted(incoming.caller)
+    return web.Response(text=await guide.whole(incoming.executor, tools))

@@ -1,71 +1,134 @@
-"""What a model is told about the tools that it may call, in `/prompt` and over MCP."""
+"""What a model is told about the language and its tools, in `/prompt` and over MCP."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from homeiq_executor.home.entry import HomeAssistantTool
+from homeiq_executor import prompt
+from homeiq_executor.execution.executor import Executor
+from homeiq_executor.home.operations import OPERATIONS
+from homeiq_executor.settings import Settings
 from homeiq_executor.tools import signatures
 from homeiq_executor.tools.spelling import python_names
 from homeiq_executor.tools.tool import Tool
 
+MAX_CHARS = 2048  # Claude Code cuts a tool's description, and a server's instructions, here.
 # The limit on the signatures of tools other than Home Assistant's. Above it, the model is told to
 # search for them instead.
-_MAX_SIGNATURES_CHARS = 3_000
+_MAX_SIGNATURES_CHARS, _MAX_SIGNATURES_CHARS_OVER_MCP = 3_000, 1_200
 _MAX_NAMESPACES = 30
+_HEADING = "Run Python in a sandbox."
+_MORE = "search_tools gives each tool in full, and with no query the rest of this text."
+_DETAILS = (
+    "All of March is '2026-03-01' to '2026-04-01'. A time without an offset is the house's. Rows "
+    "suit pd.DataFrame. Their times are ISO text with the house's offset: parse them with "
+    "pd.to_datetime(column, utc=True).dt.tz_convert(zone). A risky call waits for the owner; if it "
+    "is denied, do not ask again."
+)
 
 
-async def guide(run_zone: str, tools: Mapping[str, Tool], instructions: str, *, finder: str) -> str:
-    """Describe the tools. `finder` names where a model can look up those that are not shown."""
-    houses: dict[str, dict[str, HomeAssistantTool]] = {}
+class McpTexts(NamedTuple):
+    description: str  # Of execute_python: what matters most
+    instructions: str  # Of the server: as much of `rest` as fits
+    rest: list[str]  # The paragraphs that the description had no room for
+    owners: str  # The owner's instructions, if they are among those
+
+
+async def whole(executor: Executor, tools: Mapping[str, Tool]) -> str:
+    """Everything, for a caller that writes its own prompt."""
+    houses, others = _sorted(tools)
+    parts = [prompt.paragraph(executor.imports), await _calling(executor, tools, houses)]
+    for namespace, own in houses.items():
+        about = await _about_a_house(executor, namespace, own)
+        parts += [f"{about} {_DETAILS}", "\n".join(_lines(own, brief=False))]
+    parts += [_signatures(others, "GET /tools", _MAX_SIGNATURES_CHARS), _owners(executor)]
+    return "\n\n".join(filter(None, parts))
+
+
+async def for_mcp(executor: Executor, tools: Mapping[str, Tool], limits: Settings) -> McpTexts:
+    """The same in paragraphs, most important first, shared out so that no client cuts any."""
+    houses, others = _sorted(tools)
+    parts = [await _calling(executor, tools, houses)]
+    for namespace, own in houses.items():
+        parts += [
+            await _about_a_house(executor, namespace, own),
+            "\n".join(_lines(own, brief=True)),
+        ]
+    parts += [
+        f"Limits: {limits.max_code_bytes:d} bytes of code, {limits.execution_timeout:g} seconds, "
+        f"{limits.max_memory_mb} MB, {limits.max_tool_calls} tool calls.",
+        owners := _owners(executor),
+        _signatures(others, "search_tools", _MAX_SIGNATURES_CHARS_OVER_MCP),
+        prompt.paragraph(executor.imports),
+        _DETAILS if houses else "",
+        f"Imports: {prompt.modules(executor.imports)}.",
+    ]
+    first, rest = _fitting(parts, MAX_CHARS - len(f"{_HEADING}\n\n{_MORE}"))
+    description = "\n\n".join([_HEADING, *first, _MORE] if rest else [_HEADING, *first])
+    return McpTexts(
+        description,
+        "\n\n".join(_fitting(rest, MAX_CHARS)[0]),
+        rest,
+        owners if owners in rest else "",
+    )
+
+
+def _fitting(paragraphs: list[str], room: int) -> tuple[list[str], list[str]]:
+    """Take each paragraph that still fits, in order. Returns those, and the others."""
+    taken, left = [], []
+    for paragraph in filter(None, paragraphs):
+        if len(paragraph) + 2 <= room:
+            taken.append(paragraph)
+            room -= len(paragraph) + 2
+        else:
+            left.append(paragraph)
+    return taken, left
+
+
+def _sorted(tools: Mapping[str, Tool]) -> tuple[dict[str, dict[str, Tool]], dict[str, Tool]]:
+    """Each house's tools by its namespace, and all other tools."""
+    houses: dict[str, dict[str, Tool]] = {}
     others: dict[str, Tool] = {}
     for name, tool in tools.items():
-        if isinstance(tool, HomeAssistantTool):
+        if tool.kind == "home_assistant":
             houses.setdefault(name.rpartition(".")[0], {})[name] = tool
         else:
             others[name] = tool
-    parts = [_calling(tools) if tools else "There are no tools to call."]
-    for namespace, own in houses.items():
-        zone = await next(iter(own.values())).time_zone()
-        parts += [_about_a_house(namespace, zone, run_zone), "\n".join(_brief(own))]
-    if others:
-        parts.append(_signatures(others, finder))
-    if not houses:
-        parts[0] += f" The time zone is {run_zone}."
-    if instructions:
-        parts.append(f"The owner's instructions:\n{instructions}")
-    return "\n\n".join(parts)
+    return houses, others
 
 
-def _calling(tools: Mapping[str, Tool]) -> str:
+async def _calling(
+    executor: Executor, tools: Mapping[str, Tool], houses: Mapping[str, object]
+) -> str:
     """Explain how to call a tool. The example is a read with the fewest required arguments."""
+    zone = "" if houses else f" The time zone is {await executor.time_zone()}."
+    if not tools:
+        return f"There are no tools to call.{zone}"
     name = min(
         tools, key=lambda one: (tools[one].effect, len(tools[one].input.get("required", ())))
     )
     spelt = python_names(tools[name].input)
     given = ", ".join(f"{spelt.get(key, key)}=..." for key in tools[name].input.get("required", ()))
     return (
-        f"Call a tool as `import {name.partition('.')[0]}` and then `await {name}({given})`, or as "
-        f"`tools['{name}'].run({given})`. Await every call; `asyncio.gather` runs calls together. "
-        "One that fails raises `ToolError`. Fetch, filter and summarise in one program, and return "
-        "only the summary."
+        f"Call a tool as `import {name.partition('.')[0]}` and then `await {name}({given})`. One "
+        "that fails raises `ToolError`. Fetch and summarise in one program: its last expression is "
+        f"the result.{zone}"
     )
 
 
-def _about_a_house(namespace: str, zone: str | None, run_zone: str) -> str:
-    where = f"The house's time zone is {zone}" if zone else "overview() gives the house's time zone"
+async def _about_a_house(executor: Executor, namespace: str, tools: Mapping[str, Tool]) -> str:
+    zone, run_zone = await next(iter(tools.values())).time_zone(), await executor.time_zone()
+    where = f"Its time zone is {zone}" if zone else "overview() gives the house's time zone"
     if zone and zone != run_zone:
-        where += f", but a bare datetime.now() is in {run_zone}: give it the zone"
+        where += f", but a bare datetime.now() is in {run_zone}"
     return (
         f"`{namespace}` is Home Assistant. {where}. start and end take a datetime, a date or ISO "
-        "text, in the house's time unless they have an offset. end defaults to now and is left out "
-        "of the range: all of March is '2026-03-01' to '2026-04-01'. Rows come as a list of dicts, "
-        "ready for pd.DataFrame. Their times are ISO text with the house's offset: parse them with "
-        "pd.to_datetime(column, utc=True).dt.tz_convert(zone). Find ids with entities(); do not "
-        "guess them. A note names what an answer lacks, such as an id with no rows in "
-        "the range: pass it on if it matters."
+        "text; end is excluded, and defaults to now. Find ids with entities(); never guess. None "
+        "means unknown, not 0. Tell the person of `notes`, and of what is not `complete` or "
+        "`confirmed`."
     )
 
 
-def _brief(tools: Mapping[str, Tool]) -> Iterator[str]:
+def _lines(tools: Mapping[str, Tool], *, brief: bool) -> Iterator[str]:
     """Yield one line for each tool. Type hints are left out: they would double the length."""
     for name, tool in tools.items():
         parameters = [
@@ -73,14 +136,21 @@ def _brief(tools: Mapping[str, Tool]) -> Iterator[str]:
             for key in tool.parameters
         ]
         parameters += ["**data"] if tool.input["additionalProperties"] is not False else []
-        asks = " Risky calls wait for the owner; if denied, do not ask again." if tool.asks else ""
-        yield f"{name}({', '.join(parameters).replace('=None', '=')}): {tool.description}{asks}"
+        about = OPERATIONS[name.rpartition(".")[2]].brief if brief else tool.description
+        yield f"{name}({', '.join(parameters).replace('=None', '=')}){about and ': '}{about}"
 
 
-def _signatures(tools: Mapping[str, Tool], finder: str) -> str:
-    if len(text := signatures.search(tools, "")) <= _MAX_SIGNATURES_CHARS:
+def _signatures(tools: Mapping[str, Tool], finder: str, most: int) -> str:
+    if not tools:
+        return ""
+    if len(text := signatures.search(tools, "")) <= most:
         return text
     namespaces = list(dict.fromkeys(name.partition(".")[0] for name in tools))
     shown = ", ".join(f"`{name}`" for name in namespaces[:_MAX_NAMESPACES])
     more = " and others" if len(namespaces) > _MAX_NAMESPACES else ""
     return f"There are {len(tools)} tools in {shown}{more}. {finder} gives their signatures."
+
+
+def _owners(executor: Executor) -> str:
+    instructions = executor.broker.catalogue.instructions
+    return instructions and f"The owner's instructions:\n{instructions}"

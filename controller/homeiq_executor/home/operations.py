@@ -1,4 +1,4 @@
-"""The entry's tools as a model sees them. Every word here is read with every request."""
+"""The entry's tools as a model sees them. Models read every word, so be brief."""
 
 from types import MappingProxyType
 from typing import Literal, NamedTuple
@@ -27,6 +27,7 @@ class Operation(NamedTuple):
     output: Schema = TABLE
     effect: Literal["read", "write"] = "read"
     takes_data: bool = False
+    brief: str = ""  # For MCP's short description, in which all fourteen must fit
 
     @property
     def input(self) -> Schema:
@@ -54,6 +55,7 @@ OPERATIONS = MappingProxyType(
             {},
             {},
             {"type": "object"},
+            brief="areas, meters, calendars, lists",
         ),
         "entities": Operation(
             "Find lights, sensors, batteries, doors and the rest. Rows: entity_id, name, domain, "
@@ -64,12 +66,14 @@ OPERATIONS = MappingProxyType(
             {},
             {"domain": _NAMES, "device_class": _NAMES, **_PLACES}
             | {"search": _NAME, "attributes": _NAMES},
+            brief="rows of entity_id, name, area, state, value, unit, last_changed, is_group",
         ),
         "state": Operation(
             "One entity's row as a dict, with its attributes.",
             {"entity_id": _like(_TEXT, "sun.sun")},
             {},
             {"type": "object"},
+            brief="one row, with attributes",
         ),
         "history": Operation(
             "Changes from start, or all that are kept (about 10 days). Rows: entity_id, name, "
@@ -78,6 +82,7 @@ OPERATIONS = MappingProxyType(
             "hvac_action ('heating'), current_temperature and temperature.",
             {"entity_ids": _like(_TEXTS, "sun.sun")},
             {"start": _TIME, "end": _TIME, "attributes": _TEXTS},
+            brief="10 days; entity_id, time, state, value, seconds (weight by it)",
         ),
         "statistics": Operation(
             "Years of sensors' figures, by entity_id; period is 5minute (recent only), hour, day, "
@@ -85,6 +90,7 @@ OPERATIONS = MappingProxyType(
             "use), mean, min, max, complete (False: not the whole period's; do not compare it).",
             {"statistic_ids": _TEXTS, "start": _TIME},
             _range("hour"),
+            brief="years; statistic_id, unit, start, change, mean, min, max, complete",
         ),
         "energy": Operation(
             "The energy dashboard, one row for each period: start, end; in kWh grid_import, "
@@ -95,28 +101,34 @@ OPERATIONS = MappingProxyType(
             "complete, missing (meters that lack hours). None means unknown, never 0.",
             {"start": _TIME},
             _range("day"),
+            brief="start, consumption, grid_import, grid_export, solar, 'device:NAME' (kWh), "
+            "gas, water, cost, complete, missing",
         ),
         "logbook": Operation(
             "What happened, and why. Rows: time, entity_id, name, state, message, cause, user.",
             {"start": _TIME},
             {"end": _TIME, "entity_ids": _TEXTS},
+            brief="time, name, state, cause, user",
         ),
         "calendar": Operation(
             "Events. Rows: calendar, summary, start, end (the day after, if all_day), all_day, "
             "location, description.",
             {"start": _TIME, "end": _TIME},
             {"entity_ids": _TEXTS},
+            brief="summary, start, end",
         ),
         "forecast": Operation(
             "Weather; type is daily, hourly or twice_daily. Rows: time, condition, temperature (a "
             "day's high), temperature_unit and maybe templow, precipitation and more.",
             {},
             {"entity_id": _TEXT, "type": {"enum": list(FORECASTS)}},
+            brief="time, condition, temperature",
         ),
         "todo": Operation(
             "A to-do or shopping list. Rows: summary, status (needs_action or completed), due.",
             {"entity_id": _like(_TEXT, "todo.shopping_list")},
             {},
+            brief="summary, status",
         ),
         "camera": Operation(
             "A camera's picture, as bytes. Write it to a file to return it.",
@@ -140,6 +152,7 @@ OPERATIONS = MappingProxyType(
             {"type": "object"},
             "write",
             takes_data=True,
+            brief="gives changes; may wait for the owner",
         ),
         "notify": Operation(
             "Send every phone a message, or one target that overview() lists.",

@@ -145,6 +145,10 @@ class Tool(Entry, ABC):
         """Yield the warnings that `tools check` gives about this kind's own fields."""
         yield from ()
 
+    async def time_zone(self) -> str | None:
+        """The zone in which the upstream lives, if it has one and has said."""
+        return None
+
     async def load(self) -> None:
         """Do slow set-up, such as an import, before a call. It does not count towards `timeout`."""
 

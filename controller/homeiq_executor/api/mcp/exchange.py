@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from executor_protocol import frames
+from homeiq_executor.api import guide
 from homeiq_executor.api.mcp import messages
 from homeiq_executor.api.mcp.messages import Envelope
 from homeiq_executor.api.route import Incoming
@@ -66,11 +67,15 @@ class Exchange:
         self._cancelled = False
         self.envelope = Envelope()
         self.message = b""  # The JSON-RPC message that the SDK is given
+        self.calls_a_tool = False
         self.asked = asyncio.Future[None]()  # Resolves when the run first asks for approval
 
     @property
     def tools(self) -> dict[str, Tool]:
         return self.executor.broker.for_a_model(self.caller)
+
+    async def texts(self) -> guide.McpTexts:
+        return await guide.for_mcp(self.executor, self.tools, self.settings)
 
     async def read(self, body: bytearray) -> None:
         # A model writes this request, so it may not choose `tools`. The caller's grants are used as
@@ -78,7 +83,12 @@ class Exchange:
         more = {"timeout": self.client.run_seconds, "tools": list(self.caller.grants)}
         settings = self.executor.settings
         with self.ticket.origin.timed("check"):
-            self.envelope, self.message, self._request = await intake.off_the_loop(
+            (
+                self.envelope,
+                self.message,
+                self.calls_a_tool,
+                self._request,
+            ) = await intake.off_the_loop(
                 lambda: messages.read(body, settings, more), len(body), settings
             )
 
@@ -118,7 +128,8 @@ class Exchange:
             with contextlib.suppress(Refused):  # The tools work without the database.
                 programs = await self.programs.summaries(self.caller)
         found = {program.name: _described(program) for program in programs}
-        return signatures.search(self.tools, query or "", found)
+        rest = [] if (query or "").strip() else (await self.texts()).rest
+        return "\n\n".join([signatures.search(self.tools, query or "", found), *rest])
 
     def _deadline(self) -> float | None:
         seconds = self.client.run_seconds

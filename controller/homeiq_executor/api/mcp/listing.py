@@ -8,10 +8,10 @@ from typing import Any
 
 from mcp import types
 
-from homeiq_executor import prompt
-from homeiq_executor.api.guide import guide
+from homeiq_executor.api import guide
 from homeiq_executor.api.mcp.exchange import Exchange
 from homeiq_executor.api.mcp.messages import EXECUTE
+from homeiq_executor.settings import Settings
 
 SEARCH, RUN, PROPOSE = "search_tools", "run_program", "propose_program"
 
@@ -40,16 +40,24 @@ def names(exchange: Exchange) -> list[str]:
 
 
 async def tools(exchange: Exchange) -> list[types.Tool]:
+    texts = await exchange.texts()
+    searching = (
+        "Find the tools that code in execute_python can call, as Python signatures. Give a few "
+        "words, such as 'device history', or none to list them all."
+    )
+    # Some clients never show a server's instructions, and every client shows this description.
+    with_owners = f"{searching}\n\n{texts.owners}".strip()
     search = types.Tool(
         name=SEARCH,
-        description=(
-            "Find the tools that code in execute_python can call, as Python signatures. Give a few "
-            "words, such as 'device history', or none to list them all."
-        ),
+        description=with_owners if len(with_owners) <= guide.MAX_CHARS else searching,
         input_schema=_schema({}, {"query": _text("A few words; leave it out to list everything")}),
         annotations=types.ToolAnnotations(read_only_hint=True),
     )
-    return [await _execute(exchange), search, *(_for_programs() if exchange.programs else ())]
+    return [
+        _execute(exchange.settings, texts.description),
+        search,
+        *(_for_programs() if exchange.programs else ()),
+    ]
 
 
 def _for_programs() -> list[types.Tool]:
@@ -71,8 +79,9 @@ def _for_programs() -> list[types.Tool]:
             "Propose code as a saved program, so that it can run again without you, such as every "
             "morning. Try the code with execute_python first. It runs only once the owner has "
             "approved it. Each argument is a global; give an optional one a `default`. The global "
-            "`state` is a dict of plain JSON, up to 64 KiB, that is kept from one successful run "
-            "to the next. For a phone, return a dict with a `summary` text, and draw one figure."
+            "`state` is a dict of plain JSON, up to 64 KiB, that is kept from one run "
+            "to the next; give no other variable that name. For a phone, return a dict with a "
+            "`summary` text, and draw one figure."
         ),
         input_schema=_schema(
             {
@@ -93,31 +102,22 @@ def _for_programs() -> list[types.Tool]:
     return [run, propose]
 
 
-async def _execute(exchange: Exchange) -> types.Tool:
-    settings = exchange.settings
+def _execute(settings: Settings, description: str) -> types.Tool:
     optional: dict[str, Any] = {
         "context": {"type": "object", "description": "Data; each key is a global"},
         "purpose": _PURPOSE,
         "dry_run": _DRY_RUN,
     }
-    instructions = exchange.executor.broker.catalogue.instructions
-    imports, zone = exchange.executor.imports, await exchange.executor.time_zone()
-    description = (
-        f"Run Python in a sandbox.\n\n{prompt.paragraph(imports)}\n\n"
-        f"Imports: {prompt.modules(imports)}.\n"
-        f"Limits: {settings.max_code_bytes:d} bytes of code, {settings.execution_timeout:g} "
-        f"seconds, {settings.max_memory_mb} MB, {settings.max_tool_calls} tool calls.\n\n"
-        f"{await guide(zone, exchange.tools, instructions, finder='search_tools')}"
-    )
+    code = "Python source."
     if settings.folder_mib:
         optional["files"] = _FILES
         if settings.state_dir and settings.keep_runs_days and settings.run_history:
             optional["files_from"] = _text("An earlier run_id, to start with that run's files")
-            description += (
-                "\nEach file and chart comes back with a `url`, which opens without a login for a "
+            code += (
+                " Each file and chart comes back with a `url`, which opens without a login for a "
                 "day. You can give it to the person."
             )
-    schema = _schema({"code": _text("Python source")}, optional)
+    schema = _schema({"code": _text(code)}, optional)
     return types.Tool(name=EXECUTE, description=description, input_schema=schema)
 
 

@@ -42,6 +42,7 @@ class Envelope(NamedTuple):
 class Message(NamedTuple):
     envelope: Envelope
     for_the_sdk: bytes  # Without the arguments of execute_python
+    calls_a_tool: bool
     request: intake.Request | Refused | None  # Those arguments, or what is wrong with them
 
 
@@ -56,7 +57,8 @@ def read(body: bytearray, settings: Settings, more: dict[str, Any]) -> Message:
                 message["params"]["arguments"] = {}
     if len(rest := frames.dump(message)) > SMALL_BYTES:
         raise Refused(Reason.TOO_LARGE, f"The message is over {SMALL_BYTES} bytes")
-    return Message(Envelope.of(message), rest, request)
+    calls_a_tool = isinstance(message, dict) and message.get("method") == "tools/call"
+    return Message(Envelope.of(message), rest, calls_a_tool, request)
 
 
 def coerce(arguments: dict[str, Any], *structured: str) -> dict[str, Any]:

@@ -15,13 +15,10 @@ from mcp import types
 from homeiq_executor.api.mcp.exchange import Client
 from homeiq_executor.execution.files import File
 from homeiq_executor.execution.result import Result
-from homeiq_executor.schemas import SavedProgram
+from homeiq_executor.schemas import ExecuteReply, SavedProgram
 from homeiq_executor.system.offload import SMALL_BYTES
 
-_FOR_A_MODEL = """
-    stdout stderr error error_kind traceback truncated tool_calls files files_omitted
-    program dry_run planned note
-"""
+_FOR_A_MODEL = "stdout error error_kind truncated files files_omitted program dry_run planned note"
 # Clients refuse a result of over a megabyte, and Base64 adds a third.
 _PICTURES_BYTES = 700_000
 _TEXT_BYTES, _TEXTS_BYTES = 32_000, 64_000  # For each file, and in all
@@ -79,7 +76,7 @@ def _quoted(text: bytes) -> bytes:
 def of_run(result: Result, client: Client) -> types.CallToolResult:
     """Put the whole reply in the structured content, and a shorter one in the text.
 
-    Client programs read the first. A model reads the text, which omits empty fields.
+    Client programs read the first. A model reads the text, which omits what it does not need.
     """
     blocks: list[types.ContentBlock] = []
     listed: list[dict[str, Any]] = []
@@ -93,18 +90,46 @@ def of_run(result: Result, client: Client) -> types.CallToolResult:
             blocks.append(shown)
     whole = result.summary.model_dump()
     whole |= {"return_value": json.loads(result.value), "files": listed}
-    brief = {"notes": whole["notes"]} if whole["notes"] else {}  # First, so that a model sees them
-    brief |= {key: whole[key] for key in ("success", "return_value")}
-    brief |= {key: whole[key] for key in _FOR_A_MODEL.split() if whole[key]}
+    brief = _for_a_model(result.summary, whole)
     if any(file.url for file in result.files):
         brief["run_id"] = whole["run_id"]  # For `files_from`
     has_pictures = any(isinstance(block, types.ImageContent) for block in blocks)
     return types.CallToolResult(
-        content=[types.TextContent(text=json.dumps(brief, ensure_ascii=False)), *blocks],
+        content=[
+            types.TextContent(text=json.dumps(brief, ensure_ascii=False, separators=(",", ":"))),
+            *blocks,
+        ],
         # Some clients show only the structured content if there is any, and so lose the pictures.
         structured_content=None if has_pictures else whole,
         is_error=not result.summary.success,
+        _meta={"run_id": result.summary.run_id},  # Tells a run's reply from any other text
     )
+
+
+def _for_a_model(reply: ExecuteReply, whole: dict[str, Any]) -> dict[str, Any]:
+    """Say each thing once, with the notes before the result, and only count the good reads."""
+    stderr, error = reply.stderr, reply.error or ""
+    for note in reply.notes:
+        stderr = stderr.replace(f"Note from {note}\n", "")
+    calls = [
+        call.model_dump(
+            include={"name", "outcome", "ended", "approval", "error"},
+            exclude={"error"} if call.error and call.error in error else None,
+            exclude_none=True,
+        )
+        for call in reply.tool_calls
+        if (call.effect, call.ended, call.approval) != ("read", "answered", None)
+    ]
+    more = {
+        **{key: whole[key] for key in _FOR_A_MODEL.split()},
+        "stderr": stderr,
+        "traceback": (reply.traceback or "").rstrip().removesuffix(error).rstrip(),
+        "reads": len(reply.tool_calls) - len(calls),
+        "tool_calls": calls,
+    }
+    notes = {"notes": reply.notes} if reply.notes else {}
+    brief = {"success": reply.success, **notes, "return_value": whole["return_value"]}
+    return brief | {key: value for key, value in more.items() if value}
 
 
 def _shown(

@@ -29,6 +29,9 @@ async def answer(request: web.Request, exchange: Exchange) -> tuple[int, dict[st
     server = Server(
         "homeiq-executor",
         version=__version__,
+        instructions=None
+        if exchange.calls_a_tool
+        else (await exchange.texts()).instructions or None,
         on_list_tools=handlers.list_tools,
         on_call_tool=handlers.call_tool,
     )

@@ -97,6 +97,7 @@ function addCard(question) {
     { className: "card stack question" },
     row(make("b", {}, question.tool), card.left),
     askedBy(question),
+    question.why && note(revealed(question.why)),
     titled("Exactly what it asks to send", make("pre", {}, visible(question.arguments, 2))),
     card.buttons,
     card.outcome,

@@ -119,7 +119,7 @@ class Result {
         notice("busy", "This was a dry run. Nothing was changed."),
         planView(reply.planned),
       ];
-      this.top.append(...present([error, traceback, plan]));
+      this.top.append(...present([error, traceback, notesView(reply.notes), plan]));
       if (traceback) traceback.scrollTop = traceback.scrollHeight;
       fill(this.cuts, reply.truncated.map(cutNote));
       fill(this.value, reply.return_value !== null && valueView(reply.return_value), filesView(reply));

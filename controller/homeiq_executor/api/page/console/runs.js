@@ -52,6 +52,7 @@ function runBody(past, view) {
     past.dry_run && notice("busy", "This was a dry run. Nothing was changed."),
     titled("Why it was refused", block(past.refusal, "bad")),
     titled("Error", block(past.error, "bad")),
+    notesView(past.notes),
     titled("Result", result && (past.cut.includes("result") ? block(result) : valueView(parse(result)))),
     titled("Files", filesView(past)),
     titled("Output", block(past.stdout)),

@@ -52,7 +52,7 @@ const dated = (time) => new Date(time).toLocaleString([], { dateStyle: "medium",
 
 function callView(call, dryRun) {
   const writes = call.effect === "write";
-  const unsure = writes && ["error", "cancelled"].includes(call.outcome);
+  const unsure = writes && ["error", "cancelled"].includes(call.outcome) && call.ended !== "cancelled";
   const planned = dryRun && writes && call.outcome === "refused" && !call.error;
   return make(
     "div",
@@ -71,10 +71,13 @@ function planView(planned) {
   const writeView = (write) =>
     stack(
       row(make("code", {}, write.name), write.needs_approval && badge("busy", "needs approval")),
+      write.why && note(revealed(write.why)),
       block(visible(write.arguments, 2)),
     );
   return titled("It would send", planned.length ? planned.map(writeView) : note("No write."));
 }
+
+const notesView = (notes) => notes.map((text) => notice("warn", revealed(text)));
 
 // A data frame arrives as a list of objects.
 function valueView(value) {
