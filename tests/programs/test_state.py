@@ -53,17 +53,17 @@ def test_a_dry_run_saves_no_state_and_plain_code_has_none(kept):
 
 def test_waiting_runs_take_no_run_slot_are_bounded_and_end_with_the_program(kept, owner, house):
     save(kept, "waits", "tools['door.unlock'].run('in-turn')", tools=["door.unlock"])
-    with ThreadPoolExecutor(12) as threads:
+    with ThreadPoolExecutor(10) as threads:
         replies = [threads.submit(run, kept, "waits")]
         [question] = owner.wait_for(1)
         assert question["program"] == "waits"
-        replies += [threads.submit(run, kept, "waits") for _ in range(11)]
+        replies += [threads.submit(run, kept, "waits") for _ in range(9)]
         [refused] = eventually(lambda: [one.result() for one in replies if one.done()])
-        assert (refused.status_code, "8 requests wait" in refused.text) == (429, True)
+        assert (refused.status_code, "8 runs of waits wait" in refused.text) == (429, True)
         assert kept.value("6 * 7") == 42
         assert ask(kept, ADMIN_TOKEN, "DELETE", "/programs/waits").status_code == 200
         assert owner.decide(question).json()["state"] == "withdrawn"
-        assert sorted(one.result().status_code for one in replies) == [200] + [409] * 10 + [429]
+        assert sorted(one.result().status_code for one in replies) == [200] + [409] * 8 + [429]
     assert not sent(house, "in-turn")
 
 

@@ -131,10 +131,10 @@ def test_callers_take_turns_at_a_program(kept, house):
     )
     save(kept, "daily_turns", code, tools=TOOLS)
     with ThreadPoolExecutor(11) as threads:
-        for _ in range(10):
+        for _ in range(9):
             threads.submit(run, kept, "daily_turns", MODEL)
-        eventually(lambda: len(kept_runs(kept, "daily_turns")) == 10)
+        eventually(lambda: len(kept_runs(kept, "daily_turns")) == 9)
         timer = threads.submit(run, kept, "daily_turns", CLOCK)
-        eventually(lambda: len(kept_runs(kept, "daily_turns")) == 11)
+        eventually(lambda: len(kept_runs(kept, "daily_turns")) == 10)
         house.released["turns"].set()
         assert timer.result().json()["return_value"] == 2

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Literal
-from weakref import WeakValueDictionary
 
 from homeiq_executor.errors import Reason, Refused
 from homeiq_executor.events import ProgramChanged
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.programs import tables, versions
+from homeiq_executor.programs.locks import ProgramLocks
 from homeiq_executor.programs.tables import Saved
 from homeiq_executor.programs.versions import Version
 from homeiq_executor.schemas import Program, ProgramSummary, ProgramVersion, Proposal, SavedProgram
@@ -29,10 +29,7 @@ class Programs:
     def __init__(self, executor: Executor, folder: Path) -> None:
         self.database = Database(folder / "programs.db", tables.SCHEMA)
         self.executor = executor
-        # By program and caller, or by program and None. A lock lasts while a run refers to it.
-        self.locks: WeakValueDictionary[tuple[str, str | None], asyncio.Lock] = (
-            WeakValueDictionary()
-        )
+        self.locks = ProgramLocks(executor.settings)
 
     @property
     def _tools(self) -> Mapping[str, Tool]:

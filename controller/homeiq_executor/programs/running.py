@@ -87,7 +87,7 @@ class _Running:
             if (
                 not self.dry_run
             ):  # A dry run saves no state, so it need not wait or make others wait.
-                await self._lock(locks)
+                await locks.enter_async_context(self.programs.locks.holding(name, self.caller))
             self.saved, state = await self.programs.database.read(
                 lambda db: (tables.one(db, name), tables.state(db, name))
             )
@@ -98,19 +98,6 @@ class _Running:
                 await self.check_can_save()
             self.state = state.encode()
             yield self.state
-
-    async def _lock(self, locks: contextlib.AsyncExitStack) -> None:
-        """A caller's runs first queue behind each other, so that callers take turns."""
-        name, seconds = self.saved.name, self.programs.executor.settings.queue_timeout
-        try:
-            async with asyncio.timeout(seconds):
-                for key in ((name, self.caller), (name, None)):
-                    await locks.enter_async_context(
-                        self.programs.locks.setdefault(key, asyncio.Lock())
-                    )
-        except TimeoutError:
-            late = f"Earlier runs of {name} did not end within {seconds:g} s (QUEUE_TIMEOUT)"
-            raise Refused(Reason.BUSY, late, retry_after=1) from None
 
     async def check_can_save(self) -> None:
         if _NAMES_STATE.search(self.version.code):
