@@ -195,6 +195,7 @@ class World:
 
 ACTIONS = [
     *["ask and wait", "approve"] * 5,
+    *("ask and wait", "deny", "expire"),
     *("start", "ask", "light", "wait", "cancel call", "end", "crash", "answer", "deny", "expire"),
     *("cancel run", "hang up", "reload", "revoke", "listener", "emit"),
 ]
