@@ -1,19 +1,21 @@
 """Prints a run as it happens, and then its reply, and saves its files."""
 
+import contextlib
 import io
 import json
 import os
+import secrets
 import sys
 from pathlib import Path
 from typing import NoReturn, TextIO
 
 import typer
 
+from executor_protocol import filenames
 from executor_protocol.filenames import printable
-from homeiq_executor.commands import outfolder
 from homeiq_executor.display import visible
 from homeiq_executor.events import Printed
-from homeiq_executor.schemas import Approval, ExecuteReply, Output
+from homeiq_executor.schemas import Approval, ExecuteReply, Output, OutputFile
 
 EXIT_FAILED, EXIT_REFUSED, EXIT_UNKNOWN = 1, 2, 4
 
@@ -105,8 +107,34 @@ def _save_files(reply: ExecuteReply, folder: Path | None) -> tuple[list[str], li
             notes.append(f"{name} was not saved: pass --out FOLDER{link}")
             continue
         try:
-            outfolder.save(file, folder)
+            _write_file(file, folder)
             notes.append(f"Saved {folder / name}")
         except (OSError, ValueError) as error:
             failures.append(f"{name} was not saved: {error}")
     return notes, failures
+
+
+def _write_file(file: OutputFile, folder: Path) -> None:
+    """Write the file atomically, replacing any of the same name and following no symlink.
+
+    Raises OSError or ValueError.
+    """
+    if problem := filenames.path_problem(file.name):  # A service at --url could send anything.
+        raise ValueError(problem)
+    *subfolders, name = file.name.split("/")
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, here := os.open(folder, os.O_DIRECTORY))
+        for subfolder in subfolders:
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(subfolder, dir_fd=here)
+            here = os.open(subfolder, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=here)
+            stack.callback(os.close, here)
+        draft = f".{secrets.token_hex(8)}.part"
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=here)
+        try:
+            with open(descriptor, "wb") as stream:
+                stream.write(file.data)
+            os.replace(draft, name, src_dir_fd=here, dst_dir_fd=here)
+        except BaseException:
+            os.unlink(draft, dir_fd=here)
+            raise

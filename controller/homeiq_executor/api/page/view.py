@@ -2,15 +2,16 @@
 
 import base64
 import hashlib
+import math
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib import resources
+from typing import NamedTuple
 
 import jinja2
 from aiohttp import web
 
-from homeiq_executor.api.page.chart import latency_chart
-from homeiq_executor.api.page.examples import EXAMPLES
 from homeiq_executor.display import boundary, duration
 from homeiq_executor.record import Record
 from homeiq_executor.schemas import Health, PoolReport
@@ -70,9 +71,82 @@ _CONSOLE = _Page(
 )
 
 
+_SHORTEST = 1e-4
+_FEWEST_COLUMNS = 12
+
+
+@dataclass(frozen=True)
+class Chart:
+    lines: list[tuple[float, float]]  # The seconds and y of each power of ten
+    dots: list[tuple[Record, float, float]]  # Each run, with its x and y
+
+
+def _latency_chart(runs: Sequence[Record]) -> Chart | None:
+    """The chart's geometry, in percent, so that it fits any width and its text stays put.
+
+    Runs take from a millisecond to half a minute, so the scale is logarithmic. Such a scale has no
+    zero for a bar to start from, so each run is a dot.
+    """
+    if not runs:
+        return None
+    powers = [math.log10(max(run.seconds, _SHORTEST)) for run in runs]
+    low, high = math.floor(min(powers)), math.floor(max(powers)) + 1
+    columns = max(len(runs), _FEWEST_COLUMNS)
+
+    def y(power: float) -> float:
+        return round(100 * (high - power) / (high - low), 2)
+
+    return Chart(
+        lines=[(10.0**power, y(power)) for power in range(low, high + 1)],
+        dots=[
+            (run, round(100 * (column + 0.5) / columns, 2), y(power))
+            for column, (run, power) in enumerate(
+                zip(runs, powers, strict=True), columns - len(runs)
+            )
+        ],
+    )
+
+
 def status_page(health: Health, pool: PoolReport, recent: Sequence[Record]) -> web.Response:
-    chart = latency_chart([run for run in recent if run.reached_sandbox])
+    chart = _latency_chart([run for run in recent if run.reached_sandbox])
     return _STATUS.response(now=time.time(), health=health, pool=pool, recent=recent, chart=chart)
+
+
+class Example(NamedTuple):
+    """A program that the console offers to start from."""
+
+    title: str
+    imports: tuple[str, ...]
+    code: str
+    context: str = ""
+
+
+_USAGE = """{"days": ["Mon", "Tue", "Wed", "Thu", "Fri"],
+ "heating": [6.1, 7.4, 5.2, 8.0, 6.6], "kitchen": [2.3, 1.9, 2.8, 2.1, 3.4]}"""
+
+EXAMPLES = (
+    Example(
+        "A sum",
+        (),
+        'print(len(watts), "devices are on")\n{"watts": sum(watts), "largest": max(watts)}',
+        '{"watts": [40, 60, 1200]}',
+    ),
+    Example(
+        "A table and a chart",
+        ("pandas", "matplotlib"),
+        "import pandas as pd\n\n"
+        'usage = pd.DataFrame(context).set_index("days")\n'
+        'usage.plot.bar(stacked=True, rot=0, ylabel="kWh", figsize=(6, 3))\n'
+        "usage.assign(total=usage.sum(axis=1)).round(1)",
+        _USAGE,
+    ),
+    Example(
+        "Output as it comes",
+        ("time",),
+        'import time\n\nfor step in range(1, 4):\n    print("step", step)\n    time.sleep(1)',
+    ),
+    Example("The tools that can be called", (), "list(tools)"),
+)
 
 
 def console_page(settings: Settings, imports: Sequence[str]) -> web.Response:
