@@ -18,8 +18,8 @@ Checked = tuple[Fields, Fields]  # A reply, and the fields that it must have
 COUNT = """
 state["count"] = state.get("count", 0) + 1
 tools["soak.mark"].run(n=n)
+print(state["count"])
 assert not fail
-state["count"]
 """
 CANCEL_IN_CODE = """
 import asyncio, soak
@@ -60,16 +60,20 @@ class Chores:
         body = {"arguments": {"n": number, "fail": fail}, **fields}
         return self.service.http.post(f"/programs/{PROGRAM}/run", json=body).json()
 
-    def program(self, number: int) -> Checked:
+    def _count(self, number: int, fail: bool) -> Any:
+        """The program has written before it fails, so it keeps its count either way."""
         self.ledger.unanswered.append(number)
-        reply = self._run_program(number)
-        self.ledger.unanswered.remove(number)
-        if reply.get("success"):
-            self.ledger.counts.append(reply["return_value"])
-        return reply, {"success": True}
+        reply = self._run_program(number, fail)
+        if reply.get("error_kind", "refused") in (None, "exception"):
+            self.ledger.unanswered.remove(number)
+            self.ledger.counts.append(int(reply["stdout"]))
+        return reply
+
+    def program(self, number: int) -> Checked:
+        return self._count(number, fail=False), {"success": True}
 
     def failing_program(self, number: int) -> Checked:
-        return self._run_program(number, fail=True), {"error": "AssertionError"}
+        return self._count(number, fail=True), {"error": "AssertionError"}
 
     def new_version(self, number: int) -> Checked:
         save_the_program(self.service, self.admin, number)
@@ -77,7 +81,12 @@ class Chores:
 
     def dry_run(self, number: int) -> Checked:
         self.ledger.forbidden.add(number)
-        planned = {"name": "soak.mark", "arguments": {"n": number}, "needs_approval": False}
+        planned = {
+            "name": "soak.mark",
+            "arguments": {"n": number},
+            "needs_approval": False,
+            "why": None,
+        }
         return self._run_program(number, dry_run=True), {"success": True, "planned": [planned]}
 
     def approve(self, number: int) -> Checked:

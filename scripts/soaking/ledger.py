@@ -15,8 +15,8 @@ class Ledger:
         self.marks = marks
         self.forbidden: set[int] = set()  # Writes that were denied, cancelled or only planned
         self.approved: set[int] = set()  # Writes whose approval was accepted
-        self.counts: list[int] = []  # What each successful run of the program gave: its new state
-        self.unanswered: list[int] = []  # The program's runs whose reply a kill of the service took
+        self.counts: list[int] = []  # What each run of the program printed: its new state
+        self.unanswered: list[int] = []  # The program's runs that a kill cut short
         self._recorded: set[int | None] = set()
         self._runs_read: set[str] = set()
         self._saved_count = 0
@@ -46,7 +46,7 @@ class Ledger:
                 count for count, times in Counter(self.counts).items() if times > 1
             ],
             "counts are beyond the saved state": [n for n in self.counts if n > self._saved_count],
-            "states were saved by runs that failed": range(unseen - len(self.unanswered)),
+            "states were saved by no run": range(unseen - len(self.unanswered)),
         }
         return {fault: sorted(numbers) for fault, numbers in found.items() if numbers}
 

@@ -215,9 +215,9 @@ def kill_under_load(
     return not state.wrong
 
 
-def soak(isolation: str, runs: int) -> bool:
+def soak(isolation: str, runs: int, kills: int | None = None) -> bool:
     """Returns whether it passed."""
-    began, kills = time.monotonic(), 2 + runs // 1000
+    began, kills = time.monotonic(), kills or 2 + runs // 1000
     with jobs.upstream() as (tools, marks), tempfile.TemporaryDirectory() as name:
         folder, ledger, numbers = Path(name), Ledger(marks), itertools.count(runs)
         write(folder / "tools.yaml", tools)
