@@ -33,7 +33,12 @@ class _Ended(NamedTuple):
         view = EndedApproval.model_validate_json(self.approval)
         view.error = self.entry.error
         if view.state == "approved":
-            calls = {None: "sending", "answered": "sent", "refused": "not_sent"}
+            calls = {
+                None: "sending",
+                "answered": "sent",
+                "refused": "not_sent",
+                "cancelled": "not_sent",
+            }
             return view.model_copy(update={"call": calls.get(self.entry.ended, "failed")})
         return view
 

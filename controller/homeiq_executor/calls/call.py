@@ -6,8 +6,9 @@
     checked    Its grant and its arguments have passed.        asked, sent, planned, refused,
                                                                withdrawn, cancelled
     asked      The owner can see it.                           approved, denied, expired, withdrawn
-    approved   The owner said yes.                             sent
-    sent       It may have reached the upstream.               answered, failed, refused, unknown
+    approved   The owner said yes.                             sent, cancelled
+    sent       It is being recorded, or may have reached the   answered, failed, refused, cancelled,
+               upstream.                                       unknown
 
     answered   The upstream answered.
     failed     The upstream failed, or could not be reached.
@@ -16,7 +17,7 @@
     denied     The owner said no.
     expired    The owner did not decide in time.
     withdrawn  Its question was taken back, or a reload took the tool away. It was not sent.
-    cancelled  The code cancelled it, or its run ended, before it was asked or sent.
+    cancelled  The code cancelled it, or its run ended, and nothing went out.
     unknown    It was sent, and no answer came.
 
 Three promises follow from the table. No state leads back, so a call is sent at most once. The
@@ -44,8 +45,8 @@ _NEXT: Mapping[CallState, tuple[CallState, ...]] = MappingProxyType(
         "new": ("checked", "refused", "failed", "withdrawn", "cancelled"),
         "checked": ("asked", "sent", "planned", "refused", "withdrawn", "cancelled"),
         "asked": ("approved", "denied", "expired", "withdrawn"),
-        "approved": ("sent",),
-        "sent": ("answered", "failed", "refused", "unknown"),
+        "approved": ("sent", "cancelled"),
+        "sent": ("answered", "failed", "refused", "cancelled", "unknown"),
     }
 )
 _MAX_ERROR_CHARS = 600
@@ -61,7 +62,7 @@ class Call:
         self.why: str | None = None  # The rule by which it needs approval
         self.question: Approval | None = None
         self.secrets: set[str] = set()  # Values among its arguments that must not be kept
-        self.may_have_arrived = False  # At the upstream, or else it is certain to be sent
+        self.may_have_arrived = False  # At the upstream. An approved call counts from its approval.
         self.status: int | None = None  # The upstream's HTTP status, if it failed with one
         # The call as the reply reports it. Each move replaces it.
         self.entry = ToolCall(

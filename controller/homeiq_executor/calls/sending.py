@@ -57,6 +57,6 @@ async def encode(unparsed: Unparsed, redactor: Redactor, max_bytes: int) -> Answ
         return Answer(answers.encode(value, redactor, max_bytes), isinstance(value, bytes), notes)
 
     try:
-        return await offload(encode, size=unparsed.size, memory=2**26 + 64 * unparsed.size)
+        return await offload(encode, size=unparsed.size)
     except MemoryError:
         raise ToolFailure("the answer takes too much memory to read; ask for less") from None

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from executor_protocol import frames
 from homeiq_executor.calls import sending
-from homeiq_executor.calls.call import Call
+from homeiq_executor.calls.call import Call, not_made
 from homeiq_executor.calls.grant import Grant
 from homeiq_executor.calls.sending import Answer
 from homeiq_executor.events import Emit
@@ -81,7 +81,7 @@ class Session:
 
         The code, the owner or a reload can end the call during any wait before it is sent.
         """
-        context = replace(self._context, reserve=reserve)
+        context, went_out = replace(self._context, reserve=reserve), False
         try:
             if call.ended:
                 return Answer()
@@ -99,7 +99,7 @@ class Session:
             async with self._one_command if tool.kind == "command" else contextlib.nullcontext():
                 if call.writes:
                     await record_write(call)
-                once = call.writes or bool(plan.why)
+                went_out, once = True, call.writes or bool(plan.why)
                 unparsed = await sending.send(
                     tool, plan.arguments, context, seconds_left, once=once
                 )
@@ -107,10 +107,10 @@ class Session:
             call.move("answered")
             return self._with_new_notes(call, plan, answer)
         except asyncio.CancelledError:
-            if call.state == "approved":  # Only a shutdown cancels an approved call.
-                call.move("sent")
-            if call.state == "sent":
+            if went_out:
                 call.move("unknown")
+            elif call.state in ("approved", "sent"):  # Only a shutdown cancels an approved call.
+                call.move("cancelled", not_made("the run ended"))
             call.cancel("the run ended")
             raise
         except Exception as error:

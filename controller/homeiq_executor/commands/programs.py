@@ -114,8 +114,11 @@ def save(
             saved = client.save_program(name or file.stem, **fields)
         except NotRun as refusal:
             header = len(text.splitlines()) - len(fields["code"].splitlines())
-            if header and "line " in str(refusal):
-                print(f"[Line numbers leave out the {header} lines of the header]", file=sys.stderr)
+            if header and refusal.status in (400, 422):
+                print(
+                    f"[Any line number leaves out the {header} lines of the header]",
+                    file=sys.stderr,
+                )
             raise
     print(f"{saved.name} is {saved.status}: {saved.sha256}")
 

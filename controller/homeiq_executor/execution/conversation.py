@@ -84,7 +84,7 @@ async def _check_json(text: bytes) -> None:
         frames.load_strictly(text)
 
     try:
-        await offload(check, size=len(text), memory=2**26 + 64 * len(text))
+        await offload(check, size=len(text))
     except MemoryError:
         raise ProtocolError("its result cannot be checked") from None
 

@@ -23,18 +23,19 @@ _Result = TypeVar("_Result")
 _LOCKS: "weakref.WeakKeyDictionary[object, asyncio.Lock]" = weakref.WeakKeyDictionary()
 
 
-async def offload(work: Callable[[], _Result], *, size: int, memory: int) -> _Result:
+async def offload(work: Callable[[], _Result], *, size: int, memory: int | None = None) -> _Result:
     """Call `work`, in a forked child if its input of `size` bytes is large.
 
     `work` must take no lock and have no side effects. Its exception is re-raised, and MemoryError
-    is raised if it needs over `memory` bytes. One child runs at a time.
+    is raised if it needs over `memory` bytes, by default enough to parse JSON of that size.
+    One child runs at a time.
     """
     if size <= SMALL_BYTES:
         return work()
     async with _LOCKS.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
         with linux.memory_file() as outcome:
             if (child := os.fork()) == 0:
-                _work_and_exit(work, outcome, memory)
+                _work_and_exit(work, outcome, memory or 2**26 + 64 * size)
             if await _exit_status(child):
                 raise MemoryError
             outcome.seek(0)

@@ -53,8 +53,12 @@ def to_json(value: object, max_bytes: int, file_for: FileFor | None = None) -> b
     return encoded
 
 
-def too_large(max_bytes: int) -> ResultError:
-    return ResultError(
+class TooLarge(ResultError):
+    pass
+
+
+def too_large(max_bytes: int) -> TooLarge:
+    return TooLarge(
         f"it is over the limit of {max_bytes} bytes (MAX_RESULT_BYTES); summarise it first"
     )
 

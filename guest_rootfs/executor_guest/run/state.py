@@ -74,10 +74,8 @@ def _to_json(state: object) -> bytes:
         raise results.ResultError("`state` must stay a dict")
     try:
         encoded = results.to_json(state, MAX_STATE_BYTES)
-    except results.ResultError as error:
-        if error.args == results.too_large(MAX_STATE_BYTES).args:
-            raise results.ResultError(f"it is over {MAX_STATE_BYTES} bytes; keep less") from None
-        raise
+    except results.TooLarge:
+        raise results.ResultError(f"it is over {MAX_STATE_BYTES} bytes; keep less") from None
     _check_same(state, frames.load(encoded), "state")
     return encoded
 
