@@ -20,7 +20,7 @@ def test_a_short_soak_with_faults_gives_no_wrong_answer_and_no_growth():
         ([], [1], 1, "approved writes were not sent"),
         ([1], [1, 1], 1, "states were lost, so that a count came twice"),
         ([1], [1, 2], 1, "counts are beyond the saved state"),
-        ([1], [1], 2, "states were saved by runs that failed"),
+        ([1], [1], 2, "states were saved by no run"),
     ],
 )
 def test_the_ledger_notices_each_fault(marks, counts, saved, fault):
