@@ -12,6 +12,7 @@ def test_a_dry_run_lists_its_writes_and_sends_none(as_owner, keeping, house):
     said = (
         '[Would call door.unlock with {"seconds": 5, "door": "only\\u202eplanned"}, '
         "after approval]\n"
+        "[The tools file says that each call of this tool needs approval.]\n"
         "[This was a dry run: nothing was changed]\n"
     )
     assert as_owner(*arguments, "--url", keeping.url) == (0, "", said)

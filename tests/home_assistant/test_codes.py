@@ -35,7 +35,9 @@ def everything_kept(service, reply):
 )
 def test_a_code_is_sent_and_is_in_nothing_that_is_kept(whole, relay, secret, written):
     call = f"relayed.call_service('lock', 'unlock', 'lock.front_door', code={written})"
-    code = f"{START}await {call}\nprint('Unlocked with', {written})"
+    code = f"{START}await {call}\nprint('Unlocked with', {written})\nused = {written}\n"
+    code += "await home.notify(f'The code is {used}', target='persistent_notification')\n"
+    code += "f'Code:\\n{used}'"
     owner = Owner(whole)
     with owner.asked_by(code, tools=TOOLS, context={"pin": secret}) as (running, question):
         assert question["arguments"]["data"] == {"code": "[redacted]"}

@@ -61,6 +61,19 @@ def test_a_default_that_breaks_its_rule_is_refused_when_saved(kept, rule):
     assert (refused.status_code, "the default of `days`" in refused.text) == (422, True)
 
 
+def test_neither_a_default_nor_an_unused_choice_is_a_way_round_a_rule(kept):
+    schema = {
+        "properties": {"room": {"default": "nursery"}, "t": {}},
+        "if": {"properties": {"room": {"const": "nursery"}}, "required": ["room"]},
+        "then": {"properties": {"t": {"maximum": 24}}},
+        "anyOf": [{"required": ["t"]}, {"properties": {"mode": {"enum": ["eco"]}}}],
+    }
+    save(kept, "rules", "[room, t]", input=schema)
+    assert run(kept, "rules", arguments={"t": 20}).json()["return_value"] == ["nursery", 20]
+    for arguments in ({"t": 90}, {"t": 20, "mode": "boost"}):
+        assert run(kept, "rules", arguments=arguments).status_code == 422
+
+
 def test_a_default_of_null_marks_an_optional_argument(kept):
     save(
         kept,

@@ -44,6 +44,27 @@ def test_a_failure_after_a_write_does_not_repeat_it(kept, house, name, then, kin
     assert len(sent(house, f"once-{name}.")) == 1
 
 
+def test_a_key_that_was_deleted_stays_deleted_when_another_cannot_be_saved(kept):
+    save(kept, "pending", "state['pending'] = 'x'")
+    run(kept, "pending")
+    code = "tools['house.plug'].run(state.pop('pending'))\nstate['n'] = 1\nstate['bad'] = {1}"
+    save(kept, "pending", code, tools=TOOLS)
+    assert run(kept, "pending").json()["error_kind"] == "result"
+    assert shown(kept, "pending")["state"] == {"n": 1}
+
+
+def test_a_new_version_lets_a_run_whose_write_was_approved_finish(kept, owner, house):
+    code = "tools['door.slow'].run('release', 'in-flight')\nstate['sent'] = True"
+    save(kept, "in_flight", code, tools=["door.slow"])
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(run, kept, "in_flight")
+        owner.decide(owner.wait_for(1)[0])
+        save(kept, "in_flight", "1")
+        house.released["in-flight"].set()
+        assert running.result().json()["success"]
+    assert shown(kept, "in_flight")["state"] == {"sent": True}
+
+
 @pytest.mark.both
 def test_a_limit_of_time_after_a_write_does_not_repeat_it(isolation, house, tmp_path):
     seconds = 4 if isolation == "local" else 30

@@ -18,7 +18,7 @@ from homeiq_executor.tools.signatures import signature
     "As /execute, but writes are planned and not sent",
     who=Who.CALLER,
     body=ExecuteRequest,
-    runs=True,
+    runs_code=True,
     reply=ExecuteReply,
 )
 @Route(
@@ -27,7 +27,7 @@ from homeiq_executor.tools.signatures import signature
     "Run Python in a fresh sandbox. With Accept: application/x-ndjson, the reply is streamed",
     who=Who.CALLER,
     body=ExecuteRequest,
-    runs=True,
+    runs_code=True,
     reply=ExecuteReply,
 )
 async def execute(incoming: Incoming) -> web.StreamResponse:

@@ -17,7 +17,7 @@ from homeiq_executor.tools.callers import ADMIN
 _ONE = "/programs/{name}"
 _Route = functools.partial(Route, refusals=[404, 409, 503])
 _Deciding = functools.partial(_Route, body=schemas.ProgramDecision, reply=SavedProgram)
-_Running = functools.partial(_Route, runs=True, reply=schemas.ExecuteReply)
+_Running = functools.partial(_Route, runs_code=True, reply=schemas.ExecuteReply)
 
 
 def _programs(incoming: Incoming) -> Programs:

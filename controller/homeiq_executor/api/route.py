@@ -51,7 +51,7 @@ class Incoming:
     origin: Origin
     caller: Caller = field(default=Caller(""))  # Nameless where the route needs no token
     ticket: Ticket | None = None  # If the route is `admitted`
-    body: Any = None  # The route's `body` model, or the bytes if the route `runs` code
+    body: Any = None  # The route's `body` model, or the bytes if the route `runs_code`
 
     @property
     def executor(self) -> Executor:
@@ -74,7 +74,7 @@ class Route:
     reply: type[BaseModel] | str = field(kw_only=True)  # A schema, or else a media type
     body: type[BaseModel] | None = None
     admitted: bool = False  # It counts against the caller's rate, and takes a place in the queue.
-    runs: bool = False  # It is admitted, and its body may be large, so the handler parses that.
+    runs_code: bool = False  # It is admitted, and the handler parses its body, which may be large.
     statuses: Sequence[int] = (200,)  # Those whose body is `reply`
     refusals: Sequence[int] = ()  # Beside those that follow from the other fields
     refuse: Callable[[Incoming, Refused], Awaitable[web.Response]] = _as_problem
@@ -90,7 +90,7 @@ class Route:
             statuses.add(401)
         if self.body:
             statuses |= {400, 408, 413, 422}
-        if self.admitted or self.runs:
+        if self.admitted or self.runs_code:
             statuses |= {429, 500, 503}
         return sorted(statuses)
 
@@ -107,7 +107,7 @@ async def serve(route: Route, handler: RouteHandler, incoming: Incoming) -> web.
                     Reason.MALFORMED,
                     "`dry_run` is not read from a URL, so nothing was done. Put it in the body",
                 )
-            if route.admitted or route.runs:
+            if route.admitted or route.runs_code:
                 admitted = incoming.executor.admitted(incoming.caller, incoming.origin)
                 incoming.ticket = admission.enter_context(admitted)
             incoming.body = await _read_body(route, incoming)
@@ -129,7 +129,7 @@ def _authenticate(route: Route, incoming: Incoming) -> None:
 
 
 async def _read_body(route: Route, incoming: Incoming) -> object:
-    if route.runs and incoming.ticket:
+    if route.runs_code and incoming.ticket:
         limit = intake.max_body_bytes(incoming.executor.settings)
         return await bodies.read_body(incoming.http, limit, incoming.ticket.memory.request)
     if route.body:

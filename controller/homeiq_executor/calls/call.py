@@ -28,7 +28,7 @@ reaches `sent` only from `approved`, after which the end of its run no longer st
 import asyncio
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from types import MappingProxyType
 
 from executor_protocol import frames
@@ -38,6 +38,7 @@ from homeiq_executor.record import RecordedCall
 from homeiq_executor.schemas import Approval, CallOutcome, CallState, ToolCall
 from homeiq_executor.tools.call_context import Arguments
 from homeiq_executor.tools.failures import CallRefused, ToolFailure
+from homeiq_executor.tools.redaction import in_prose, masking
 from homeiq_executor.tools.tool import Plan
 
 _NEXT: Mapping[CallState, tuple[CallState, ...]] = MappingProxyType(
@@ -85,10 +86,10 @@ class Call:
     def outlives_its_run(self) -> bool:
         return self.entry.approval == "approved" and not self.ended
 
-    def recorded(self) -> RecordedCall:
-        return RecordedCall(
-            self.entry, self._grant.is_declared(self.name), self._cause, self._audited
-        )
+    def recorded(self, secrets: Collection[str]) -> RecordedCall:
+        """`secrets` are the whole run's, since one call's message may hold another's code."""
+        audited = in_prose(self._audited, masking(secrets)) if secrets else self._audited
+        return RecordedCall(self.entry, self._grant.is_declared(self.name), self._cause, audited)
 
     def shown(self) -> Arguments:
         """The arguments as a question shows them."""

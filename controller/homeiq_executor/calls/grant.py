@@ -21,8 +21,9 @@ class Grant:
         self._program = program
         self.redactor = broker.catalogue.redactor
         requested = ["*"] if requested is None else requested
-        # What the token may call, and the part of that which this run asked for
+        # What the token may call
         self.tools = broker.granted(Caller("", tuple(requested)) if program else caller)
+        # The names of those that this run asked for
         self._requested = {
             name for name, tool in self.tools.items() if reaches(requested, name, tool)
         }

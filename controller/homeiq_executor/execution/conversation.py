@@ -52,7 +52,7 @@ class Job:
 
 
 @dataclass
-class Outcome:
+class Received:
     """What has come from the sandbox so far."""
 
     collected: Collector
@@ -99,7 +99,7 @@ class Conversation:
         sandbox: Sandbox,
         job: Job,
         settings: Settings,
-        outcome: Outcome,
+        received: Received,
         emit: Emit,
         run: ParentRun,
     ) -> None:
@@ -109,14 +109,14 @@ class Conversation:
         self._limits = settings.guest_limits
         self._report_seconds = settings.start_timeout / 10
         self._emit = emit
-        self._outcome = outcome
+        self._received = received
         self._heard = False  # Whether anything has come that shows the code to be running
         self._run = run
         self._states = 0
         self._calls: ToolCalls | None = None  # Made at the first call, since many runs have none
 
     async def run(self) -> None:
-        """Fill in the outcome. Raises `NeverStarted`, or `Refused` if the code does not compile."""
+        """Fill in `received`. Raises `NeverStarted`, or `Refused` if the code does not compile."""
         overdue = False
         sending = self._send_job()
         try:
@@ -127,12 +127,12 @@ class Conversation:
             self._time_out()
             overdue = True
         except EOFError:
-            self._outcome.fail("crashed", "The sandbox ended before the code did")
+            self._received.fail("crashed", "The sandbox ended before the code did")
         except ProtocolError as error:
             log.warning("A guest broke the protocol: %s", error)
-            self._outcome.fail("crashed", f"The sandbox was ended because {error}")
+            self._received.fail("crashed", f"The sandbox was ended because {error}")
         finally:
-            self._outcome.seconds = self._clock.used()
+            self._received.seconds = self._clock.used()
             if sending:
                 sending.cancel()
             if self._calls:
@@ -183,10 +183,10 @@ class Conversation:
             case messages.State(value) if self._job.state:
                 self._keep_state(value)
             case messages.File():
-                self._outcome.collected.announce(message)
+                self._received.collected.announce(message)
             case messages.Data(chunk):
-                await self._job.memory.reply.reserve(self._outcome.collected.total_bytes)
-                self._outcome.collected.add(chunk)
+                await self._job.memory.reply.reserve(self._received.collected.total_bytes)
+                self._received.collected.add(chunk)
             case messages.Rejected(detail) if not self._heard:
                 raise Refused(Reason.INVALID, detail[:MAX_TRACEBACK_CHARS])
             case messages.Exit(had_code=False) if not self._heard:
@@ -217,45 +217,44 @@ class Conversation:
     def _keep_output(self, output: messages.Output) -> None:
         stream, text = cast("Stream", output.stream), output.text.encode()
         # Each frame must use up some of the limit, so that their number is bounded too.
-        if stream not in _STREAMS or stream in self._outcome.truncated or not (text or output.cut):
+        if stream not in _STREAMS or stream in self._received.truncated or not (text or output.cut):
             raise ProtocolError("output came for a stream that is unknown or already cut")
-        kept = self._outcome.output[stream]
+        kept = self._received.output[stream]
         room = self._limits.max_output_bytes - len(kept)
         kept += text[:room]
         if cut := output.cut or len(text) > room:
-            self._outcome.truncated.append(stream)
+            self._received.truncated.append(stream)
         if (shown := text[:room].decode(errors="ignore")) or cut:
             self._emit(Printed(stream, shown, cut))
 
     def _keep_state(self, value: bytes) -> None:
         self._states += 1
-        if (
-            self._states > 3 * self._limits.max_tool_calls + 5
-        ):  # Before each call and pause, and last
+        # The guest may send its state before each call and each pause, and at the end.
+        if self._states > 3 * self._limits.max_tool_calls + 5:
             raise ProtocolError("it sent its state too often")
         if len(value) > MAX_STATE_BYTES or not isinstance(frames.load_strictly(value), dict):
             raise ProtocolError("its state is not a JSON object within the limit")
-        self._outcome.state = value
+        self._received.state = value
 
     async def _finish(self, done: messages.Done) -> None:
         kind, error = done.error_kind, done.error
         if (kind is None) != (error is None) or kind not in (None, *_GUEST_KINDS):
             raise ProtocolError("it reported an outcome that does not exist")
-        if not self._outcome.collected.complete:
+        if not self._received.collected.complete:
             raise ProtocolError("a file's content is missing")
         self._note_memory(done.memory_kb)
         if error is not None:
-            self._outcome.fail(
+            self._received.fail(
                 cast("ErrorKind", kind), " ".join(error[:MAX_ERROR_CHARS].splitlines())
             )
             if done.traceback:
-                self._outcome.traceback = done.traceback[-MAX_TRACEBACK_CHARS:]
+                self._received.traceback = done.traceback[-MAX_TRACEBACK_CHARS:]
         elif len(done.value) > self._limits.max_result_bytes:
             raise ProtocolError("its result is over the limit")
         else:
             await _check_json(done.value)
             # In valid JSON a line end can only be spacing. Without any, a reply is one line.
-            self._outcome.value = done.value.translate(None, b"\r\n")
+            self._received.value = done.value.translate(None, b"\r\n")
 
     def _note_death(self, report: messages.Exit) -> None:
         self._note_memory(report.memory_kb)
@@ -263,18 +262,18 @@ class Conversation:
             limit = (
                 f"{self._limits.cpu_seconds:g} CPU seconds (MAX_CPU_PERCENT of EXECUTION_TIMEOUT)"
             )
-            self._outcome.fail("cpu", f"CPU timeout: the code used over {limit}")
+            self._received.fail("cpu", f"CPU timeout: the code used over {limit}")
         elif report.status == -signal.SIGALRM:
             self._time_out()
         else:
             names = {-number: f" ({number.name})" for number in signal.Signals}
-            self._outcome.fail("crashed", f"The interpreter crashed{names.get(report.status, '')}")
+            self._received.fail("crashed", f"The interpreter crashed{names.get(report.status, '')}")
 
     def _time_out(self) -> None:
         seconds = self._job.timeout
-        self._outcome.fail(
+        self._received.fail(
             "timeout", f"Execution timeout: the code ran for over {seconds:g} seconds"
         )
 
     def _note_memory(self, kb: int) -> None:
-        self._outcome.memory_mb = round(min(max(kb, 0), 2**30) / 1024, 2)
+        self._received.memory_mb = round(min(max(kb, 0), 2**30) / 1024, 2)

@@ -182,7 +182,7 @@ class Executor:
             finally:
                 if ticket.run:
                     ticket.run.abandon("the run ended")
-                    # aiohttp writes the reply before it next yields, so before this task starts.
+                    # aiohttp writes the reply before it next yields, so `_finish` runs after that.
                     task = asyncio.create_task(self._finish(ticket.run, held.pop_all()))
                     self._finishing.add(task)
                     task.add_done_callback(self._finishing.discard)

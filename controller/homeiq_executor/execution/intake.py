@@ -55,7 +55,7 @@ class Request:
     tools: list[str] | None
     context: bytes
     files: dict[str, bytes]
-    problem: Refused | None  # With the context or the files. The code's own come first.
+    problem: Refused | None  # With the context or files. It is raised once the code has passed.
     purpose: str | None
     files_from: str | None
     dry_run: bool

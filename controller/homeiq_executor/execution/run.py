@@ -16,7 +16,7 @@ from homeiq_executor.calls.session import Session
 from homeiq_executor.errors import Reason, Refused, logged_failure
 from homeiq_executor.events import Emit
 from homeiq_executor.execution import files, intake, timezones
-from homeiq_executor.execution.conversation import Conversation, Job, NeverStarted, Outcome
+from homeiq_executor.execution.conversation import Conversation, Job, NeverStarted, Received
 from homeiq_executor.execution.files import Collector
 from homeiq_executor.execution.result import Result
 from homeiq_executor.execution.spec import Resources, RunSpec
@@ -56,10 +56,10 @@ class Run:
         self._session = Session(
             grant, shared.settings, shared.tool_context, emit, dry_run=request.dry_run
         )
-        self._outcome = Outcome(Collector(shared.settings.guest_limits))
+        self._received = Received(Collector(shared.settings.guest_limits))
         self._stage: Stage = "queued"
         self._pool_hit: bool | None = None
-        self._verdict: str | None = None  # The record's `outcome`
+        self._outcome: str | None = None  # As in `Record`
         self._refusal: str | None = None
         self._reply: ExecuteReply | None = None
         self._task: asyncio.Task[Result] | None = None
@@ -69,19 +69,20 @@ class Run:
 
     def record(self) -> Record:
         request, calls = self._request, self._session.calls
+        secrets = {secret for call in calls for secret in call.secrets}
         details = Details(
             code=request.code,
             purpose=request.purpose,
-            output=self._outcome.output,
+            output=self._received.output,
             reply=self._reply,
-            value=self._outcome.value if self._reply else b"",
+            value=self._received.value if self._reply else b"",
             refusal=self._refusal,
-            secrets={secret for call in calls for secret in call.secrets},
+            secrets=secrets,
         )
         return Record(
             origin=self.origin,
             seconds=self.origin.seconds(),
-            outcome=self._verdict,
+            outcome=self._outcome,
             run_id=self.id,
             stage=self._stage,
             program_sha256=self.program.sha256 if self.program else None,
@@ -90,7 +91,7 @@ class Run:
             code_bytes=request.code_bytes,
             context_keys=[] if self._spec.for_a_tool else request.first_keys,
             pool_hit=self._pool_hit,
-            calls=[call.recorded() for call in calls],
+            calls=[call.recorded(secrets) for call in calls],
             details=details,
         )
 
@@ -120,25 +121,28 @@ class Run:
 
     def cancel(self, because: str) -> None:
         """End the run, and withdraw its questions at once. An approved call is completed."""
-        if self._cancelled_because is None and self._verdict is None:
+        if self._cancelled_because is None and self._outcome is None:
             self._cancelled_because = because
             self._session.close(because)
             if self._cancel_scope and not self._cancel_scope.expired():
                 self._cancel_scope.reschedule(0)
 
     def abandon(self, because: str) -> None:
-        """Cancel the run for its caller, unless it is a program that has sent a write.
-
-        Such a program must reach its end and save its state, or its next run would write again.
-        """
-        if not (self.program and self._session.writes_sent):
+        """Cancel the run, unless it must finish."""
+        if not self._must_finish:
             self.cancel(because)
+
+    @property
+    def _must_finish(self) -> bool:
+        """A program that has written must save its state, or its next run would write again."""
+        return bool(self.program and self._session.writes_sent)
 
     def forbid_asking(self, because: str) -> None:
-        """Cancel the run if it waits for the owner, now or later."""
+        """If the run has a question, now or later, withdraw that and abandon the run."""
         self._may_not_ask_because = because
-        if self._stage == "waiting":
-            self.cancel(because)
+        if any(call.state in ("checked", "asked") and call.why for call in self._session.calls):
+            self._session.close(because)
+            self.abandon(because)
 
     async def wait_until_over(self) -> None:
         """Once its caller has gone or has the reply: wait for the run and its approved calls."""
@@ -146,8 +150,8 @@ class Run:
             await asyncio.gather(self._task, return_exceptions=True)
         for call in self._session.close("the run ended"):
             await call.wait_until_ended()
-        self._verdict = self._verdict or "abandoned"
-        self._task, self._outcome.collected.files = None, []
+        self._outcome = self._outcome or "abandoned"
+        self._task, self._received.collected.files = None, []
 
     async def _run(self) -> Result:
         try:
@@ -166,10 +170,10 @@ class Run:
         try:
             yield
         except Refused as refusal:
-            self._verdict, self._refusal = self._verdict or "refused", refusal.message
+            self._outcome, self._refusal = self._outcome or "refused", refusal.message
             raise
         except Exception:
-            self._verdict = "internal_error"
+            self._outcome = "internal_error"
             raise
 
     async def _run_until_cancelled(self, program_lock: contextlib.AsyncExitStack) -> None:
@@ -186,19 +190,20 @@ class Run:
             if not scope.expired():
                 if isinstance(error, Refused) or not self._started:
                     raise
-                self._verdict, failed = "internal_error", logged_failure(self.origin.request_id)
-                return self._outcome.fail("crashed", failed.message)
+                self._outcome, failed = "internal_error", logged_failure(self.origin.request_id)
+                return self._received.fail("crashed", failed.message)
         finally:
             self._cancel_scope = None
         why = _OUT_OF_TIME if self._started else _NO_TIME
         if self._cancelled_because:
-            self._verdict, why = "abandoned", f"The run was cancelled: {self._cancelled_because}"
+            self._outcome, why = "abandoned", f"The run was cancelled: {self._cancelled_because}"
         if not self._started:
             raise Refused(Reason.CONFLICT, why)
-        return self._outcome.fail("crashed" if self._cancelled_because else "timeout", why)
+        return self._received.fail("crashed" if self._cancelled_because else "timeout", why)
 
     @property
     def _started(self) -> bool:
+        """`_converse` deletes this phase if the sandbox turns out not to have run the code."""
         return "run" in self.origin.phases
 
     async def _run_in_a_slot(self, state: bytes | None) -> None:
@@ -247,7 +252,7 @@ class Run:
             try:
                 with supply.pool.using(member) as sandbox, self.origin.timed("run"):
                     return await Conversation(
-                        sandbox, job, settings, self._outcome, self._emit, self
+                        sandbox, job, settings, self._received, self._emit, self
                     ).run()
             except NeverStarted:
                 supply.pool.note_failure("A sandbox died while it waited")
@@ -260,7 +265,7 @@ class Run:
     async def ask_owner(self, calls: Sequence[Call]) -> None:
         """Returns once each call has been refused, or approved and carried out."""
         if self._may_not_ask_because:
-            return self.cancel(self._may_not_ask_because)
+            return self.forbid_asking(self._may_not_ask_because)
         shared, origin, caller = self._shared, self.origin, self._spec.caller.name
         client_waits = (self._spec.deadline or math.inf) - time.monotonic()
         seconds = max(
@@ -281,11 +286,18 @@ class Run:
         """Put the run and its program's state on the disk before a write, or refuse the write."""
         try:
             if self.program:
+                if (
+                    self._cancel_scope
+                    and self._cancelled_because is None
+                    and not self._cancel_scope.expired()
+                ):
+                    self._cancel_scope.reschedule(None)  # It must finish, also past the deadline.
                 await self.program.check_can_save()
             if self._shared.keeper:
                 await self._shared.keeper.save(self.record())
-            if self.program and self._outcome.state and self._session.writes_sent != [call]:
-                await self.program.save(self._outcome.state)  # It accounts for the earlier writes.
+            if self.program and self._received.state and self._session.writes_sent != [call]:
+                # From the second write on, so that a crash does not repeat the earlier ones
+                await self.program.save(self._received.state)
         except Refused as refusal:
             raise CallRefused(
                 f"it was not sent, since it could not be recorded: {refusal}"
@@ -293,32 +305,32 @@ class Run:
 
     async def _save_state(self) -> None:
         """A failed run keeps its state only if it has sent a write, which must not be repeated."""
-        outcome = self._outcome
-        keeps = self._session.writes_sent or not (outcome.error_kind or self._request.dry_run)
-        if self.program and outcome.state is not None and keeps:
+        received = self._received
+        keeps = self._session.writes_sent or not (received.error_kind or self._request.dry_run)
+        if self.program and received.state is not None and keeps:
             try:
-                await self.program.save(outcome.state)
+                await self.program.save(received.state)
             except Refused as refusal:
-                earlier = f"{outcome.error}. " if outcome.error else ""
+                earlier = f"{received.error}. " if received.error else ""
                 lost = f"{earlier}The state could not be saved: {refusal}"
-                outcome.fail(outcome.error_kind or "result", lost)
+                received.fail(received.error_kind or "result", lost)
 
     async def _result(self) -> Result:
-        outcome, session, shared = self._outcome, self._session, self._shared
-        made, omitted = outcome.collected.results()
-        shared.run_times.add(outcome.seconds)
-        self._verdict = self._verdict or outcome.error_kind or "success"
+        received, session, shared = self._received, self._session, self._shared
+        made, omitted = received.collected.results()
+        shared.run_times.add(received.seconds)
+        self._outcome = self._outcome or received.error_kind or "success"
         self._reply = ExecuteReply(
-            success=outcome.error_kind is None,
-            stdout=outcome.output["stdout"].decode(errors="ignore"),
-            stderr=outcome.output["stderr"].decode(errors="ignore"),
+            success=received.error_kind is None,
+            stdout=received.output["stdout"].decode(errors="ignore"),
+            stderr=received.output["stderr"].decode(errors="ignore"),
             return_value=None,
-            error=outcome.error,
-            execution_time=round(outcome.seconds, 6),
-            memory_used_mb=outcome.memory_mb,
-            error_kind=outcome.error_kind,
-            traceback=outcome.traceback,
-            truncated=sorted(outcome.truncated, reverse=True),
+            error=received.error,
+            execution_time=round(received.seconds, 6),
+            memory_used_mb=received.memory_mb,
+            error_kind=received.error_kind,
+            traceback=received.traceback,
+            truncated=sorted(received.truncated, reverse=True),
             tool_calls=[call.entry for call in session.calls],
             isolation=shared.isolation,
             request_id=self.origin.request_id,
@@ -332,12 +344,12 @@ class Run:
             files_omitted=omitted,
             files=[],
         )
-        printed = sum(map(len, outcome.output.values()))
-        self._spec.memory.reply.set(sum(file.size for file in made) + len(outcome.value) + printed)
+        printed = sum(map(len, received.output.values()))
+        self._spec.memory.reply.set(sum(file.size for file in made) + len(received.value) + printed)
         if made and shared.keeper:
             with contextlib.suppress(Refused):  # The reply has the files, and /health the cause.
                 for file, url in zip(
                     made, await shared.keeper.save(self.record(), made), strict=True
                 ):
                     file.url = url
-        return Result(self._reply, outcome.value, made)
+        return Result(self._reply, received.value, made)

@@ -6,7 +6,7 @@ import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
-from homeiq_executor.errors import Reason, Refused
+from homeiq_executor.errors import Reason, Refused, bad_field
 from homeiq_executor.events import Emit
 from homeiq_executor.execution import intake
 from homeiq_executor.execution.executor import Ticket
@@ -18,6 +18,7 @@ from homeiq_executor.programs.versions import Version
 from homeiq_executor.schemas import ExecuteRequest, ProgramRequest, ProgramTrial
 from homeiq_executor.system.offload import SMALL_BYTES
 from homeiq_executor.tools.callers import ADMIN
+from homeiq_executor.tools.failures import CallRefused
 
 _NAMES_STATE = re.compile(r"(?<![\w.])state\b")
 
@@ -41,9 +42,13 @@ async def run_program(
         shape = ProgramTrial if ticket.caller is ADMIN else ProgramRequest
         asked = intake.validated(shape, intake.parse_json(body, context_at_depth=1)[0])
         version = version_for(saved, asked.sha256 if isinstance(asked, ProgramTrial) else None)
+        try:
+            context = arguments.checked(asked.arguments or {}, version.input, version.tools)
+        except CallRefused as refusal:
+            raise bad_field("arguments", f"{refusal}. It takes {version.signature}") from None
         request = ExecuteRequest.model_construct(
             code=version.code,
-            context=arguments.checked(asked.arguments or {}, version),
+            context=context,
             tools=version.tools,
             files=asked.files,
             purpose=asked.purpose,
@@ -71,7 +76,6 @@ class _Running:
     version: Version
     caller: str
     dry_run: bool
-    state: bytes = b""  # As the database has it
 
     @property
     def sha256(self) -> str:
@@ -96,16 +100,13 @@ class _Running:
             self.check()  # The program may have been replaced or stopped while this run waited.
             if self.version.writes and not self.dry_run:
                 await self.check_can_save()
-            self.state = state.encode()
-            yield self.state
+            yield state.encode()
 
     async def check_can_save(self) -> None:
         if _NAMES_STATE.search(self.version.code):
             await self.programs.database.check_writable()
 
     async def save(self, state: bytes) -> None:
-        if state != self.state:
-            name, text = self.saved.name, state.decode()
-            if not await self.programs.database.write(lambda db: tables.set_state(db, name, text)):
-                raise Refused(Reason.NOT_FOUND, "the program has been removed")
-            self.state = state
+        name, text = self.saved.name, state.decode()
+        if not await self.programs.database.write(lambda db: tables.set_state(db, name, text)):
+            raise Refused(Reason.NOT_FOUND, "the program has been removed")

@@ -134,7 +134,7 @@ async def _checked_schema(
 
     def check() -> tuple[Schema, str]:
         parameters = intake.validated(_Parameters, {"input": given} if given else {})
-        for key in arguments.declared_names(parameters.input):
+        for key in arguments.declared(parameters.input):
             if key == "state" or rules.is_reserved_key(key):
                 raise bad_field("input", f"the name '{key[:100]}' is reserved: choose another")
         try:

@@ -1,6 +1,5 @@
 """What is kept of a run."""
 
-import functools
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -11,7 +10,7 @@ from pydantic import BaseModel, Field, RootModel, model_validator
 from executor_protocol import frames
 from homeiq_executor.record import Details, Record, RecordedCall
 from homeiq_executor.schemas import OmittedFile, ToolCall
-from homeiq_executor.tools.redaction import MARK
+from homeiq_executor.tools.redaction import masking
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 _WRITTEN_CODE = re.compile(
@@ -127,7 +126,7 @@ def _past_call(call: RecordedCall, mask: Callable[[str], str]) -> PastCall:
 
 
 def _masking(record: Record, details: Details) -> Callable[[str], str]:
-    """A function that masks the run's secrets wherever one stands as a whole word.
+    """A function that masks the run's secrets.
 
     They are a lock's or an alarm's code, and any name of an unknown tool that the code did not
     spell out, since that may be a value from the context.
@@ -136,7 +135,4 @@ def _masking(record: Record, details: Details) -> Callable[[str], str]:
     secrets = {*details.secrets, *(name for name in unknown if name not in details.code)}
     if "lock" in details.code or "alarm" in details.code:  # The run may end before its call.
         secrets.update(_WRITTEN_CODE.findall(details.code))
-    if not secrets:
-        return str
-    choices = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True)))
-    return functools.partial(re.compile(rf"(?<!\w)(?:{choices})(?!\w)").sub, MARK)
+    return masking(secrets)

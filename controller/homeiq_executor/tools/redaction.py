@@ -2,10 +2,11 @@
 
 import base64
 import contextlib
+import functools
 import html
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -61,6 +62,34 @@ def without_codes(value: Any, found: set[str], name: str = "") -> Any:
         found.add(str(value))
         return MARK
     return value
+
+
+def masking(codes: Collection[str]) -> Callable[[str], str]:
+    """A function that masks each code in a text, plain or as JSON, but not inside a longer one.
+
+    Codes are short, so unlike a token they also occur by chance within other numbers and words.
+    """
+    if not codes:
+        return str
+    spellings = {
+        text for code in codes for text in (code, json.dumps(code)[1:-1], repr(code)[1:-1])
+    }
+    choices = [
+        rf"(?<!\d){text}(?!\d)"
+        if text.isdecimal()
+        else rf"(?:(?<!\w)|(?<=\\[nrt])){re.escape(text)}(?!\w)"
+        for text in sorted(spellings, key=len, reverse=True)
+    ]
+    return functools.partial(re.compile("|".join(choices)).sub, MARK)
+
+
+def in_prose(value: Any, mask: Callable[[str], str]) -> Any:
+    """Mask within each text that has a space, so an id cannot be hidden by calling it a code."""
+    if isinstance(value, dict):
+        return {key: in_prose(member, mask) for key, member in value.items()}
+    if isinstance(value, list):
+        return [in_prose(item, mask) for item in value]
+    return mask(value) if isinstance(value, str) and len(value.split()) > 1 else value
 
 
 class Redactor:

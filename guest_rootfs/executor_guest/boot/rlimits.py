@@ -41,7 +41,8 @@ def apply_to_command(limits: Limits) -> None:
 def start_timers(cpu_seconds: float, seconds: float) -> None:
     """Start the CPU and wall-clock timers. Either kills the process, even inside C code.
 
-    RLIMIT_CPU, which counts whole seconds, and the host's own deadline back them up.
+    RLIMIT_CPU, which counts whole seconds, and the host's own deadline back them up. Only those two
+    end C code in a program that has written, since `run/state.py` then catches the signals.
     """
     signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
     set_deadline(seconds)

@@ -45,9 +45,10 @@ class ProgramState:
                 self._send(_to_json(self._savable()))
 
     def _savable(self) -> dict[str, Any]:
-        kept: dict[str, Any] = frames.load(self._latest)
-        room = MAX_STATE_BYTES - len(self._latest)
-        for key, value in self._variables["state"].items():
+        state = self._variables["state"]
+        kept = {key: value for key, value in frames.load(self._latest).items() if key in state}
+        room = MAX_STATE_BYTES - len(frames.dump(kept))
+        for key, value in state.items():
             with contextlib.suppress(Exception):
                 earlier = len(frames.dump({key: kept[key]})) if key in kept else 0
                 if (more := len(_to_json({key: value})) - earlier) <= room:

@@ -51,11 +51,11 @@ def set_up(app: web.Application) -> None:
 
 async def _refuse(incoming: Incoming, refusal: Refused) -> web.Response:
     """Wrap a refusal in a JSON-RPC error, which MCP clients show, and keep the usual `detail`."""
-    is_let_in = refusal.reason not in (Reason.NO_TOKEN, Reason.FORBIDDEN)
+    is_authorised = refusal.reason not in (Reason.NO_TOKEN, Reason.FORBIDDEN)
     envelope = Envelope()
-    if is_let_in:
+    if is_authorised:
         envelope = incoming.http.get(_ENVELOPE) or await _envelope_of_unread(incoming.http)
-    hides_errors = is_let_in and Client.of(incoming.http.headers).token_in_url
+    hides_errors = is_authorised and Client.of(incoming.http.headers).token_in_url
     # A cancellation must get through a full queue and a used-up rate limit.
     if _cancel(incoming, envelope) or (hides_errors and envelope.is_notification):
         return web.Response(status=202)
@@ -69,7 +69,7 @@ async def _refuse(incoming: Incoming, refusal: Refused) -> web.Response:
 _Mcp = functools.partial(
     Route,
     summary="MCP over Streamable HTTP: running code, searching tools, and programs",
-    runs=True,
+    runs_code=True,
     reply="application/json",
     refusals=[400, 403, 408, 413, 501],
     refuse=_refuse,
