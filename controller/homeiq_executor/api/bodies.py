@@ -20,6 +20,10 @@ AS_IT_HAPPENS = MappingProxyType({"Cache-Control": "no-store", "X-Accel-Bufferin
 
 async def read_body(request: web.Request, limit: int, held: Reservation | None) -> bytearray:
     """Memory is counted as the bytes arrive, so an upload that stalls holds only what it sent."""
+    if request.content.is_eof() and request.content.total_bytes <= limit:  # It has all arrived.
+        if held:
+            held.grow_or_refuse(request.content.total_bytes)
+        return bytearray(request.content.read_nowait())
     body = bytearray()
     try:
         async with asyncio.timeout(_BODY_SECONDS):

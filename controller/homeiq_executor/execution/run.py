@@ -23,6 +23,7 @@ from homeiq_executor.execution.spec import Resources, RunSpec
 from homeiq_executor.execution.supply import NO_SANDBOX
 from homeiq_executor.record import Details, Record, Stage
 from homeiq_executor.schemas import ExecuteReply
+from homeiq_executor.system.offload import SMALL_BYTES
 from homeiq_executor.tools.failures import CallRefused
 
 _NO_PACKAGES = (
@@ -162,8 +163,9 @@ class Run:
                 return await self._result()
         finally:
             # A slow reader of the reply must not keep the context and the files in memory.
-            self._request = replace(self._request, context=b"", files={})
-            self._spec.memory.request.set(0)
+            if self._request.size > SMALL_BYTES:
+                self._request = replace(self._request, context=b"", files={})
+                self._spec.memory.request.set(0)
 
     @contextlib.contextmanager
     def _noting_errors(self) -> Iterator[None]:
