@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from executor_guest.boot import warmup
-from tests.support.service import eventually
+from tests.support.service import COMMAND, Service, eventually
 
 pytestmark = pytest.mark.both
 
@@ -67,6 +67,20 @@ def test_zone_rules_are_those_of_the_tzdata_wheel(service, name):
 from zoneinfo import ZoneInfo
 [datetime(2027, month, 1, tzinfo=ZoneInfo(name)).isoformat() for month in range(1, 13)]"""
     assert service.value(code, context={"name": name}) == expected
+
+
+def test_a_run_gets_a_zone_that_its_template_did_not_have(isolation):
+    """As when the house says its zone only after the snapshot was taken."""
+    script = """
+from homeiq_executor import cli
+from homeiq_executor.execution import timezones
+async def current(*_): return "Asia/Calcutta"
+timezones.current = current
+cli.main()
+"""
+    code = "from datetime import datetime\ndatetime.fromtimestamp(1_800_000_000).astimezone().isoformat()"
+    with Service(isolation, (COMMAND[0], "-c", script, "serve"), POOL_SIZE=1, TZ="UTC") as service:
+        assert service.value(code) == "2027-01-15T13:30:00+05:30"
 
 
 def test_allocating_a_gigabyte_ends_in_memory_and_keeps_the_output(service):
