@@ -6,7 +6,7 @@ import gc
 import logging
 import resource
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from homeiq_executor.api.app import make_app
@@ -29,6 +29,8 @@ from homeiq_executor.telemetry.log import write_in_background
 from homeiq_executor.telemetry.observer import Telemetry
 from homeiq_executor.toolfile.loading import load_broker, load_catalogue
 from homeiq_executor.tools.callers import ADMIN, OPERATOR
+from homeiq_executor.execution import timezones
+from homeiq_executor.tools.tool import Tool
 from homeiq_launcher import systemd
 
 log = logging.getLogger(__name__)
@@ -86,7 +88,9 @@ async def _run(service: Service) -> None:
                 stack.push_async_callback(programs.database.close)
                 await programs.database.open()
                 await programs.stop_outdated()
+            stack.push_async_callback(lambda: _close(executor.broker.tools))
             await stack.enter_async_context(executor.running())
+            await timezones.current(settings, executor.broker.tools)  # So that no run waits for it
             await executor.wait_until_working()
             if service.phone:
                 await stack.enter_async_context(service.phone.running())
@@ -142,6 +146,8 @@ async def _reload_on_sighup(executor: Executor, tokens: Tokens, programs: Progra
             cause = str(error) if known else type(error).__name__
             log.error("The tools file was not reloaded: %s", "; ".join(cause.splitlines()))
         else:
+            await timezones.current(executor.settings, catalogue.tools)
+            earlier = executor.broker.tools
             executor.reload(catalogue)
             tokens.replace(catalogue.callers)
             if programs:
@@ -150,6 +156,11 @@ async def _reload_on_sighup(executor: Executor, tokens: Tokens, programs: Progra
             # waits for this line.
             counts = len(catalogue.tools), len(catalogue.callers)
             log.warning("Reloaded the tools file. Tools: %d. Callers: %d.", *counts)
+            await _close(earlier)
+
+
+async def _close(tools: Mapping[str, Tool]) -> None:
+    await asyncio.gather(*(tool.close() for tool in tools.values()))
 
 
 async def _feed_watchdog() -> None:

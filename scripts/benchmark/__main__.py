@@ -19,24 +19,27 @@ from virtual_nuc.workbench import ROOT
 _EPILOG = """
 Parts: hits (pool hits), cycle (an empty pool), packages (pandas and a chart), calls (fifty tool
 calls), week (a week of readings from a tool, drawn), history (the same from a real Home Assistant,
-on `local`; needs micromamba), rest (scaling, compute, bursts, throughput).
+on `local`; needs micromamba), house (states and plans there, and with 41,000 entities), rest
+(scaling, compute, bursts, throughput).
 For example: scripts/bench --local --only calls week. The store has its own: scripts/bench --store.
 """
+_WITH_A_HOUSE = ("history", "house")
 _BESIDE_THE_HOUSE = [sys.executable, "-m", "tests.home_assistant.by_hand", "--beside"]
 
 
 def _measure(isolation: str, rounds: int, parts: list[str]) -> Run:
     print(f"Measuring {isolation}", file=sys.stderr)
     measure = ["-m", "benchmark.measure", isolation, str(rounds)]
-    command = [*measure, *(part for part in parts if part != "history")]
+    command = [*measure, *(part for part in parts if part not in _WITH_A_HOUSE)]
+    with_a_house = [part for part in parts if part in _WITH_A_HOUSE]
     emulated = isolation == "firecracker" and anywhere.emulated()
     if isolation == "local":
         result = _result(_run([sys.executable, *command]))
-        if "history" in parts and shutil.which("micromamba"):
-            beside = _run([*_BESIDE_THE_HOUSE, sys.executable, *measure, "history"])
+        if with_a_house and shutil.which("micromamba"):
+            beside = _run([*_BESIDE_THE_HOUSE, sys.executable, *measure, *with_a_house])
             result["samples"] |= _result(beside)["samples"]
-        elif "history" in parts:
-            print("There is no micromamba on PATH, so history is left out.", file=sys.stderr)
+        elif with_a_house:
+            print("There is no micromamba, so history and house are left out.", file=sys.stderr)
     else:
         cache = Cache(load_settings().cache_dir, lambda text: print(text, file=sys.stderr))
         images = {"product": anywhere.product_images(cache)}

@@ -59,12 +59,12 @@ def serve():
 
 
 def beside(command):
-    """For the benchmark: run one command beside the house alone, with a token in HA_TOKEN."""
+    """For the benchmark: run one command beside the house alone, with HA_TOKEN and HA_OWNER set."""
     python = installation.python()
     namespace.enter()
     with tempfile.TemporaryDirectory() as folder, HomeAssistant(python, Path(folder)) as home:
-        token = home.add_user("executor", admin=False)[1]
-        return subprocess.run(command, env=os.environ | {"HA_TOKEN": token}, check=False).returncode
+        tokens = {"HA_TOKEN": home.add_user("executor", admin=False)[1], "HA_OWNER": home.token}
+        return subprocess.run(command, env=os.environ | tokens, check=False).returncode
 
 
 def run(command):

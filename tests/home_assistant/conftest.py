@@ -58,6 +58,7 @@ def shared_relay(home):
 
 @pytest.fixture
 def relay(shared_relay):
+    shared_relay.hang_up()
     shared_relay.sent.clear()
     yield shared_relay
     shared_relay.changes.clear()

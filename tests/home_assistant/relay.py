@@ -16,6 +16,8 @@ class Relay:
     def __init__(self):
         self.changes = {}
         self.sent = []
+        self.connections = set()
+        self._silent = set()
         self._loop = asyncio.new_event_loop()
 
     def __enter__(self):
@@ -35,22 +37,47 @@ class Relay:
         self._thread.join()
         self._loop.close()
 
+    def hang_up(self):
+        """End every connection, so that the next call loads the house afresh."""
+
+        async def close():
+            await asyncio.gather(*(one.close() for one in self.connections))
+
+        asyncio.run_coroutine_threadsafe(close(), self._loop).result()
+
+    def fall_silent(self):
+        """Pass nothing more on the present connections, and leave them open."""
+        self._silent |= self.connections
+
     async def _serve(self, request):
-        ours = web.WebSocketResponse()
+        ours, kinds = web.WebSocketResponse(), {}
         await ours.prepare(request)
+
+        async def pass_back(theirs):
+            async for frame in theirs:
+                answer = json.loads(frame.data)
+                if change := self.changes.get(kinds.pop(answer.get("id"), None)):
+                    if (result := change(answer["result"])) is None:
+                        break
+                    answer["result"] = result
+                if ours not in self._silent:
+                    await ours.send_json(answer)
+            await ours.close()
+
         async with (
             aiohttp.ClientSession() as session,
             session.ws_connect(f"{URL}/api/websocket", max_msg_size=0) as theirs,
         ):
-            await ours.send_json(await theirs.receive_json())
-            async for frame in ours:
-                self.sent.append(command := json.loads(frame.data))
-                await theirs.send_json(command)
-                answer = await theirs.receive_json()
-                if change := self.changes.get(command["type"]):
-                    if (result := change(answer["result"])) is None:
-                        break
-                    answer["result"] = result
-                await ours.send_json(answer)
-        await ours.close()
+            passing = asyncio.create_task(pass_back(theirs))
+            self.connections.add(ours)
+            try:
+                async for frame in ours:
+                    if ours not in self._silent:
+                        self.sent.append(command := json.loads(frame.data))
+                        kinds[command.get("id", 0)] = command["type"]
+                        await theirs.send_json(command)
+            finally:
+                self.connections.remove(ours)
+                await theirs.close()
+                await asyncio.gather(passing, return_exceptions=True)
         return ours

@@ -178,6 +178,7 @@ def test_all_54_lights_go_off_in_one_call_and_the_log_has_each(whole, home):
 
 def test_the_answer_names_what_was_not_reached_and_has_the_response(whole):
     got = answer(whole, call("home switch.turn_on ['switch.washer', 'switch.pond_pump']"))
+    assert [one["confirmed"] for one in got.pop("changes")] == [True, False]
     assert got == {
         "entities": ["switch.washer"],
         "unavailable": ["switch.pond_pump"],

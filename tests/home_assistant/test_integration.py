@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 from homeiq_executor.client import Client
-from homeiq_executor.home.connection import Refused
+from homeiq_executor.home.connection import CommandFailed
 from homeiq_executor.settings import Settings
 from tests.home_assistant import installation
 from tests.home_assistant.instance import URL
@@ -165,9 +165,9 @@ def test_a_failed_run_shows_its_line_in_the_trace_and_leaves_the_last_result(our
     )
     sensor = ours.entity("sensor", "my_echo")
     assert (sensor["state"], sensor["attributes"]["error"][:4]) == ("good", "Zero")
-    with pytest.raises(Refused, match=r"refused: Import of 'os' is not permitted \(line 1\)"):
+    with pytest.raises(CommandFailed, match=r"refused: Import of 'os' is not permitted \(line 1\)"):
         ours.act("execute", code="import os")
-    with pytest.raises(Refused, match=r"refused: .*not_granted"):
+    with pytest.raises(CommandFailed, match=r"refused: .*not_granted"):
         echo(ours, 1, "not_granted")
 
 
@@ -207,7 +207,7 @@ def test_entities_come_and_go_with_the_programs(ours, executor):
     ours.poll()
     eventually(lambda: not (ours.entity("sensor", "my_new") or ours.entity("image", "my_new")))
     executor.save_echo("my_new")
-    with pytest.raises(Refused):
+    with pytest.raises(CommandFailed):
         echo(ours, "fail", "my_new")
     assert ours.entity("sensor", "my_new")["state"] == "unknown"
     executor.admin.remove_program("my_new")
@@ -284,7 +284,7 @@ def test_a_token_that_stops_working_asks_for_a_new_one(home, ours, executor):
         eventually(lambda: executor.service.client(token).get("/tools").is_success)
 
     change(before.replace(OWN_TOKEN, new), new)
-    with pytest.raises(Refused, match="refuses the token"):
+    with pytest.raises(CommandFailed, match="refuses the token"):
         echo(ours, 1)
     progress = "config_entries/flow/progress"
     [flow] = eventually(lambda: [one for one in home.command(progress) if one["handler"] == DOMAIN])
@@ -308,7 +308,7 @@ def test_diagnostics_hold_no_secret_and_unloading_takes_everything_away(home, ou
     home.command("config_entries/disable", entry_id=entry, disabled_by="user")
     assert home.http.post(f"/api/mcp/{DOMAIN}", json={}).status_code == 404
     assert (ours.entity("sensor", "health") or {"state": "unavailable"})["state"] == "unavailable"
-    with pytest.raises(Refused):
+    with pytest.raises(CommandFailed):
         echo(ours, 1)
     home.command("config_entries/disable", entry_id=entry, disabled_by=None)
     assert echo(ours, 1)["return_value"] == 1
@@ -321,7 +321,7 @@ def test_results_outlast_a_restart_of_either_side(home, ours, executor):
     eventually(lambda: ours.entity("sensor", "health")["state"] == "unavailable")
     assert ours.entity("sensor", "my_echo")["state"] == "kept"
     assert ours.as_agent("tools/list")["tools"] == []
-    with pytest.raises(Refused, match="cannot be reached, so nothing ran"):
+    with pytest.raises(CommandFailed, match="cannot be reached, so nothing ran"):
         echo(ours, 1)
     home.restart()
     assert ours.entry["state"] == "setup_retry"

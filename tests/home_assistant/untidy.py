@@ -5,6 +5,7 @@ Its entities are registered under the names of other integrations, as theirs wou
 """
 
 import asyncio
+import itertools
 import logging
 from datetime import timedelta
 
@@ -12,7 +13,7 @@ from homeassistant.components import binary_sensor, cover, light, lock, switch
 from homeassistant.config_entries import ConfigFlow
 from homeassistant.const import EntityCategory
 from homeassistant.exceptions import HomeAssistantError
-from homeassistant.helpers import area_registry, device_registry
+from homeassistant.helpers import area_registry, device_registry, entity_registry
 from homeassistant.helpers.entity_platform import EntityPlatform
 
 DOMAIN = "untidy"
@@ -116,8 +117,58 @@ def _things():
     ]
 
 
+async def _add_many(hass, entry):
+    """41,000 registered entities on 1,000 devices. 5,000 are enabled; 20 change each second."""
+    entities, devices = entity_registry.async_get(hass), device_registry.async_get(hass)
+    sensors = []
+    for number in range(1000):
+        area = area_registry.async_get(hass).async_get_or_create(f"Flat {number // 10}")
+        device = devices.async_get_or_create(
+            config_entry_id=entry.entry_id, identifiers={(DOMAIN, str(number))}, name=f"D{number}"
+        )
+        devices.async_update_device(device.id, area_id=area.id)
+        for part in range(41):
+            name = entities.async_get_or_create(
+                "sensor" if part else "light",
+                DOMAIN,
+                f"00:17:88:01:0b:{number:04}-{part}-measurement",
+                suggested_object_id=f"many_{number}_{part}",
+                original_name=f"Measurement {part}",
+                config_entry=entry,
+                device_id=device.id,
+                disabled_by=entity_registry.RegistryEntryDisabler.INTEGRATION if part > 4 else None,
+            ).entity_id
+            if part <= 4:
+                about = {"friendly_name": f"D{number} Measurement {part}"}
+                if part:
+                    about |= {"unit_of_measurement": "W", "device_class": "power"}
+                    sensors.append((name, about))
+                hass.states.async_set(name, "0" if part else "off", about)
+        await asyncio.sleep(0)
+
+    async def chatter():
+        for value, (name, about) in enumerate(itertools.cycle(sensors[400:])):
+            hass.states.async_set(name, str(value), about)
+            await asyncio.sleep(0.05)
+
+    entry.async_create_background_task(hass, chatter(), "chatter")
+
+
+async def async_remove_entry(hass, entry):
+    for state in hass.states.async_all() if entry.data else ():
+        if ".many_" in state.entity_id:
+            hass.states.async_remove(state.entity_id)
+    areas = area_registry.async_get(hass)
+    for area in list(areas.async_list_areas()) if entry.data else ():
+        if area.name.startswith("Flat "):
+            areas.async_delete(area.id)
+
+
 async def async_setup_entry(hass, entry):
     entry.runtime_data = platforms = []
+    if entry.data.get("many"):
+        await _add_many(hass, entry)
+        return True
     for thing in _things():
         platform = EntityPlatform(
             hass=hass,
@@ -149,4 +200,4 @@ class Flow(ConfigFlow, domain=DOMAIN):
     async def async_step_user(self, user_input=None):
         if user_input is None:
             return self.async_show_form(step_id="user")
-        return self.async_create_entry(title="Untidy", data={})
+        return self.async_create_entry(title="Untidy", data=user_input)

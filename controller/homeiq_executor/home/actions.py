@@ -44,7 +44,8 @@ _PHONE_COMMAND = re.compile(
 )
 
 
-def notify_targets(house: House, services: Json) -> list[str]:
+def notify_targets(house: House) -> list[str]:
+    services = house.services
     older = [f"notify.{name}" for name in services.get("notify", ()) if name != "send_message"]
     return [name for name in older if not house.hides(name)] + [
         one.id for one in house.of("notify")
@@ -52,10 +53,11 @@ def notify_targets(house: House, services: Json) -> list[str]:
 
 
 class Planner:
-    def __init__(self, rules: Rules, services: Json) -> None:
+    def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._house = house = rules.house
-        self._notify_targets = ", ".join(notify_targets(house, services))
+        services = house.services
+        self._notify_targets = ", ".join(notify_targets(house))
         # Each script is also an action, named by its key, which a rename leaves as it was.
         self._scripts = {
             f"script.{one.registered['unique_id'] or one.id.partition('.')[2]}": one

@@ -19,7 +19,7 @@ _MAX_MESSAGE_BYTES = 4 * 2**20
 _OnEvent = Callable[[dict[str, Any]], None]
 
 
-class Refused(Exception):
+class CommandFailed(Exception):
     """Home Assistant answered with an error. The message and the code are its own."""
 
     def __init__(self, message: str, code: str = "") -> None:
@@ -27,7 +27,7 @@ class Refused(Exception):
         self.code = code
 
 
-class BadToken(Refused):
+class BadToken(CommandFailed):
     """`auth_invalid`: the token is unknown, or its user is disabled or may only log in locally."""
 
 
@@ -52,48 +52,81 @@ class Connection:
         websocket: "aiohttp.ClientWebSocketResponse[Literal[False]]",
         on_event: _OnEvent,
         answer_seconds: float | None,
+        closing: contextlib.AsyncExitStack,
     ) -> None:
+        self.has_answered_all = True  # False once a command was given up, whose answer may yet come
+        self._closing = closing
+        self._subscribers: dict[int, _OnEvent] = {}
         self._websocket = websocket
         self._on_event = on_event
         self._answer_seconds = answer_seconds
         self._ids = itertools.count(1)
-        self._open: dict[int, asyncio.Future[_Message]] = {}
+        self._open: dict[int, asyncio.Future[_Message | None]] = {}
         self._too_large: TooLarge | None = None
         self.reading = asyncio.create_task(self._read())  # The task ends with the connection.
 
+    async def aclose(self) -> None:
+        self.reading.cancel()
+        await self._closing.aclose()
+
     async def command(self, kind: str, /, **fields: object) -> Any:
-        """Give the command's result. Raises `Refused`, or OSError if no answer comes."""
+        """Give the command's result. Raises `CommandFailed`, or OSError if no answer comes."""
         return json.loads(await self.unparsed(kind, **fields))
 
     async def unparsed(self, kind: str, /, **fields: object) -> bytes:
         """Like `command`, but the result stays JSON."""
-        number, answer = next(self._ids), asyncio.Future[_Message]()
-        self._open[number] = answer
+        return await self._ask(next(self._ids), kind, fields)
+
+    async def subscribe(self, kind: str, on_event: _OnEvent, /, **fields: object) -> int:
+        """Give the subscription's id. An event that Home Assistant cannot encode comes as `{}`."""
+        self._subscribers[number := next(self._ids)] = on_event
+        await self._ask(number, kind, fields)
+        return number
+
+    async def unsubscribe(self, subscription: int) -> None:
+        await self.command("unsubscribe_events", subscription=subscription)
+        del self._subscribers[subscription]
+
+    async def _ask(self, number: int, kind: str, fields: dict[str, object]) -> bytes:
+        self._open[number] = answer = asyncio.Future[_Message | None]()
+        message = None
         try:
-            await self._websocket.send_json({"id": number, "type": kind, **fields})
-            either: list[asyncio.Future[Any]] = [answer, self.reading]
-            await asyncio.wait(
-                either, timeout=self._answer_seconds, return_when=asyncio.FIRST_COMPLETED
-            )
+            if not self.reading.done():
+                await self._websocket.send_json({"id": number, "type": kind, **fields})
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(self._answer_seconds):
+                        message = await answer
         finally:
             self._open.pop(number, None)
-        if not answer.done():
+            self.has_answered_all &= message is not None
+        if message is None:
             raise self._too_large or ConnectionError(f"no answer came to {kind}")
-        if (error := answer.result().error) is not None:
-            raise Refused(str(error.get("message")), str(error.get("code")))
-        return bytes(answer.result().result)
+        if message.error is not None:
+            raise CommandFailed(str(message.error.get("message")), str(message.error.get("code")))
+        return bytes(message.result)
 
     async def _read(self) -> None:
-        with contextlib.suppress(msgspec.DecodeError):
-            while (frame := await self._websocket.receive()).type is aiohttp.WSMsgType.TEXT:
-                message = msgspec.json.decode(frame.data, type=_Message)
-                if message.type == "event":
-                    self._on_event(message.event)
-                elif message.type == "result" and message.id in self._open:
-                    self._open.pop(message.id).set_result(message)
-            if getattr(frame.data, "code", None) == aiohttp.WSCloseCode.MESSAGE_TOO_BIG:
-                self._too_large = TooLarge(cause := str(frame.data))
-                self._too_large.size = max(map(int, re.findall(r"\d+", cause)), default=0)
+        try:
+            with contextlib.suppress(msgspec.DecodeError):
+                while (frame := await self._websocket.receive()).type is aiohttp.WSMsgType.TEXT:
+                    self._deliver(msgspec.json.decode(frame.data, type=_Message))
+                    del frame  # It may be large, and the next one may be long in coming.
+                if getattr(frame.data, "code", None) == aiohttp.WSCloseCode.MESSAGE_TOO_BIG:
+                    self._too_large = TooLarge(cause := str(frame.data))
+                    self._too_large.size = max(map(int, re.findall(r"\d+", cause)), default=0)
+        finally:
+            for answer in self._open.values():
+                if not answer.done():
+                    answer.set_result(None)
+
+    def _deliver(self, message: _Message) -> None:
+        if message.type != "event" and (answer := self._open.pop(message.id, None)):
+            if not answer.done():
+                answer.set_result(message)
+        elif message.id in self._subscribers:
+            self._subscribers[message.id](message.event)
+        elif message.type == "event":
+            self._on_event(message.event)
 
 
 async def _refuse_redirects(
@@ -109,21 +142,29 @@ async def _refuse_redirects(
 
 @contextlib.asynccontextmanager
 async def connected(
+    url: str, token: str, on_event: _OnEvent = lambda _event: None, **limits: Any
+) -> AsyncIterator[Connection]:
+    """Like `log_in`, for the length of a block."""
+    async with contextlib.aclosing(await log_in(url, token, on_event, **limits)) as connection:
+        yield connection
+
+
+async def log_in(
     url: str,
     token: str,
     on_event: _OnEvent = lambda _event: None,
     *,
-    through: aiohttp.ClientSession | None = None,
+    http: aiohttp.ClientSession | None = None,
     max_bytes: int = _MAX_MESSAGE_BYTES,
     answer_seconds: float | None = _ANSWER_SECONDS,
-) -> AsyncIterator[Connection]:
-    """Log in at `url`, which ends in /api/websocket. The tools pass a guarded session.
+) -> Connection:
+    """`url` ends in /api/websocket. The tools pass a guarded `http`, which the connection closes.
 
     Raises `BadToken`, or else OSError or `aiohttp.ClientError`, after which a retry is harmless.
     """
     async with contextlib.AsyncExitStack() as stack:
-        http = through or await stack.enter_async_context(
-            aiohttp.ClientSession(middlewares=[_refuse_redirects])
+        http = await stack.enter_async_context(
+            http or aiohttp.ClientSession(middlewares=[_refuse_redirects])
         )
         async with asyncio.timeout(answer_seconds):
             websocket = await stack.enter_async_context(
@@ -138,9 +179,7 @@ async def connected(
             await _expect(websocket, "auth_required")
             await websocket.send_json({"type": "auth", "access_token": token})
             await _expect(websocket, "auth_ok")
-        connection = Connection(websocket, on_event, answer_seconds)
-        stack.callback(connection.reading.cancel)
-        yield connection
+        return Connection(websocket, on_event, answer_seconds, stack.pop_all())
 
 
 async def _expect(websocket: "aiohttp.ClientWebSocketResponse[Literal[False]]", kind: str) -> None:

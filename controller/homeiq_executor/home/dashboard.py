@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 
 from homeiq_executor.home import statistics
-from homeiq_executor.home.connection import Refused
+from homeiq_executor.home.connection import CommandFailed
 from homeiq_executor.home.house import House, Json
 from homeiq_executor.home.visit import Visit
 
@@ -134,7 +134,7 @@ def _sources(prefs: Json) -> Iterator[tuple[str, str, Json]]:
 async def read(visit: Visit, house: House, known: dict[str, Json]) -> Dashboard | None:
     try:
         prefs, info = await visit.get("energy/get_prefs"), await visit.get("energy/info")
-    except Refused as refusal:
+    except CommandFailed as refusal:
         if refusal.code in ("not_found", "unknown_command"):
             return None
         raise

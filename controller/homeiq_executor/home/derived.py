@@ -13,6 +13,7 @@ _HELPERS = """
     integration min_max mold_indicator statistics template threshold trend utility_meter
 """.split()
 _FROM_POSITIONS = ("proximity", "google_travel_time", "here_travel_time", "waze_travel_time")
+NEVER_DERIVED = ("scene", "script", "automation")  # They name entities only to act on them.
 _NO_SOURCES = ("in_zones", "group_members")  # Attributes that name other entities
 
 
@@ -30,27 +31,31 @@ def hidden(
     # From an entity's id, its id in the registry, its device's id or its domain
     dependents: defaultdict[str | None, list[str]] = defaultdict(list)
     for name in names:
-        sources = _sources(name, by_id.get(name, {}), registry.get(name, {}))
-        for source in filter(None, [*sources, *twins.get(name, ())]):
+        own = sources(name, by_id.get(name, {}), registry.get(name, {}))
+        for source in filter(None, [*own, *twins.get(name, ())]):
             dependents[source].append(name)
     found: set[str] = set()
     waiting = [name for name in names if covers(hide, name)]
     for name in waiting:
         if name not in found:
             found.add(name)
-            entry, domain = registry.get(name, {}), name.partition(".")[0]
-            device = entry.get("device_id")
-            for source in (name, entry.get("id"), device, f"{domain}.*", f"{domain}.{device}"):
+            for source in names_as_source(name, registry.get(name, {})):
                 waiting += dependents.pop(source, ())
     return found
 
 
-def _sources(name: str, state: _Json, entry: _Json) -> Iterator[str | None]:
+def names_as_source(name: str, entry: _Json) -> Iterator[str]:
+    """Each name under which `sources` may give this entity."""
+    domain, device = name.partition(".")[0], entry.get("device_id")
+    yield from filter(None, (name, entry.get("id"), device, f"{domain}.*", f"{domain}.{device}"))
+
+
+def sources(name: str, state: _Json, entry: _Json) -> Iterator[str | None]:
     domain, platform = name.partition(".")[0], entry.get("platform")
     unique_id = str(entry.get("unique_id"))
     if domain == "zone":  # Its count follows every person, not only those who are in it now.
         yield "person.*"
-    elif domain not in ("scene", "script", "automation"):
+    elif domain not in NEVER_DERIVED:
         for key, value in state.get("attributes", {}).items():
             values = list(value.values()) if isinstance(value, dict) else value
             if key not in _NO_SOURCES:

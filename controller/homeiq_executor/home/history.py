@@ -297,14 +297,14 @@ async def logbook(visit: Visit, arguments: Arguments) -> Unparsed:
         }
 
     def make() -> Table:
-        events = (one for one in json.loads(result) if not house.hides(one.get("entity_id") or ""))
+        events = (one for one in json.loads(result) if not house.may_hide(one.get("entity_id") or ""))
         return Table(notes=notes).add(house.scrubbed(row(event)) for event in events)
 
     return visit.table(make)
 
 
 def _cause(event: Json, house: House) -> str | None:
-    if house.hides(entity_id := event.get("context_entity_id") or ""):
+    if house.may_hide(entity_id := event.get("context_entity_id") or ""):
         return None
     if service := event.get("context_service"):
         return f"action {event['context_domain']}.{service}"

@@ -1,13 +1,16 @@
-"""The house as one call finds it: its entities and places, without what the owner hides."""
+"""The house at one moment: its entities and places, without what the owner hides.
 
+A `House` and its entities never change, so calls, threads and child processes can share them.
+"""
+
+import copy
 import difflib
 import heapq
-import json
 import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -16,11 +19,6 @@ from homeiq_executor.tools.callers import covers
 from homeiq_executor.tools.failures import CallRefused
 
 Json = dict[str, Any]
-# The results that `House` is made from, in the order in which it takes them
-COMMANDS = (
-    "get_states",
-    *(f"config/{name}_registry/list" for name in ("entity", "device", "area", "floor", "label")),
-)
 ENTITY_ID = re.compile(r"(?<![a-z0-9_])[a-z][a-z0-9_]*\.[a-z0-9_]+")
 # Each of these opens a picture or a stream without a login.
 _TOKEN_KEYS = ("access_token", "entity_picture", "entity_picture_local")
@@ -28,7 +26,6 @@ _TOKEN_IN_URL = re.compile(r"(?<=[?&])(token|authSig)=[^&\s\"']+")
 _REGISTERED = """
     platform unique_id hidden_by entity_category device_id translation_key original_name
 """.split()
-_USED_ATTRIBUTES = ("device_class", "state_class", "supported_features", "user_id")
 # Marks that people leave out as they type: Latin and Greek accents, the dots of Russian "yo", and
 # Hebrew and Arabic vowel points. Other marks, such as those of kana, make another word.
 _OPTIONAL_MARKS = re.compile(
@@ -66,15 +63,16 @@ def nearest(wanted: str, names: Mapping[str, str]) -> str:
     return f"; the nearest are {', '.join(found)}" if found else ""
 
 
-@dataclass
+@dataclass(slots=True)
 class Entity:
     id: str
+    domain: str
     name: str
     state: str
     unit: str | None
     last_changed: str
     last_updated: str
-    attributes: Json  # Only those that this package reads, unless all were asked for
+    attributes: Json
     members: list[str]  # Of a group or a scene
     area: str | None  # An id, as are the floor and the labels
     floor: str | None
@@ -82,11 +80,7 @@ class Entity:
     device: str | None  # A name
     registered: Json  # Parts of its entry in the registry, if it has one
     changed_at_restart: bool  # `last_changed` is in Home Assistant's start-up, and nobody caused it
-    aliases: list[str] = field(default_factory=list)
-
-    @property
-    def domain(self) -> str:
-        return self.id.partition(".")[0]
+    aliases: list[str]
 
     @property
     def is_group(self) -> bool:
@@ -96,11 +90,19 @@ class Entity:
 
 class House:
     def __init__(
-        self, results: Sequence[bytes], hide: Sequence[str], whole: Collection[str]
+        self,
+        by_id: Mapping[str, Json],
+        registry: Mapping[str, Json],
+        lists: Sequence[list[Json]],
+        services: Json,
+        hide: Sequence[str],
     ) -> None:
-        """The entities in `whole`, which may hold globs, keep all their attributes."""
-        states, entries, devices, areas, floors, labels = map(json.loads, results)
+        """Take the states and the entity registry by entity, and the other registries' lists."""
+        states, entries = list(by_id.values()), registry.values()
+        device_list, areas, floors, labels = lists
+        self.services = services
         self._hide = hide
+        self._registry = dict(registry)
         # Every state is made anew at a start, so the oldest state says when that was.
         started = min((state["last_changed"] for state in states), default="2000-01-01")
         self._start_up_ends = (datetime.fromisoformat(started) + _START_UP).isoformat()
@@ -116,9 +118,13 @@ class House:
                 self.twins[entry["entity_id"]] = [switch]
         # Many fields of actions take an entity's id in the registry in place of its entity_id.
         self.by_registry_id = {entry.get("id"): entry["entity_id"] for entry in entries}
-        registry = {entry["entity_id"]: entry for entry in entries}
-        devices = {device["id"]: device for device in devices}
+        self._devices = devices = {device["id"]: device for device in device_list}
         self._hidden = derived.hidden(hide, states, registry, self.twins)
+        self._hidden_sources = {
+            source
+            for name in self._hidden
+            for source in derived.names_as_source(name, registry.get(name, {}))
+        }
         classes = {one["entity_id"]: one["attributes"].get("device_class") for one in states}
         # A child device shares its parent's set. Hidden and disabled entities count too.
         self._parts: dict[str, set[tuple[str, str]]] = {}
@@ -130,29 +136,46 @@ class House:
                 part = name.partition(".")[0], str(classes.get(name))
                 self._parts[entry["device_id"]].add(part)
         self.entities = {
-            name: self._entity(state, registry.get(name, {}), devices, covers(whole, name))
-            for state in sorted(states, key=lambda state: state["entity_id"])
-            if not self.hides(name := state["entity_id"])
+            name: self._entity(by_id[name]) for name in sorted(by_id) if not self.hides(name)
         }
 
-    def _entity(self, state: Json, entry: Json, devices: Json, whole: bool) -> Entity:
-        attributes = state["attributes"]
+    def with_states(
+        self, changed: Mapping[str, Json | None], earlier: Mapping[str, Json]
+    ) -> "House | None":
+        """The house with newer states, or None if they bear on other entities too."""
+        for name, state in changed.items():
+            if not state or name not in earlier or self._ties(state) != self._ties(earlier[name]):
+                return None
+        house = copy.copy(self)
+        if shown := [state for name, state in changed.items() if state and name in self.entities]:
+            house.entities = self.entities | {one["entity_id"]: self._entity(one) for one in shown}
+        return house
+
+    def _ties(self, state: Json) -> object:
+        """The parts of a state on which `hide` or the rules for other entities depend."""
+        name = state["entity_id"]
+        sources = derived.sources(name, state, self._registry.get(name, {})) if self._hide else ()
+        return state["attributes"].get("device_class"), self._hidden_sources.intersection(sources)
+
+    def _entity(self, state: Json) -> Entity:
+        attributes, devices = state["attributes"], self._devices
+        entry = self._registry.get(state["entity_id"], {})
         device = devices.get(entry.get("device_id", ""), {})
-        parent = devices.get(device.get("parent_device_id"), {})
+        parent = devices.get(device.get("parent_device_id", ""), {})
         area_id = entry.get("area_id") or device.get("area_id") or parent.get("area_id")
         area = self.places["area"].get(area_id, {})
         members = attributes.get("group_entities") or attributes.get("entity_id")
-        kept = attributes if whole else attributes.keys() & _USED_ATTRIBUTES
         context = state.get("context", {}) if state["last_updated"] == state["last_changed"] else {}
         caused = context.get("user_id") or context.get("parent_id")
         return Entity(
             id=state["entity_id"],
+            domain=state["entity_id"].partition(".")[0],
             name=str(attributes.get("friendly_name") or state["entity_id"]),
             state=self.scrubbed(state["state"]),
             unit=attributes.get("unit_of_measurement"),
             last_changed=state["last_changed"],
             last_updated=state["last_updated"],
-            attributes=self.scrubbed({key: attributes[key] for key in kept}),
+            attributes=self.scrubbed(attributes),
             members=[str(one).lower() for one in members] if isinstance(members, list) else [],
             area=area.get("area_id"),
             floor=area.get("floor_id"),
@@ -162,15 +185,17 @@ class House:
             device=device.get("name_by_user") or device.get("name"),
             registered={key: entry.get(key) for key in _REGISTERED},
             changed_at_restart=state["last_changed"] < self._start_up_ends and not caused,
+            aliases=list(filter(None, entry.get("aliases", ()))),
         )
-
-    def add_aliases(self, entries: Json) -> None:
-        """Take the result of `config/entity_registry/get_entries`. The plain list has none."""
-        for entity_id, entry in entries.items():
-            self.entities[entity_id].aliases = list(filter(None, entry["aliases"] if entry else ()))
 
     def hides(self, entity_id: str) -> bool:
         return entity_id in self._hidden or covers(self._hide, entity_id)
+
+    def may_hide(self, entity_id: str) -> bool:
+        """Like `hides`, for the past. Nothing says what a removed entity was derived from."""
+        is_gone = bool(self._hide and entity_id) and entity_id not in self.entities
+        may_be_derived = entity_id.partition(".")[0] not in derived.NEVER_DERIVED
+        return self.hides(entity_id) or (is_gone and may_be_derived)
 
     def device_parts(self, entity: Entity) -> Collection[tuple[str, str]]:
         """The domain and the class of each entity of this entity's device."""
@@ -178,7 +203,7 @@ class House:
 
     def scrubbed(self, value: Any) -> Any:
         """The value without picture tokens, and without the ids of hidden entities."""
-        if isinstance(value, str):
+        if isinstance(value, str) and ("." in value or "=" in value):
             value = _TOKEN_IN_URL.sub(r"\1=[redacted]", value)
             return ENTITY_ID.sub(lambda one: "[hidden]" if self.hides(one[0]) else one[0], value)
         if isinstance(value, list):

@@ -146,7 +146,8 @@ OPERATIONS = MappingProxyType(
             "Switch or set something: ('light', 'turn_on', area='Kitchen', brightness_pct=40), "
             "('todo', 'add_item', 'todo.shopping_list', item='Tea'). entity_id may be a list or "
             "'all'; it, area, floor and label narrow each other. Gives "
-            "{entities (all that it reached, changed or not), unavailable, response}.",
+            "{entities (all that it reached), unavailable, response, changes}. changes has each "
+            "entity's before, after, attributes and confirmed (False: no effect shows).",
             {"domain": _like(_WORD, "light"), "service": _like(_WORD, "turn_off")},
             {"entity_id": _TEXTS, **_PLACES},
             {"type": "object"},

@@ -6,7 +6,7 @@ import difflib
 from collections import Counter
 
 from homeiq_executor.home import actions, dashboard, history, statistics
-from homeiq_executor.home.connection import Refused
+from homeiq_executor.home.connection import CommandFailed
 from homeiq_executor.home.house import (
     Entity,
     House,
@@ -49,7 +49,7 @@ async def overview(visit: Visit, _arguments: Arguments) -> Unparsed:
             domain: _some([entity.id for entity in house.of(domain)])
             for domain in ("calendar", "todo", "weather", "climate", "person")
         },
-        "notify": _some(actions.notify_targets(house, await visit.get("get_services"))),
+        "notify": _some(actions.notify_targets(house)),
         **dict.fromkeys(["energy", "history_begins", "energy_begins", "other_statistics"]),
     }
     if "history" in config["components"]:
@@ -101,7 +101,7 @@ def _row(entity: Entity, house: House, visit: Visit) -> Json:
 
 async def entities(visit: Visit, arguments: Arguments) -> Unparsed:
     attributes = listed(arguments.get("attributes"))
-    house = await visit.house(whole=["*"] if attributes else ())
+    house = await visit.house()
     matches, table = house.within(arguments), Table()
     for key, read in ("domain", lambda one: one.domain), ("device_class", _device_class):
         if wanted := [name.strip().lower() for name in listed(arguments.get(key))]:
@@ -141,11 +141,11 @@ async def entities(visit: Visit, arguments: Arguments) -> Unparsed:
             table.notes.append(f"These are groups of other entities: {', '.join(_some(groups))}.")
         return table.add(rows)
 
-    return visit.table(make)
+    return visit.table(make, len(matches))
 
 
 async def state(visit: Visit, arguments: Arguments) -> Unparsed:
-    house = await visit.house(whole=[arguments["entity_id"].strip().lower()])
+    house = await visit.house()
     entity = house.entity(arguments["entity_id"])
     return visit.answer(
         lambda: _row(entity, house, visit) | {"attributes": visit.clock.local(entity.attributes)}
@@ -173,7 +173,7 @@ async def calendar(visit: Visit, arguments: Arguments) -> Unparsed:
         found.update(await visit.response("calendar.get_events", [available(one).id], **times))
 
     async def try_to_read(one: Entity) -> None:
-        with contextlib.suppress(Refused, TimeoutError):
+        with contextlib.suppress(CommandFailed, TimeoutError):
             async with asyncio.timeout(_CALENDAR_SECONDS):
                 await read(one)
 
@@ -205,7 +205,7 @@ async def calendar(visit: Visit, arguments: Arguments) -> Unparsed:
 
 
 async def forecast(visit: Visit, arguments: Arguments) -> Unparsed:
-    house, clock, table = await visit.house(whole=["weather.*"]), visit.clock, Table()
+    house, clock, table = await visit.house(), visit.clock, Table()
     name, kind = arguments.get("entity_id"), arguments.get("type")
 
     def kinds(entity: Entity) -> list[str]:

@@ -45,7 +45,7 @@ def find(
             others = [
                 one
                 for one in house.entities.values()
-                if one.id not in reached and not one.is_group and is_reached(one)
+                if not (one.floor or one.id in reached or one.is_group) and is_reached(one)
             ]
             notes += _passed_over([one for one in others if not one.area], "no area")
             if "area" not in arguments:
@@ -73,7 +73,7 @@ def toggled(action: str, targets: Targets, *, by_name: bool) -> str:
     if not groups or not action.endswith(".toggle"):
         return action
     members = {name for group in groups for name in group.members}
-    actions = {_opposite(one) for one in targets.chosen if one.id not in members}
+    actions = {opposite(one) for one in targets.chosen if one.id not in members}
     if len(actions) == 1:
         return actions.pop()
     if by_name:
@@ -81,7 +81,8 @@ def toggled(action: str, targets: Targets, *, by_name: bool) -> str:
     return action
 
 
-def _opposite(entity: Entity) -> str:
+def opposite(entity: Entity) -> str:
+    """The action that a toggle amounts to."""
     domain, state = entity.domain, entity.state
     if domain in ("cover", "valve"):
         verb = {"closed": "open", "opening": "stop", "closing": "stop"}.get(state, "close")

@@ -42,17 +42,19 @@ async def probe_all(file: ToolsFile, settings: Settings) -> list[Probe]:
             async with slots, asyncio.timeout(seconds):
                 works, finding = True, await tool.probe(context)
                 if isinstance(tool, HomeAssistantTool) and tool.operation == "call_service":
-                    unasked = await tool.unasked(context)
+                    unasked = await tool.unasked()
         except TimeoutError:
             works, finding = False, f"no answer came within {seconds:g} seconds"
         except ToolFailure as failure:
             works, finding = False, str(failure)
         # The text comes from the upstream and goes to a terminal, so remove control characters.
         shown = (c if c.isprintable() else " " for c in redactor.text(finding)[:_MAX_CHARS])
-        zone = await tool.time_zone() if works and isinstance(tool, HomeAssistantTool) else None
+        zone = tool.known_zone if works and isinstance(tool, HomeAssistantTool) else None
         return Probe(name, works, " ".join("".join(shown).split()), zone, unasked)
 
-    return await asyncio.gather(*(probe(name, tool) for name, tool in file.tools.items()))
+    probes = await asyncio.gather(*(probe(name, tool) for name, tool in file.tools.items()))
+    await asyncio.gather(*(tool.close() for tool in file.tools.values()))
+    return probes
 
 
 def warnings(probes: list[Probe], settings: Settings) -> list[str]:

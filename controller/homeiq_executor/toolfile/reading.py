@@ -22,7 +22,7 @@ from pydantic_core import ErrorDetails
 
 from executor_guest.policy import imports, rules
 from homeiq_executor.errors import SetupError
-from homeiq_executor.home.entry import HomeAssistantTool
+from homeiq_executor.home.entry import HomeAssistantEntry
 from homeiq_executor.settings import MAKE_A_TOKEN, Settings
 from homeiq_executor.system import keptfiles, textfiles
 from homeiq_executor.tools.callers import OPERATOR, Caller
@@ -105,7 +105,7 @@ class _Content(Entry):
     tools: dict[
         Annotated[str, AfterValidator(_entry_name)],
         Annotated[
-            HttpTool | McpTool | SqlTool | PythonTool | CommandTool | HomeAssistantTool,
+            HttpTool | McpTool | SqlTool | PythonTool | CommandTool | HomeAssistantEntry,
             Field(discriminator="kind"),
             BeforeValidator(_kind_in_lower_case),
         ],
@@ -175,8 +175,10 @@ def read(path: Path, settings: Settings) -> ToolsFile:
     return ToolsFile(tools, callers, variables.used, content.instructions.strip())
 
 
-def _tools_of(name: str, entry: Tool, settings: Settings) -> Mapping[str, Tool]:
-    if isinstance(entry, HomeAssistantTool):
+def _tools_of(
+    name: str, entry: Tool | HomeAssistantEntry, settings: Settings
+) -> Mapping[str, Tool]:
+    if isinstance(entry, HomeAssistantEntry):
         return entry.tools(name, owner_can_decide="ADMIN_TOKEN" in settings.secrets)
     return {name: entry}
 
@@ -240,7 +242,7 @@ def _problem_of(error: ErrorDetails) -> _Problem:
     if where[:1] == ["tools"]:
         del where[2:3]  # The kind, which pydantic adds
     if error["type"] == "extra_forbidden":
-        kinds = (HttpTool, McpTool, SqlTool, PythonTool, CommandTool, HomeAssistantTool)
+        kinds = (HttpTool, McpTool, SqlTool, PythonTool, CommandTool, HomeAssistantEntry)
         entries = (_Content, _CallerEntry, Ask, *kinds)
         known = {name for entry in entries for name in entry.model_fields} - {where[-1]}
         near = difflib.get_close_matches(str(where[-1]).lower(), sorted(known), 1)

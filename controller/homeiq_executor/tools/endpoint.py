@@ -16,7 +16,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from homeiq_executor.tools import addresses, connections
 from homeiq_executor.tools.failures import ToolFailure
-from homeiq_executor.tools.tool import CREDENTIAL, Tool
+from homeiq_executor.tools.tool import CREDENTIAL, Entry, Tool
 from homeiq_executor.tools.variables import Filled
 
 _OUR_HEADERS = ("accept-encoding", "connection", "content-length", "transfer-encoding")
@@ -40,7 +40,9 @@ def _header_value(value: str) -> str:
     return value
 
 
-class Endpoint(Tool):
+class Origin(Entry):
+    """The fields of an entry that say where its upstream is."""
+
     url: Filled = Field(repr=False)
     private: bool = False
     headers: dict[
@@ -126,3 +128,7 @@ class Endpoint(Tool):
                 writer.transport.abort()
                 return
         raise ToolFailure(f"cannot connect to {self.host} port {port}: {cause}")
+
+
+class Endpoint(Origin, Tool):
+    """A tool with an origin of its own."""

@@ -152,6 +152,9 @@ class Tool(Entry, ABC):
     async def load(self) -> None:
         """Do slow set-up, such as an import, before a call. It does not count towards `timeout`."""
 
+    async def close(self) -> None:
+        """Release what is kept between calls, at a reload or a shutdown. Calls under way go on."""
+
     async def probe(self, context: CallContext) -> str:
         """Try the upstream, and change nothing. Says what was found, or raises `ToolFailure`.
 

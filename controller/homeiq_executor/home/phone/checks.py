@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import aiohttp
 
-from homeiq_executor.home.connection import BadToken, Connection, Refused, connected
+from homeiq_executor.home.connection import BadToken, CommandFailed, Connection, connected
 from homeiq_executor.home.phone.delivery import platform_of
 from homeiq_executor.home.phone.settings import PhoneSettings
 from homeiq_executor.tools.tool import Tool
@@ -29,7 +29,7 @@ class Fault(NamedTuple):
     def of(cls, error: Exception) -> "Fault":
         if isinstance(error, BadToken):
             return cls("Home Assistant refuses APPROVAL_HA_TOKEN", str(error))
-        if isinstance(error, Refused) and error.code == "unauthorized":
+        if isinstance(error, CommandFailed) and error.code == "unauthorized":
             return cls("APPROVAL_HA_TOKEN must be an administrator's", str(error))
         detail = f"{type(error).__name__}: {error}"
         return cls("Home Assistant cannot be reached at APPROVAL_HA_URL", detail)
@@ -41,7 +41,7 @@ async def check(settings: PhoneSettings, tools: Iterable[Tool]) -> list[Fault]:
         async with connected(settings.url, settings.token, max_bytes=MAX_MESSAGE_BYTES) as link:
             held = [await users_behind(one, settings, link) for one in tokens_of(tools)]
             return await faults(settings, link, set().union(*held))
-    except (Refused, OSError, aiohttp.ClientError) as error:
+    except (CommandFailed, OSError, aiohttp.ClientError) as error:
         return [Fault.of(error)]
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from homeiq_executor.home.connection import Connection, Refused
+from homeiq_executor.home.connection import CommandFailed, Connection
 from homeiq_executor.home.phone.notification import Notification, Platform
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class Delivery:
                 await _push(connection, service, showing)
                 self.unsent.remove(service)
             # This also happens while Home Assistant is starting, before the action exists.
-            except Refused as error:
+            except CommandFailed as error:
                 self._log_once(f"notify.{service} failed, and will be tried again: {error}")
         self.has_failed = bool(self.unsent)
 
@@ -45,7 +45,7 @@ class Delivery:
         for service in self._services:
             try:
                 await _notify(connection, service, self.notification.clearing())
-            except Refused as error:
+            except CommandFailed as error:
                 if service not in self.unsent:
                     log.error("notify.%s did not withdraw a notification: %s", service, error)
 
@@ -86,7 +86,7 @@ def _phones_of(service: str, devices: list[_Device]) -> list[_Device]:
 
 
 async def _push(connection: Connection, service: str, data: dict[str, object]) -> None:
-    """Send a notification, and raise `Refused` if the push fails.
+    """Send a notification, and raise `CommandFailed` if the push fails.
 
     The notify action reports success either way, so look for a new error in Home Assistant's log.
     """
@@ -94,7 +94,7 @@ async def _push(connection: Connection, service: str, data: dict[str, object]) -
     await _notify(connection, service, data)
     for time, message in (await _push_failures(connection)).items():
         if time not in before:
-            raise Refused(message)
+            raise CommandFailed(message)
 
 
 async def _push_failures(connection: Connection) -> dict[float, str]:
