@@ -15,6 +15,7 @@ from homeiq_executor.api.route import Service
 from homeiq_executor.api.server import listening
 from homeiq_executor.errors import SetupError
 from homeiq_executor.events import Events
+from homeiq_executor.execution import timezones
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.execution.memory import return_large_buffers
 from homeiq_executor.home.phone.notifier import Notifier
@@ -29,7 +30,6 @@ from homeiq_executor.telemetry.log import write_in_background
 from homeiq_executor.telemetry.observer import Telemetry
 from homeiq_executor.toolfile.loading import load_broker, load_catalogue
 from homeiq_executor.tools.callers import ADMIN, OPERATOR
-from homeiq_executor.execution import timezones
 from homeiq_executor.tools.tool import Tool
 from homeiq_launcher import systemd
 

@@ -52,7 +52,7 @@ def test_a_reload_keeps_a_waiting_call_only_if_the_rules_are_the_same(read):
     ("tools", "said"),
     [
         ({"home": ENTRY | {"approval": True}}, "takes no `approval`, only url, token, hide"),
-        ({"home": ENTRY | {"operation": "state"}}, "takes no `operation`"),
+        ({"home": ENTRY | {"effect": "read"}}, "takes no `effect`"),
         ({"home": ENTRY | {"hidden": ["a.b"]}}, "is it `hide`?"),
         ({"home": ENTRY | {"hide": ["camera"]}}, "a glob such as camera.*"),
         ({"home": ENTRY | {"hide": ["camera.a, camera.b"]}}, "an id such as"),

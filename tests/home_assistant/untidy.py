@@ -32,6 +32,7 @@ class _Thing:
     def _set(self, **attributes):
         for key, value in attributes.items():
             setattr(self, f"_attr_{key}", value)
+            vars(self).pop(key, None)  # Home Assistant caches the property.
 
     def change(self, **attributes):
         self._set(**attributes)

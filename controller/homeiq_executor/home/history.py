@@ -297,7 +297,9 @@ async def logbook(visit: Visit, arguments: Arguments) -> Unparsed:
         }
 
     def make() -> Table:
-        events = (one for one in json.loads(result) if not house.may_hide(one.get("entity_id") or ""))
+        events = (
+            one for one in json.loads(result) if not house.may_hide(one.get("entity_id") or "")
+        )
         return Table(notes=notes).add(house.scrubbed(row(event)) for event in events)
 
     return visit.table(make)

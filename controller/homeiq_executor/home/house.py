@@ -163,7 +163,7 @@ class House:
         device = devices.get(entry.get("device_id", ""), {})
         parent = devices.get(device.get("parent_device_id", ""), {})
         area_id = entry.get("area_id") or device.get("area_id") or parent.get("area_id")
-        area = self.places["area"].get(area_id, {})
+        area = self.places["area"].get(area_id or "", {})
         members = attributes.get("group_entities") or attributes.get("entity_id")
         context = state.get("context", {}) if state["last_updated"] == state["last_changed"] else {}
         caused = context.get("user_id") or context.get("parent_id")
