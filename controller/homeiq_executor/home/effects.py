@@ -137,7 +137,7 @@ def _checks(service: str, data: Json, before: Entity) -> Iterator[Check]:
         yield "state", lambda state: state != before.state
     if service in _STEPS:
         yield from _step(before, *_STEPS[service])
-    if service.startswith(_CHOICE_ACTIONS) and domain not in ("script", "scene"):
+    if service.startswith(_CHOICE_ACTIONS) and domain not in ("script", "scene", "siren"):
         yield from _fields(data, before)
 
 
@@ -184,7 +184,8 @@ def _brightness(data: Json, before: Entity) -> Json:
 def _colour(data: Json, has: Json) -> Iterator[Check]:
     """Home Assistant converts a colour to the lamp's own mode, and shows each as `hs_color` too."""
     modes = set(has.get("supported_color_modes") or ())
-    if kelvin := float(data.get("color_temp_kelvin") or 0):
+    kelvin = float(data.get("color_temp_kelvin") or data.get("kelvin") or 0)
+    if kelvin := kelvin or 1e6 / float(data.get("color_temp", math.inf)):  # Older, in mireds
         if "color_temp" in modes or not modes & _COLOUR_MODES:
             yield "color_temp_kelvin", _like(kelvin, kelvin / 60)
         else:  # The lamp mixes that white, whose saturation grows about in line with the mireds.
@@ -227,7 +228,8 @@ def _like(wanted: Any, tolerance: float = 1e-6) -> Callable[[Any], bool]:
         one, other = number(str(wanted)), number(str(now))
         if one is not None and other is not None:
             return abs(one - other) < tolerance
-        return word(wanted) == word(now) or (isinstance(now, bool) and wanted == now)
+        is_flag = isinstance(wanted, bool) or isinstance(now, bool)
+        return bool(wanted == now) or (is_flag and word(wanted) == word(now))
 
     return test
 

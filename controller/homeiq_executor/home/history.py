@@ -297,9 +297,12 @@ async def logbook(visit: Visit, arguments: Arguments) -> Unparsed:
         }
 
     def make() -> Table:
-        events = (
-            one for one in json.loads(result) if not house.may_hide(one.get("entity_id") or "")
-        )
+        events = json.loads(result)
+        names = {one.get("entity_id") or "" for one in events}
+        left_out = set(filter(house.may_hide, names))
+        if not all(map(house.hides, left_out)):
+            notes.append("Entities that no longer exist are left out, since the owner hides some.")
+        events = [one for one in events if one.get("entity_id") not in left_out]
         return Table(notes=notes).add(house.scrubbed(row(event)) for event in events)
 
     return visit.table(make)

@@ -182,9 +182,10 @@ class HomeLink:
         self._is_closed = True
         if not self._users:
             self._next_refresh = None
-            for task in self._tasks:
+            for task in (tasks := list(self._tasks)):
                 task.cancel()
             await self._disconnect()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _disconnect(self) -> None:
         connections = [*self._spares, *(self._standing[:1] if self._standing else ())]
