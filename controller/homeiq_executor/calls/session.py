@@ -82,6 +82,7 @@ class Session:
         The code, the owner or a reload can end the call during any wait before it is sent.
         """
         context, went_out = replace(self._context, reserve=reserve), False
+        plan = Plan({})
         try:
             if call.ended:
                 return Answer()
@@ -116,6 +117,7 @@ class Session:
         except Exception as error:
             if not call.ended:
                 call.fail(error if isinstance(error, ToolFailure) else _our_fault(call, error))
+            self._with_new_notes(call, plan, Answer())  # The plan's notes may explain the failure.
             return Answer()
 
     async def _plan(self, call: Call, context: CallContext) -> tuple[Tool, Plan]:
