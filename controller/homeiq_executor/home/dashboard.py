@@ -7,7 +7,7 @@ from types import MappingProxyType
 from homeiq_executor.home import statistics
 from homeiq_executor.home.connection import CommandFailed
 from homeiq_executor.home.house import House, Json
-from homeiq_executor.home.visit import Visit
+from homeiq_executor.home.session import HomeSession
 
 # For each type of source, the column that each of its meters adds to
 _COLUMNS = MappingProxyType(
@@ -131,9 +131,9 @@ def _sources(prefs: Json) -> Iterator[tuple[str, str, Json]]:
                     yield column, part[key], part
 
 
-async def read(visit: Visit, house: House, known: dict[str, Json]) -> Dashboard | None:
+async def read(session: HomeSession, house: House, known: dict[str, Json]) -> Dashboard | None:
     try:
-        prefs, info = await visit.get("energy/get_prefs"), await visit.get("energy/info")
+        prefs, info = await session.get("energy/get_prefs"), await session.get("energy/info")
     except CommandFailed as refusal:
         if refusal.code in ("not_found", "unknown_command"):
             return None

@@ -6,30 +6,30 @@ from homeiq_executor.home import dashboard, statistics
 from homeiq_executor.home.coverage import ALWAYS
 from homeiq_executor.home.dashboard import SOURCE_COLUMNS, Dashboard
 from homeiq_executor.home.house import House, Json
+from homeiq_executor.home.session import HomeSession
 from homeiq_executor.home.statistics import Query
 from homeiq_executor.home.tables import Table
 from homeiq_executor.home.times import DAY, HOUR, Range
-from homeiq_executor.home.visit import Visit
 from homeiq_executor.tools.call_context import Arguments, Unparsed
 from homeiq_executor.tools.failures import ToolFailure
 
 _WEEK = 7 * DAY
 
 
-async def energy(visit: Visit, arguments: Arguments) -> Unparsed:
-    house = await visit.house()
-    known = await statistics.catalogue(visit, house)
-    if not (board := await dashboard.read(visit, house, known)):
+async def energy(session: HomeSession, arguments: Arguments) -> Unparsed:
+    house = session.house
+    known = await statistics.catalogue(session, house)
+    if not (board := await dashboard.read(session, house, known)):
         raise ToolFailure(
             "the energy dashboard has no meters. Find some with entities(device_class='energy'), "
             "and use statistics()"
         )
-    metric = visit.config["unit_system"]["length"] == "km"
+    metric = session.config["unit_system"]["length"] == "km"
     units = {
         "gas": _shared_unit(board, "gas", known, "m³" if metric else "ft³"),
         "water": _shared_unit(board, "water", known, "L" if metric else "gal"),
     }
-    query = await Query.of(visit, house, known, board.of(*board.meters), arguments)
+    query = await Query.of(session, house, known, board.of(*board.meters), arguments)
     notes = await _fetch(query, board, units)
     await query.finish()
     earliest = min(query.begins.get(meter, 0) for meter in query.coverage)
@@ -60,13 +60,13 @@ async def energy(visit: Visit, arguments: Arguments) -> Unparsed:
         latest = max((when for when in begins if when < ALWAYS.end), default=0)
         return Table(notes=notes).add(
             rows,
-            currency=visit.config["currency"],
+            currency=session.config["currency"],
             gas_unit=units["gas"],
             water_unit=units["water"],
-            data_begins=visit.clock.text(latest) if latest else None,
+            data_begins=session.clock.text(latest) if latest else None,
         )
 
-    return visit.table(make)
+    return session.table(make)
 
 
 def _is_gone(meter: str, house: House, known: dict[str, Json]) -> bool:
@@ -127,11 +127,11 @@ async def _lives(query: Query, board: Dashboard, house: House) -> dict[str, Rang
     # A meter that was replaced stays on the dashboard, beside the new one, to keep its history.
     for meters in map(board.of, SOURCE_COLUMNS):
         if len(meters) > 1 and any(query.is_absent_at_an_end(meter) for meter in meters):
-            lives = await statistics.lifetimes(query.visit, meters)
+            lives = await statistics.lifetimes(query.session, meters)
             for old, new in itertools.permutations(lives, 2):
                 entity, stopped = house.entities.get(old), lives[old].end
                 removed = ":" not in old and (not entity or entity.state == "unavailable")
-                retired = removed or stopped < query.visit.clock.now - _WEEK
+                retired = removed or stopped < query.session.clock.now - _WEEK
                 if retired and stopped - HOUR <= lives[new].start <= stopped + _WEEK:
                     ends[old], starts[new] = max(stopped, lives[new].start), lives[new].start
     found = {meter: Range(starts.get(meter, 0), ends.get(meter, ALWAYS.end)) for meter in begins}
@@ -144,7 +144,7 @@ async def _lives(query: Query, board: Dashboard, house: House) -> dict[str, Rang
 
 
 def _rows(query: Query, board: Dashboard, earliest: float) -> list[Json]:
-    question, text, rows = query.question, query.visit.clock.text, []
+    question, text, rows = query.question, query.session.clock.text, []
     figures = {meter: query.figures(meter) for meter in query.coverage}
     sources = board.of(*SOURCE_COLUMNS) or list(figures)
     for period in question.periods(earliest) if earliest < question.asked.end else ():

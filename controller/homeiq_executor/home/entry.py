@@ -15,7 +15,7 @@ from homeiq_executor.home.house import listed
 from homeiq_executor.home.link import HomeLink
 from homeiq_executor.home.operations import OPERATIONS, TABLE
 from homeiq_executor.home.rules import Rules
-from homeiq_executor.home.visit import Visit, visiting
+from homeiq_executor.home.session import HomeSession, home_session
 from homeiq_executor.tools import connections
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
@@ -179,14 +179,14 @@ class HomeAssistantTool(Tool):
         if self.effect == "write":
             async with link.in_use():
                 return await sending.write(link, arguments, context, self.timeout)
-        async with visiting(link, context) as visit:
-            house = await visit.house()
+        async with home_session(link, context) as session:
+            house = session.house
             if self.operation == "actions":
                 planner = actions.Planner(Rules(self.entry.allow, self.entry.ask, house))
                 domains = listed(arguments.get("domain"))
-                return visit.table(lambda: planner.table(domains), 10 * len(house.entities))
+                return session.table(lambda: planner.table(domains), 10 * len(house.entities))
             if self.operation != "camera":
-                return await _READS[self.operation](visit, arguments)
+                return await _READS[self.operation](session, arguments)
         camera = present.available(house.entity(arguments["entity_id"], "camera", "image"))
         return await self._picture(f"/api/{camera.domain}_proxy/{camera.id}", context)
 
@@ -206,12 +206,12 @@ class HomeAssistantTool(Tool):
     async def probe(self, context: CallContext) -> str:
         if self.operation == "overview":
             await self.entry.connect_test()
-        async with visiting(self.entry.link, context) as visit:
+        async with home_session(self.entry.link, context) as session:
             if self.operation == "overview":
-                return await self._report(visit)
+                return await self._report(session)
             needed = _NEEDS.get(self.operation, self.operation)
             optional = ("history", "recorder", "energy", "logbook", "calendar", "weather", "todo")
-            if needed in (*optional, "camera") and needed not in visit.config["components"]:
+            if needed in (*optional, "camera") and needed not in session.config["components"]:
                 return f"logged in, but calls will fail: Home Assistant has not loaded `{needed}`"
         return "logged in" if self.effect == "read" else "logged in; nothing was sent"
 
@@ -225,12 +225,11 @@ class HomeAssistantTool(Tool):
             if not entity.is_group and not rules.why(action, entity)
         ]
 
-    async def _report(self, visit: Visit) -> str:
-        names = [state["entity_id"] for state in await visit.get("get_states")]
-        found = (
-            f"Home Assistant {visit.config['version']}, {len(names)} entities, {visit.clock.zone}"
-        )
-        services = (await visit.house()).services
+    async def _report(self, session: HomeSession) -> str:
+        names = [state["entity_id"] for state in await session.get("get_states")]
+        version, zone = session.config["version"], session.clock.zone
+        found = f"Home Assistant {version}, {len(names)} entities, {zone}"
+        services = session.house.services
         names += [f"{domain}.{name}" for domain in services for name in services[domain]]
         for field in ("hide", "allow", "ask"):
             for pattern in getattr(self.entry, field):

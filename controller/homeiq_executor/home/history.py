@@ -14,9 +14,9 @@ from typing import Any
 import msgspec
 
 from homeiq_executor.home.house import Entity, House, Json, listed, number
+from homeiq_executor.home.session import HomeSession
 from homeiq_executor.home.tables import Table
 from homeiq_executor.home.times import EARLIEST, HOUR, Clock, Range, other_zone_rules
-from homeiq_executor.home.visit import Visit
 from homeiq_executor.tools.call_context import Arguments, Unparsed
 from homeiq_executor.tools.failures import ToolFailure
 
@@ -37,25 +37,25 @@ def shown_state(entity_id: str, state: Any, clock: Clock) -> Any:
 
 
 async def _states_at(
-    visit: Visit, entity_ids: list[str], moment: str, *, attributes: bool = False
+    session: HomeSession, entity_ids: list[str], moment: str, *, attributes: bool = False
 ) -> dict[str, Json]:
     times = {"start_time": moment, "end_time": moment}
-    rows = await visit.get(_COMMAND, **times, entity_ids=entity_ids, no_attributes=not attributes)
+    rows = await session.get(_COMMAND, **times, entity_ids=entity_ids, no_attributes=not attributes)
     return {name: rows[name][0] for name in rows if rows[name]}
 
 
-async def _known_at(visit: Visit, entity_ids: list[str], when: float) -> set[str]:
+async def _known_at(session: HomeSession, entity_ids: list[str], when: float) -> set[str]:
     """Those of the entities that have a recorded state from before this time."""
-    return set(await _states_at(visit, entity_ids, visit.clock.text(when, "microseconds")))
+    return set(await _states_at(session, entity_ids, session.clock.text(when, "microseconds")))
 
 
-async def require_same_zone_rules(visit: Visit, house: House, *times: float) -> None:
+async def require_same_zone_rules(session: HomeSession, house: House, *times: float) -> None:
     """Home Assistant reads a time without an offset by its own rules, and says how it read it."""
     for when in times:
-        moment = visit.clock.text(min(when, visit.clock.now - 2 * HOUR))[:19]
-        rows = await _states_at(visit, _witnesses(house), moment)
-        if any(abs(row["lu"] - visit.clock.read(moment)) > 1 for row in rows.values()):
-            raise other_zone_rules(visit.clock)
+        moment = session.clock.text(min(when, session.clock.now - 2 * HOUR))[:19]
+        rows = await _states_at(session, _witnesses(house), moment)
+        if any(abs(row["lu"] - session.clock.read(moment)) > 1 for row in rows.values()):
+            raise other_zone_rules(session.clock)
 
 
 def _witnesses(house: House) -> list[str]:
@@ -65,40 +65,40 @@ def _witnesses(house: House) -> list[str]:
     return list({entity.id for entity in by_age[-_WITNESSES:] + sensors[-_WITNESSES:]})
 
 
-async def beginning(visit: Visit, house: House) -> float | None:
+async def beginning(session: HomeSession, house: House) -> float | None:
     """The first whole minute that history holds, by bisection. None if it holds nothing."""
     witnesses = _witnesses(house)
-    lacks, holds = EARLIEST // 60, int(visit.clock.now // 60) + 1
-    if not await _known_at(visit, witnesses, visit.clock.now):
+    lacks, holds = EARLIEST // 60, int(session.clock.now // 60) + 1
+    if not await _known_at(session, witnesses, session.clock.now):
         return None
     while holds - lacks > 1:
         middle = (lacks + holds) // 2
-        if await _known_at(visit, witnesses, middle * 60):
+        if await _known_at(session, witnesses, middle * 60):
             holds = middle
         else:
             lacks = middle
     return holds * 60
 
 
-async def require_kept(visit: Visit, house: House, start: float, instead: str) -> None:
-    if await _known_at(visit, _witnesses(house), start):
+async def require_kept(session: HomeSession, house: House, start: float, instead: str) -> None:
+    if await _known_at(session, _witnesses(house), start):
         return
-    first = await beginning(visit, house)
+    first = await beginning(session, house)
     if not first:
         raise ToolFailure(f"Home Assistant's history is empty. Use {instead}")
     raise ToolFailure(
         f"Home Assistant's history goes back only to {{}}. Start later, or use {instead}",
-        visit.clock.text(first),
+        session.clock.text(first),
     )
 
 
-async def _require_recorded(visit: Visit, house: House, entities: list[Entity]) -> None:
+async def _require_recorded(session: HomeSession, house: House, entities: list[Entity]) -> None:
     """An entity that has not changed since before the purge has no rows, and lacks nothing."""
-    known = await _known_at(visit, [entity.id for entity in entities], visit.clock.now)
+    known = await _known_at(session, [entity.id for entity in entities], session.clock.now)
     for entity in entities:
         if entity.id not in known:
-            changed = visit.clock.read(entity.last_updated)
-            if await _known_at(visit, _witnesses(house), changed):
+            changed = session.clock.read(entity.last_updated)
+            if await _known_at(session, _witnesses(house), changed):
                 raise _not_recorded(entity)
 
 
@@ -110,11 +110,11 @@ def _not_recorded(entity: Entity) -> ToolFailure:
     )
 
 
-async def _newer(visit: Visit, entities: list[Entity], when: float) -> list[str]:
+async def _newer(session: HomeSession, entities: list[Entity], when: float) -> list[str]:
     """Those of the entities that were first recorded after this time."""
-    known = await _known_at(visit, [entity.id for entity in entities], when)
+    known = await _known_at(session, [entity.id for entity in entities], when)
     unknown = (entity for entity in entities if entity.id not in known)
-    return [entity.id for entity in unknown if visit.clock.read(entity.last_updated) > when]
+    return [entity.id for entity in unknown if session.clock.read(entity.last_updated) > when]
 
 
 def _no_rows(newer: list[str], entities: list[Entity]) -> list[str]:
@@ -125,11 +125,11 @@ def _no_rows(newer: list[str], entities: list[Entity]) -> list[str]:
     return [lack.detail] if newer else []
 
 
-async def _units_changed(visit: Visit, entities: list[Entity], asked: Range) -> bool:
+async def _units_changed(session: HomeSession, entities: list[Entity], asked: Range) -> bool:
     units = {entity.id: entity.unit for entity in entities}
     for sample in range(_UNIT_SAMPLES + 1):
         when = asked.start + (asked.end - asked.start) * sample / _UNIT_SAMPLES
-        rows = await _states_at(visit, list(units), visit.clock.text(when), attributes=True)
+        rows = await _states_at(session, list(units), session.clock.text(when), attributes=True)
         if any(_units([row], units[name]) != [units[name]] for name, row in rows.items()):
             return True
     return False
@@ -145,22 +145,24 @@ def _units(rows: list[Json], present: str | None) -> list[str | None]:
     return units
 
 
-async def history(visit: Visit, arguments: Arguments) -> Unparsed:
+async def history(session: HomeSession, arguments: Arguments) -> Unparsed:
     names, attributes = listed(arguments["entity_ids"]), listed(arguments.get("attributes"))
-    house = await visit.house(whole=[name.strip().lower() for name in names] if attributes else ())
+    house = session.house
     entities = list({entity.id: entity for entity in map(house.entity, names)}.values())
-    start = arguments.get("start") or visit.clock.text(await beginning(visit, house) or EARLIEST)
-    asked = visit.clock.past(start, arguments.get("end"))
-    await require_kept(visit, house, asked.start, "statistics() or energy(), which go back years")
-    await require_same_zone_rules(visit, house, *asked)
-    await _require_recorded(visit, house, entities)
-    await visit.expect_much()
+    start = arguments.get("start") or session.clock.text(
+        await beginning(session, house) or EARLIEST
+    )
+    asked = session.clock.past(start, arguments.get("end"))
+    await require_kept(session, house, asked.start, "statistics() or energy(), which go back years")
+    await require_same_zone_rules(session, house, *asked)
+    await _require_recorded(session, house, entities)
+    await session.expect_much()
 
     async def read(some: list[Entity], *, with_attributes: bool) -> bytes:
-        return await visit.unparsed(
+        return await session.unparsed(
             _COMMAND,
-            start_time=visit.clock.text(asked.start + _INSTANT, "microseconds"),
-            end_time=visit.clock.text(asked.end, "microseconds"),
+            start_time=session.clock.text(asked.start + _INSTANT, "microseconds"),
+            end_time=session.clock.text(asked.end, "microseconds"),
             entity_ids=[entity.id for entity in some],
             no_attributes=not with_attributes,
             minimal_response=not with_attributes,
@@ -173,13 +175,13 @@ async def history(visit: Visit, arguments: Arguments) -> Unparsed:
         [] if attributes else [one for one in entities if one.unit or one.domain == "sensor"]
     )
     if measuring and (
-        len(results[0]) < _FEW_BYTES or await _units_changed(visit, measuring, asked)
+        len(results[0]) < _FEW_BYTES or await _units_changed(session, measuring, asked)
     ):
         results.append(await read(measuring, with_attributes=True))
 
     def make() -> Table:
         recorded: Json = functools.reduce(operator.or_, map(msgspec.json.decode, results))
-        clock = visit.clock
+        clock = session.clock
         series = [(one, _whole(one, recorded.get(one.id), asked, clock)) for one in entities]
         table = Table(notes=_no_rows([one.id for one, rows in series if not rows], entities))
         series = [(entity, rows) for entity, rows in series if rows]
@@ -199,7 +201,7 @@ async def history(visit: Visit, arguments: Arguments) -> Unparsed:
             table.add_columns(changes, **shared)
         return table
 
-    return visit.table(make)
+    return session.table(make)
 
 
 def _whole(entity: Entity, rows: list[Json] | None, asked: Range, clock: Clock) -> list[Json]:
@@ -256,29 +258,29 @@ def _changes(
     return columns
 
 
-async def logbook(visit: Visit, arguments: Arguments) -> Unparsed:
-    asked = visit.clock.past(arguments["start"], arguments.get("end"))
-    house = await visit.house()
+async def logbook(session: HomeSession, arguments: Arguments) -> Unparsed:
+    asked = session.clock.past(arguments["start"], arguments.get("end"))
+    house = session.house
     entities = [house.entity(name) for name in listed(arguments.get("entity_ids"))]
     for entity in entities:
         measures = entity.domain == "sensor" and (entity.unit or "state_class" in entity.attributes)
         if measures or entity.domain in ("counter", "image", "proximity"):
             raise ToolFailure("the logbook leaves out {}; use history()", entity.id)
-    await require_kept(visit, house, asked.start, "statistics() for what sensors measured")
-    await require_same_zone_rules(visit, house, *asked)
+    await require_kept(session, house, asked.start, "statistics() for what sensors measured")
+    await require_same_zone_rules(session, house, *asked)
     notes = []
     if entities:
-        await _require_recorded(visit, house, entities)
-        notes = _no_rows(too_new := await _newer(visit, entities, asked.end), entities)
+        await _require_recorded(session, house, entities)
+        notes = _no_rows(too_new := await _newer(session, entities, asked.end), entities)
         if late := [
-            one for one in await _newer(visit, entities, asked.start) if one not in too_new
+            one for one in await _newer(session, entities, asked.start) if one not in too_new
         ]:
             notes.append(f"Recording began inside this range for {', '.join(late)}.")
-    await visit.expect_much()
-    result = await visit.unparsed(
+    await session.expect_much()
+    result = await session.unparsed(
         "logbook/get_events",
-        start_time=visit.clock.text(asked.start - _INSTANT, "microseconds"),
-        end_time=visit.clock.text(asked.end, "microseconds"),
+        start_time=session.clock.text(asked.start - _INSTANT, "microseconds"),
+        end_time=session.clock.text(asked.end, "microseconds"),
         **({"entity_ids": [entity.id for entity in entities]} if entities else {}),
     )
     people = {one.attributes.get("user_id", ""): one.name for one in house.of("person")}
@@ -287,10 +289,10 @@ async def logbook(visit: Visit, arguments: Arguments) -> Unparsed:
         entity = house.entities.get(event.get("entity_id", ""))
         user = event.get("context_user_id")
         return {
-            "time": visit.clock.text(event["when"], "milliseconds"),
+            "time": session.clock.text(event["when"], "milliseconds"),
             "entity_id": event.get("entity_id"),
             "name": entity.name if entity else event.get("name"),
-            "state": shown_state(event.get("entity_id") or "", event.get("state"), visit.clock),
+            "state": shown_state(event.get("entity_id") or "", event.get("state"), session.clock),
             "message": event.get("message"),
             "cause": _cause(event, house),
             "user": user and people.get(user, "a user"),
@@ -305,7 +307,7 @@ async def logbook(visit: Visit, arguments: Arguments) -> Unparsed:
         events = [one for one in events if one.get("entity_id") not in left_out]
         return Table(notes=notes).add(house.scrubbed(row(event)) for event in events)
 
-    return visit.table(make)
+    return session.table(make)
 
 
 def _cause(event: Json, house: House) -> str | None:

@@ -16,8 +16,8 @@ from homeiq_executor.home.house import (
     nearest,
     number,
 )
+from homeiq_executor.home.session import HomeSession
 from homeiq_executor.home.tables import Table
-from homeiq_executor.home.visit import Visit
 from homeiq_executor.tools.call_context import Arguments, Unparsed
 from homeiq_executor.tools.failures import CallRefused, ToolFailure
 
@@ -26,8 +26,8 @@ _MOST_LISTED = 30  # Of one kind of id in the overview
 _CALENDAR_SECONDS = 8  # A calendar whose server hangs must not use up the others' time.
 
 
-async def overview(visit: Visit, _arguments: Arguments) -> Unparsed:
-    house, config, text = await visit.house(), visit.config, visit.clock.text
+async def overview(session: HomeSession, _arguments: Arguments) -> Unparsed:
+    house, config, text = session.house, session.config, session.clock.text
     everything = house.entities.values()
     areas: dict[str, list[str]] = {one["name"]: [] for one in house.places["floor"].values()}
     for area in house.places["area"].values():
@@ -35,7 +35,7 @@ async def overview(visit: Visit, _arguments: Arguments) -> Unparsed:
         areas.setdefault(floor, []).append(area["name"])
     found = {
         "time_zone": config["time_zone"],
-        "now": text(visit.clock.now),
+        "now": text(session.clock.now),
         "units": config["unit_system"],
         "currency": config["currency"],
         "areas_by_floor": areas,
@@ -53,19 +53,19 @@ async def overview(visit: Visit, _arguments: Arguments) -> Unparsed:
         **dict.fromkeys(["energy", "history_begins", "energy_begins", "other_statistics"]),
     }
     if "history" in config["components"]:
-        await history.require_same_zone_rules(visit, house, visit.clock.now)
-        begins = await history.beginning(visit, house)
+        await history.require_same_zone_rules(session, house, session.clock.now)
+        begins = await history.beginning(session, house)
         found["history_begins"] = begins and text(begins)
     if "recorder" in config["components"]:
-        known = await statistics.catalogue(visit, house)
+        known = await statistics.catalogue(session, house)
         found["other_statistics"] = _some([name for name in known if ":" in name])
-        if board := await dashboard.read(visit, house, known):
+        if board := await dashboard.read(session, house, known):
             found["energy"] = meters = {name: some for name, some in board.meters.items() if some}
             for life in (
-                await statistics.lifetimes(visit, next(iter(meters.values()))[:1])
+                await statistics.lifetimes(session, next(iter(meters.values()))[:1])
             ).values():
                 found["energy_begins"] = text(life.start)
-    return visit.answer(lambda: found)
+    return session.answer(lambda: found)
 
 
 def _some(ids: list[str]) -> list[str]:
@@ -77,7 +77,7 @@ def _device_class(entity: Entity) -> str | None:
     return str(entity.attributes.get("device_class") or "") or None
 
 
-def _row(entity: Entity, house: House, visit: Visit) -> Json:
+def _row(entity: Entity, house: House, session: HomeSession) -> Json:
     return {
         "entity_id": entity.id,
         "name": entity.name,
@@ -90,24 +90,24 @@ def _row(entity: Entity, house: House, visit: Visit) -> Json:
         "integration": entity.registered["platform"],
         "aliases": entity.aliases,
         "labels": sorted(filter(None, (house.name_of("label", one) for one in entity.labels))),
-        "state": history.shown_state(entity.id, entity.state, visit.clock),
+        "state": history.shown_state(entity.id, entity.state, session.clock),
         "value": number(entity.state),
         "unit": entity.unit,
-        "last_changed": visit.clock.text(visit.clock.read(entity.last_changed)),
+        "last_changed": session.clock.text(session.clock.read(entity.last_changed)),
         "changed_at_restart": entity.changed_at_restart,
         "is_group": entity.is_group,
     }
 
 
-async def entities(visit: Visit, arguments: Arguments) -> Unparsed:
+async def entities(session: HomeSession, arguments: Arguments) -> Unparsed:
     attributes = listed(arguments.get("attributes"))
-    house = await visit.house()
+    house = session.house
     matches, table = house.within(arguments), Table()
     for key, read in ("domain", lambda one: one.domain), ("device_class", _device_class):
         if wanted := [name.strip().lower() for name in listed(arguments.get(key))]:
             present = sorted(set(filter(None, map(read, house.entities.values()))))
             for name in wanted:
-                if name in present or name in visit.config["components"]:
+                if name in present or name in session.config["components"]:
                     continue
                 if near := difflib.get_close_matches(name, present, 1, cutoff=0.7):
                     raise CallRefused(
@@ -127,11 +127,11 @@ async def entities(visit: Visit, arguments: Arguments) -> Unparsed:
 
     def make() -> Table:
         found = [entity for entity in matches if not words or is_found(entity)]
-        rows = [_row(entity, house, visit) for entity in found]
+        rows = [_row(entity, house, session) for entity in found]
         for name in attributes if found else ():
             column = f"attribute_{name}" if name in rows[0] else name
             for row, entity in zip(rows, found, strict=True):
-                row[column] = visit.clock.local(entity.attributes.get(name))
+                row[column] = session.clock.local(entity.attributes.get(name))
             if not any(name in entity.attributes for entity in found):
                 hint = nearest(name, {key: key for one in found for key in one.attributes})
                 table.notes.append(f"None of these has the attribute '{name}' now{hint}.")
@@ -141,14 +141,16 @@ async def entities(visit: Visit, arguments: Arguments) -> Unparsed:
             table.notes.append(f"These are groups of other entities: {', '.join(_some(groups))}.")
         return table.add(rows)
 
-    return visit.table(make, len(matches))
+    return session.table(make, len(matches))
 
 
-async def state(visit: Visit, arguments: Arguments) -> Unparsed:
-    house = await visit.house()
+async def state(session: HomeSession, arguments: Arguments) -> Unparsed:
+    house = session.house
     entity = house.entity(arguments["entity_id"])
-    return visit.answer(
-        lambda: _row(entity, house, visit) | {"attributes": visit.clock.local(entity.attributes)}
+    return session.answer(
+        lambda: (
+            _row(entity, house, session) | {"attributes": session.clock.local(entity.attributes)}
+        )
     )
 
 
@@ -159,8 +161,8 @@ def available(entity: Entity) -> Entity:
     return entity
 
 
-async def calendar(visit: Visit, arguments: Arguments) -> Unparsed:
-    clock, house, table = visit.clock, await visit.house(), Table()
+async def calendar(session: HomeSession, arguments: Arguments) -> Unparsed:
+    clock, house, table = session.clock, session.house, Table()
     asked = clock.range(arguments["start"], arguments["end"])
     names = listed(arguments.get("entity_ids"))
     named = [house.entity(name, "calendar") for name in names]
@@ -170,7 +172,7 @@ async def calendar(visit: Visit, arguments: Arguments) -> Unparsed:
     found: Json = {}
 
     async def read(one: Entity) -> None:
-        found.update(await visit.response("calendar.get_events", [available(one).id], **times))
+        found.update(await session.response("calendar.get_events", [available(one).id], **times))
 
     async def try_to_read(one: Entity) -> None:
         with contextlib.suppress(CommandFailed, TimeoutError):
@@ -201,11 +203,11 @@ async def calendar(visit: Visit, arguments: Arguments) -> Unparsed:
         ]
         return table.add(house.scrubbed(sorted(rows, key=lambda row: clock.read(row["start"]))))
 
-    return visit.table(make)
+    return session.table(make)
 
 
-async def forecast(visit: Visit, arguments: Arguments) -> Unparsed:
-    house, clock, table = await visit.house(), visit.clock, Table()
+async def forecast(session: HomeSession, arguments: Arguments) -> Unparsed:
+    house, clock, table = session.house, session.clock, Table()
     name, kind = arguments.get("entity_id"), arguments.get("type")
 
     def kinds(entity: Entity) -> list[str]:
@@ -220,22 +222,22 @@ async def forecast(visit: Visit, arguments: Arguments) -> Unparsed:
     entity, kind = suited[0], kind or kinds(suited[0])[0]
     if len(suited) > 1:
         table.notes.append(f"This is {entity.id}, of: {', '.join(one.id for one in suited)}.")
-    found = await visit.response("weather.get_forecasts", [entity.id], type=kind)
+    found = await session.response("weather.get_forecasts", [entity.id], type=kind)
     units = {key: unit for key, unit in entity.attributes.items() if key.endswith("_unit")}
     rows = [
         {"time": clock.text(clock.read(row.pop("datetime"))), **row}
         for row in found[entity.id]["forecast"]
     ]
-    return visit.table(lambda: table.add(rows, entity_id=entity.id, type=kind, **units))
+    return session.table(lambda: table.add(rows, entity_id=entity.id, type=kind, **units))
 
 
-async def todo(visit: Visit, arguments: Arguments) -> Unparsed:
-    house = await visit.house()
+async def todo(session: HomeSession, arguments: Arguments) -> Unparsed:
+    house = session.house
     name = available(house.entity(arguments["entity_id"], "todo")).id
-    found = await visit.response("todo.get_items", [name], status=["needs_action", "completed"])
+    found = await session.response("todo.get_items", [name], status=["needs_action", "completed"])
     keys = ("summary", "status", "due", "description", "uid")
     rows = (
-        {key: item.get(key) for key in keys} | {"due": visit.clock.local(item.get("due"))}
+        {key: item.get(key) for key in keys} | {"due": session.clock.local(item.get("due"))}
         for item in found[name]["items"]
     )
-    return visit.table(lambda: Table().add(map(house.scrubbed, rows)))
+    return session.table(lambda: Table().add(map(house.scrubbed, rows)))

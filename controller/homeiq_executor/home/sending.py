@@ -8,8 +8,8 @@ from homeiq_executor.home.connection import CommandFailed
 from homeiq_executor.home.history import shown_state
 from homeiq_executor.home.house import Entity, House, Json
 from homeiq_executor.home.link import HomeLink, explained
+from homeiq_executor.home.session import HomeSession, home_session
 from homeiq_executor.home.times import Clock
-from homeiq_executor.home.visit import Visit, visiting
 from homeiq_executor.tools.call_context import Arguments, CallContext, Noted, Unparsed
 from homeiq_executor.tools.failures import ToolFailure, too_slow
 
@@ -26,9 +26,9 @@ async def write(
     """`timeout` is for Home Assistant's answer. The wait for the entities comes after it."""
     sent: _Write | None = None
     try:
-        async with asyncio.timeout(timeout), visiting(link, context) as visit:
-            await visit.connect()
-            sent = _Write(visit, await visit.house(), planned)
+        async with asyncio.timeout(timeout), home_session(link, context) as session:
+            await session.connect()
+            sent = _Write(session, session.house, planned)
             await sent.send()
     except TimeoutError:
         if sent:
@@ -43,8 +43,8 @@ async def write(
 
 
 class _Write:
-    def __init__(self, visit: Visit, house: House, planned: Arguments) -> None:
-        self._visit = visit
+    def __init__(self, session: HomeSession, house: House, planned: Arguments) -> None:
+        self._session = session
         self._house = house  # As it was before the write
         self._domain, self._service = planned["domain"], planned["service"]
         self._data = planned["data"]
@@ -69,7 +69,7 @@ class _Write:
         about = self._house.services.get(self._domain, {}).get(service, ())
         fields = target | {"service_data": self._data, "return_response": "response" in about}
         try:
-            result = await self._visit.get(
+            result = await self._session.get(
                 "call_service", domain=self._domain, service=service, **fields
             )
         except CommandFailed as error:
@@ -103,7 +103,7 @@ class _Write:
         awaited = [] if error and len(reached) == 1 else reached
         after = await _settled(link, {name: checks[name] for name in awaited}) if before else {}
         changes = [
-            _change(one, after.get(one.id), checks[one.id], self._visit.clock) for one in before
+            _change(one, after.get(one.id), checks[one.id], self._session.clock) for one in before
         ]
         lacks = [
             _lack(name, after.get(name), checks[name])
@@ -122,7 +122,7 @@ class _Write:
             "unavailable": [name for name in self._targets if name in missed],
             "changes": changes,
         }
-        return self._visit.answer(
+        return self._session.answer(
             lambda: Noted(answer | {"response": self._house.scrubbed(self._response)}, notes)
         )
 

@@ -4,12 +4,11 @@ import asyncio
 import contextlib
 import functools
 import json
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
 from homeiq_executor.home import tables
 from homeiq_executor.home.connection import Connection, TooLarge
-from homeiq_executor.home.house import House
 from homeiq_executor.home.link import HomeLink, Snapshot, as_tool_failures
 from homeiq_executor.home.times import Clock
 from homeiq_executor.system.offload import offload
@@ -20,9 +19,9 @@ _BYTES_PER_ENTITY = 400  # About the size of a row, to judge whether an answer i
 _Result = TypeVar("_Result")
 
 
-class Visit:
+class HomeSession:
     def __init__(self, link: HomeLink, snapshot: Snapshot, context: CallContext) -> None:
-        self.config, self._house = snapshot
+        self.config, self.house = snapshot
         self.clock = Clock(self.config["time_zone"])
         self.context = context
         self._link = link
@@ -65,9 +64,6 @@ class Visit:
         result = await self.unparsed(kind, **fields)
         return await _parsed(lambda: json.loads(result), len(result))
 
-    async def house(self, whole: Collection[str] = ()) -> House:
-        return self._house
-
     async def response(self, action: str, entity_ids: list[str], **data: object) -> Any:
         """Call an action that only reads."""
         domain, service = action.split(".")
@@ -94,11 +90,11 @@ async def _parsed(parse: Callable[[], _Result], size: int) -> _Result:
 
 
 @contextlib.asynccontextmanager
-async def visiting(link: HomeLink, context: CallContext) -> AsyncIterator[Visit]:
+async def home_session(link: HomeLink, context: CallContext) -> AsyncIterator[HomeSession]:
     """Whatever goes wrong with a connection inside the block becomes a `ToolFailure`."""
     async with (
         link.in_use(),
-        contextlib.aclosing(Visit(link, await link.snapshot(), context)) as visit,
+        contextlib.aclosing(HomeSession(link, await link.snapshot(), context)) as session,
     ):
         with as_tool_failures():
-            yield visit
+            yield session

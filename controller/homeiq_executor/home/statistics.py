@@ -14,9 +14,9 @@ from homeiq_executor.home import history
 from homeiq_executor.home.coverage import ALWAYS, Coverage, Figure, Kind, Row, summarise
 from homeiq_executor.home.house import House, Json, listed, nearest
 from homeiq_executor.home.periods import Question
+from homeiq_executor.home.session import HomeSession
 from homeiq_executor.home.tables import Table, require_room
 from homeiq_executor.home.times import EARLIEST, HOUR, Range, other_zone_rules
-from homeiq_executor.home.visit import Visit
 from homeiq_executor.tools.call_context import Arguments, Unparsed
 from homeiq_executor.tools.failures import CallRefused, ToolFailure
 
@@ -33,7 +33,7 @@ _PLAUSIBLE = MappingProxyType({"Wh": 30_000, "MWh": 0.03, "L": 3000, "gal": 800,
 class Query:
     """Statistics of one range and period. `fetch` reads them, and keeps only their summaries."""
 
-    visit: Visit
+    session: HomeSession
     known: dict[str, Json]
     question: Question
     coverage: dict[str, Coverage] = field(default_factory=dict)
@@ -44,40 +44,42 @@ class Query:
     @classmethod
     async def of(
         cls,
-        visit: Visit,
+        session: HomeSession,
         house: House,
         known: dict[str, Json],
         ids: list[str],
         arguments: Arguments,
     ) -> "Query":
-        clock, period = visit.clock, arguments["period"]
+        clock, period = session.clock, arguments["period"]
         start, end = clock.past(arguments["start"], arguments.get("end"))
         unit, step = ("5minute", 300) if period == "5minute" else ("hour", HOUR)
         if period == "5minute":
-            await history.require_kept(visit, house, start, "period='hour', which is kept for good")
+            await history.require_kept(
+                session, house, start, "period='hour', which is kept for good"
+            )
         recorded = clock.now // step * step
         # The last hour may not be written yet. It is then left out, unless it would end something.
         ends_something = end <= recorded or clock.floor(recorded, "day") > recorded - step
         if clock.now - recorded < _COMPILE_SECONDS[step] and not ends_something:
-            latest = await _spans(visit, ids, Range(recorded - step, recorded), unit)
+            latest = await _spans(session, ids, Range(recorded - step, recorded), unit)
             recorded -= step * (len(latest) < len(ids))
         asked = Range(clock.floor(start, unit), min(clock.next(end - 0.001, unit), recorded))
         if asked.start + step > recorded:
             raise ToolFailure("there is no data yet: an hour has its statistics once it has ended")
-        return cls(visit, known, Question(clock, asked, period, recorded))
+        return cls(session, known, Question(clock, asked, period, recorded))
 
     async def fetch(self, ids: list[str], units: Json | None = None) -> None:
         question, units = self.question, units or {}
-        await self.visit.expect_much()
+        await self.session.expect_much()
         window, period = question.window, "hour" if question.step == HOUR else "5minute"
         at_once = max(1, int(_ROWS_AT_ONCE * question.step // (window.end - window.start)))
         for is_meter, types in (True, ["change"]), (False, ["mean", "min", "max"]):
             alike = [name for name in ids if self._kind(name, units).is_meter == is_meter]
             for first in range(0, len(alike), at_once):
                 kinds = {name: self._kind(name, units) for name in alike[first : first + at_once]}
-                fields = _fields(self.visit, list(kinds), window, period)
+                fields = _fields(self.session, list(kinds), window, period)
                 digest = functools.partial(_summaries, question, kinds)
-                result = await self.visit.unparsed(
+                result = await self.session.unparsed(
                     _COMMAND, digest, **fields, types=types, units=units
                 )
                 found = msgspec.msgpack.decode(result, type=dict[str, tuple[Coverage, msgspec.Raw]])
@@ -89,8 +91,8 @@ class Query:
         asked, hours = self.question.asked, {name: one.hours for name, one in self.coverage.items()}
         firsts = {name: span.start for name, span in hours.items() if span}
         late = [name for name in firsts if firsts[name] >= asked.start]
-        lives = await lifetimes(self.visit, late, until=asked.start)
-        lives |= await lifetimes(self.visit, [name for name in hours if name not in firsts])
+        lives = await lifetimes(self.session, late, until=asked.start)
+        lives |= await lifetimes(self.session, [name for name in hours if name not in firsts])
         for name, coverage in self.coverage.items():
             first = lives[name].start if name in lives else firsts.get(name, ALWAYS.end)
             if first > asked.start:
@@ -98,8 +100,8 @@ class Query:
             if self.question.step == HOUR:
                 coverage.set_beginning(first)
         fullest = sorted(firsts, key=lambda name: len(self._figures[name]))[-1:]
-        clock = self.visit.clock
-        for days in (await _spans(self.visit, fullest, asked, "day")).values():
+        clock = self.session.clock
+        for days in (await _spans(self.session, fullest, asked, "day")).values():
             if not all(clock.is_midnight(edge) for day in days for edge in day):
                 raise other_zone_rules(clock)
 
@@ -119,7 +121,7 @@ class Query:
         start, end = self.question.asked
         if self.question.by_step:
             rows = sum(max(0, end - max(start, one)) for one in begins) / self.question.step
-            require_room(rows * columns, self.visit.context.max_bytes)
+            require_room(rows * columns, self.session.context.max_bytes)
 
     def discard(self, name: str) -> None:
         """Treat a statistic as if it had no rows."""
@@ -136,7 +138,7 @@ class Query:
     def notes(self, ids: list[str]) -> list[str]:
         """Sentences on what these statistics lack in the range, and on their implausible hours."""
         alike: dict[str, list[str]] = {}
-        asked, text = self.question.asked, self.visit.clock.text
+        asked, text = self.question.asked, self.session.clock.text
         for name in ids:
             coverage = self.coverage[name]
             if lacks := [self._when(name, lack) for lack in coverage.lacks_in(asked)]:
@@ -151,7 +153,7 @@ class Query:
         return [f"{said}: {', '.join(names)}." for said, names in alike.items()]
 
     def _when(self, name: str, lack: Range) -> str:
-        asked, text = self.question.asked, self.visit.clock.text
+        asked, text = self.question.asked, self.session.clock.text
         begins = self.begins.get(name, ALWAYS.end)
         if lack.start == ALWAYS.start and lack.end >= asked.end:
             return f" (the next are from {text(begins)})" if begins < ALWAYS.end else ""
@@ -174,17 +176,24 @@ def _summaries(question: Question, kinds: dict[str, Kind], result: bytes) -> byt
     )
 
 
-def _fields(visit: Visit, ids: list[str], asked: Range, period: str) -> Json:
+def _fields(session: HomeSession, ids: list[str], asked: Range, period: str) -> Json:
     # An end at the very start of a day or a month would bring in that whole period.
-    start, end = visit.clock.text(asked.start), visit.clock.text(asked.end - 0.001, "milliseconds")
+    start, end = (
+        session.clock.text(asked.start),
+        session.clock.text(asked.end - 0.001, "milliseconds"),
+    )
     return {"statistic_ids": ids, "start_time": start, "end_time": end, "period": period}
 
 
-async def _spans(visit: Visit, ids: list[str], asked: Range, period: str) -> dict[str, list[Range]]:
+async def _spans(
+    session: HomeSession, ids: list[str], asked: Range, period: str
+) -> dict[str, list[Range]]:
     """The periods that have rows, as Home Assistant bounds them."""
     if not ids:
         return {}
-    found = await visit.get(_COMMAND, **_fields(visit, ids, asked, period), types=["sum", "max"])
+    found = await session.get(
+        _COMMAND, **_fields(session, ids, asked, period), types=["sum", "max"]
+    )
     return {
         name: [Range(row["start"] / 1000, row["end"] / 1000) for row in rows]
         for name, rows in found.items()
@@ -192,18 +201,20 @@ async def _spans(visit: Visit, ids: list[str], asked: Range, period: str) -> dic
     }
 
 
-async def lifetimes(visit: Visit, ids: list[str], until: float = ALWAYS.end) -> dict[str, Range]:
+async def lifetimes(
+    session: HomeSession, ids: list[str], until: float = ALWAYS.end
+) -> dict[str, Range]:
     """From the first hour to the last, of each statistic with rows up to the month of `until`."""
     lives = {}
-    for name, months in (await _spans(visit, ids, Range(EARLIEST, until + 1), "month")).items():
-        first, last = [(await _spans(visit, [name], months[at], "hour"))[name] for at in (0, -1)]
+    for name, months in (await _spans(session, ids, Range(EARLIEST, until + 1), "month")).items():
+        first, last = [(await _spans(session, [name], months[at], "hour"))[name] for at in (0, -1)]
         lives[name] = Range(first[0].start, last[-1].end)
     return lives
 
 
-async def catalogue(visit: Visit, house: House) -> dict[str, Json]:
+async def catalogue(session: HomeSession, house: House) -> dict[str, Json]:
     """What is known of each statistic that is not hidden."""
-    known = await visit.get("recorder/list_statistic_ids")
+    known = await session.get("recorder/list_statistic_ids")
     return {one["statistic_id"]: one for one in known if not house.hides(one["statistic_id"])}
 
 
@@ -216,9 +227,9 @@ def no_data(notes: list[str]) -> ToolFailure:
     return ToolFailure("there is no data: {}", " ".join(notes))
 
 
-async def statistics(visit: Visit, arguments: Arguments) -> Unparsed:
-    house = await visit.house()
-    known = await catalogue(visit, house)
+async def statistics(session: HomeSession, arguments: Arguments) -> Unparsed:
+    house = session.house
+    known = await catalogue(session, house)
     ids = listed([name.strip().lower() for name in listed(arguments["statistic_ids"])])
     for name in ids:
         if name in house.entities and name not in known:
@@ -226,14 +237,14 @@ async def statistics(visit: Visit, arguments: Arguments) -> Unparsed:
         if name not in known:
             hint = nearest(name, {one: one for one in known})
             raise CallRefused("there is no statistic '{}'{}", name, hint)
-    query = await Query.of(visit, house, known, ids, arguments)
+    query = await Query.of(session, house, known, ids, arguments)
     await query.fetch(ids)
     await query.finish()
     query.require_room([query.begins.get(name, 0) for name in ids], columns=11)
 
     def make() -> Table:
         table, question, any_figure = Table(notes=query.notes(ids)), query.question, False
-        text = functools.cache(visit.clock.text)
+        text = functools.cache(session.clock.text)
         for name in ids:
             if (begins := query.begins.get(name, 0)) >= question.asked.end:
                 continue
@@ -257,4 +268,4 @@ async def statistics(visit: Visit, arguments: Arguments) -> Unparsed:
             raise no_data(table.notes)
         return table
 
-    return visit.table(make)
+    return session.table(make)
