@@ -78,9 +78,9 @@ async def current(*_): return "Asia/Calcutta"
 timezones.current = current
 cli.main()
 """
-    code = "from datetime import datetime\ndatetime.fromtimestamp(1_800_000_000).astimezone().isoformat()"
+    code = "import datetime\nstr(datetime.datetime.fromtimestamp(1_800_000_000).astimezone())"
     with Service(isolation, (COMMAND[0], "-c", script, "serve"), POOL_SIZE=1, TZ="UTC") as service:
-        assert service.value(code) == "2027-01-15T13:30:00+05:30"
+        assert service.value(code) == "2027-01-15 13:30:00+05:30"
 
 
 def test_allocating_a_gigabyte_ends_in_memory_and_keeps_the_output(service):
