@@ -7,11 +7,12 @@ import json
 import os
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import proctree
 from benchmark import questions
-from benchmark.target import Connection, serving, wait_for_rest
+from benchmark.target import Connection, Target, serving, wait_for_rest
 from homeiq_executor.home.connection import connected
 
 _ADDRESS = "127.0.0.1:8123"
@@ -22,18 +23,25 @@ _PLAN = "import home\nawait home.call_service('light', 'turn_on', area='Flat 7')
 _IDLE_SECONDS = 10
 
 
-def measure(samples: defaultdict[str, list[float]], rounds: int) -> None:
+@contextlib.contextmanager
+def _service() -> Iterator[tuple[Target, Connection]]:
     with (
         questions.home_assistant() as house,
         serving("local", POOL_SIZE="4", **house.settings) as target,
         target.connection() as service,
     ):
+        yield target, service
+
+
+def measure(samples: defaultdict[str, list[float]], rounds: int) -> None:
+    with _service() as (_, service):
         _states(service, samples, "states", rounds)
-        flows = "/api/config/config_entries/flow"
-        with contextlib.closing(_Rest(os.environ["HA_OWNER"])) as owner:
-            flow = owner.request("POST", flows, {"handler": "untidy"})["flow_id"]
-            owner.request("POST", f"{flows}/{flow}", {"many": True})
-        time.sleep(_IDLE_SECONDS + 5)  # Home Assistant saves its registries after ten seconds.
+    flows = "/api/config/config_entries/flow"
+    with contextlib.closing(_Rest(os.environ["HA_OWNER"])) as owner:
+        flow = owner.request("POST", flows, {"handler": "untidy"})["flow_id"]
+        owner.request("POST", f"{flows}/{flow}", {"many": True})
+    time.sleep(12)  # Home Assistant saves its registries after ten seconds.
+    with _service() as (target, service):
         _states(service, samples, "many.states", rounds)
         plan = json.dumps({"code": _PLAN, "tools": ["home.call_service"]}).encode()
         for _ in range(rounds):

@@ -7,12 +7,13 @@ from tests.home_assistant.calling import answer, call, planned
 pytestmark = pytest.mark.home_assistant
 
 
-def test_a_large_house_is_read_and_acted_on(whole, home):
+def test_a_large_house_is_read_and_acted_on(whole, home, relay):
     before = len(answer(whole, "home.entities()"))
     entry = home.add_integration("untidy", many=True)["result"]["entry_id"]
     try:
         code = "import home\n[(await home.state(f'sensor.many_{n}_1'))['value'] for n in range(50)]"
         assert whole.value(code) == [0] * 50
+        assert answer(whole, "relayed.state('light.many_7_0')")["area"] == "Flat 0"  # A full load
         assert whole.value("import home\nlen(await home.entities())") == before + 5000
         assert len(answer(whole, "ruled.entities(area='Flat 7')")) == 50
         plan = planned(whole, call("home light.turn_on area='Flat 7'"))

@@ -7,8 +7,10 @@ Its entities are registered under the names of other integrations, as theirs wou
 import asyncio
 import itertools
 import logging
+import uuid
 from datetime import timedelta
 
+import attr
 from homeassistant.components import binary_sensor, cover, light, lock, switch
 from homeassistant.config_entries import ConfigFlow
 from homeassistant.const import EntityCategory
@@ -128,8 +130,8 @@ async def _add_many(hass, entry):
             config_entry_id=entry.entry_id, identifiers={(DOMAIN, str(number))}, name=f"D{number}"
         )
         devices.async_update_device(device.id, area_id=area.id)
-        for part in range(41):
-            name = entities.async_get_or_create(
+        for part in range(5):
+            added = entities.async_get_or_create(
                 "sensor" if part else "light",
                 DOMAIN,
                 f"00:17:88:01:0b:{number:04}-{part}-measurement",
@@ -137,14 +139,21 @@ async def _add_many(hass, entry):
                 original_name=f"Measurement {part}",
                 config_entry=entry,
                 device_id=device.id,
-                disabled_by=entity_registry.RegistryEntryDisabler.INTEGRATION if part > 4 else None,
-            ).entity_id
-            if part <= 4:
-                about = {"friendly_name": f"D{number} Measurement {part}"}
-                if part:
-                    about |= {"unit_of_measurement": "W", "device_class": "power"}
-                    sensors.append((name, about))
-                hass.states.async_set(name, "0" if part else "off", about)
+            )
+            about = {"friendly_name": f"D{number} Measurement {part}"}
+            if part:
+                about |= {"unit_of_measurement": "W", "device_class": "power"}
+                sensors.append((added.entity_id, about))
+            hass.states.async_set(added.entity_id, "0" if part else "off", about)
+        for part in range(5, 41):  # Copying is many times quicker, but fires no event.
+            name = f"sensor.many_{number}_{part}"
+            entities.entities[name] = attr.evolve(
+                added,
+                entity_id=name,
+                id=uuid.uuid4().hex,
+                unique_id=f"{added.unique_id}-{part}",
+                disabled_by=entity_registry.RegistryEntryDisabler.INTEGRATION,
+            )
         await asyncio.sleep(0)
 
     async def chatter():
@@ -191,7 +200,11 @@ async def async_setup_entry(hass, entry):
     return True
 
 
-async def async_unload_entry(_hass, entry):
+async def async_unload_entry(hass, entry):
+    entities = entity_registry.async_get(hass)
+    for one in entity_registry.async_entries_for_config_entry(entities, entry.entry_id):
+        if one.disabled:
+            del entities.entities[one.entity_id]
     for platform in entry.runtime_data:
         await platform.async_destroy()
     return True
