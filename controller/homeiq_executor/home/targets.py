@@ -42,13 +42,17 @@ def find(
         found = [one for one in house.expanded(found + placed) if suits(one)]
         if "floor" in arguments or "area" in arguments:
             reached = inside | {one.id for one in found}
+            by_area = "area" in arguments
+            unplaced = (
+                one for one in house.entities.values() if not (one.area if by_area else one.floor)
+            )
             others = [
                 one
-                for one in house.entities.values()
-                if not (one.floor or one.id in reached or one.is_group) and is_reached(one)
+                for one in unplaced
+                if not (one.id in reached or one.is_group) and is_reached(one)
             ]
             notes += _passed_over([one for one in others if not one.area], "no area")
-            if "area" not in arguments:
+            if not by_area:
                 floorless = [one for one in others if one.area and not one.floor]
                 notes += _passed_over(floorless, "an area that is on no floor")
     if not found:
