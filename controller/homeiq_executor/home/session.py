@@ -86,7 +86,7 @@ class HomeSession:
 
 
 async def _parsed(parse: Callable[[], _Result], size: int) -> _Result:
-    return await offload(parse, size=size, memory=2**26 + 64 * size)
+    return await offload(parse, size=size)
 
 
 @contextlib.asynccontextmanager

@@ -96,7 +96,7 @@ def of_run(result: Result, client: Client) -> types.CallToolResult:
     has_pictures = any(isinstance(block, types.ImageContent) for block in blocks)
     return types.CallToolResult(
         content=[
-            types.TextContent(text=json.dumps(brief, ensure_ascii=False, separators=(",", ":"))),
+            types.TextContent(text=json.dumps(brief, ensure_ascii=False, separators=(",", ": "))),
             *blocks,
         ],
         # Some clients show only the structured content if there is any, and so lose the pictures.
