@@ -405,26 +405,28 @@ def test_history_follows_a_unit_that_changes_and_an_entity_that_comes_back(whole
     assert "The unit of sensor.made_up changed" in " ".join(reply["notes"])
 
 
-def test_a_long_history_follows_a_unit_that_changed(whole, home, today):
+def test_a_long_history_follows_a_unit_that_changed_and_changed_back(whole, home, today):
+    name = "sensor.house_power"
+
     def show_in(unit):
         options = {"options_domain": "sensor", "options": {"unit_of_measurement": unit}}
-        home.command("config/entity_registry/update", entity_id="sensor.house_power", **options)
+        home.command("config/entity_registry/update", entity_id=name, **options)
 
-    code = f"""{START}rows = await home.history('sensor.house_power', start)
-[(row['value'], row['unit']) for row in (rows[0], rows[-1])]"""
-    start = today - timedelta(2)
+    code = f"""{START}import itertools
+rows = await home.history('{name}', start)
+[next(same)['value'] for _, same in itertools.groupby(rows, lambda row: row['unit'])]"""
+    start = today - timedelta(5)
+    asked = {"start_time": facts.local(time.time()).isoformat(), "entity_ids": [name]}
 
-    def ends():
-        first, last = whole.value(code, context={"start": naive(start)})
-        return last[1] == "kW" and (first, last)
+    def last_unit():
+        rows = home.command("history/history_during_period", **asked)[name]
+        return rows[-1]["a"]["unit_of_measurement"]
 
-    show_in("kW")
-    try:
-        first, last = eventually(ends, "the row in kW")
-    finally:
-        show_in("W")
-    assert first == [facts.power(start.timestamp()), "W"]
-    assert 0.08 < last[0] < 1.5
+    for unit in ("kW", "W"):
+        show_in(unit)
+        eventually(lambda unit=unit: last_unit() == unit, "the recorder")
+    first, between, last = whole.value(code, context={"start": naive(start)})
+    assert (first, between) == (facts.power(start.timestamp()), pytest.approx(last / 1000))
 
 
 def test_history_without_a_start_is_all_that_is_kept(whole, home):

@@ -101,3 +101,61 @@ def test_a_period_is_complete_just_when_its_figure_is_what_was_used(seeds):
             verdicts.append(complete)
         assert not coverage.spikes, seed
     assert {True, False} == set(verdicts)
+
+
+MONDAY = int(datetime(2025, 6, 2, tzinfo=UTC).timestamp())
+
+
+def peak(hour):
+    """Hours count from a Monday's midnight."""
+    return float(7 <= hour % 24 < 23 and hour // 24 % 7 < 5)
+
+
+def off_peak(hour):
+    return 1 - peak(hour)
+
+
+def heating(hour):
+    return (0.4 + hour % 5 / 10) * (hour % 24 in (6, 7, 8, 17, 18, 19, 20))
+
+
+def coarse(hour):
+    return float(random.Random(hour).random() < 0.35)
+
+
+def incomplete_days(changes, days, now=40 * 24, imported=True):
+    """`changes` has the rows by their hour, and `days` is the range."""
+    asked = Range(MONDAY + days.start * DAY, MONDAY + min(days.stop * 24, now) * HOUR)
+    question = Question(Clock("UTC"), asked, "day", MONDAY + now * HOUR)
+    rows = [Row((MONDAY + hour * HOUR) * 1000, change) for hour, change in changes.items()]
+    start, end = question.window
+    rows = [row for row in rows if start <= row.start / 1000 < end]
+    coverage, _ = summarise(rows, question, Kind(is_meter=True, imported=imported))
+    return [
+        day
+        for day, period in zip(days, question.periods(0), strict=True)
+        if coverage.lacks_in(period)
+    ]
+
+
+@pytest.mark.parametrize("imported", [True, False])
+@pytest.mark.parametrize("use", [peak, off_peak, heating])
+def test_a_meter_without_rows_in_its_idle_hours_lacks_only_what_is_late(use, imported):
+    changes = {hour: use(hour) for hour in range(38 * 24 + 12) if use(hour)}
+    assert incomplete_days(changes, range(10, 39), 38 * 24 + 12, imported) == []
+    assert incomplete_days(changes, range(10, 40), 40 * 24, imported) == [38, 39]
+
+
+@pytest.mark.parametrize(("use", "imported"), [(peak, True), (peak, False), (coarse, True)])
+def test_lost_days_are_noticed_in_a_meter_that_is_often_idle(use, imported):
+    changes = {hour: use(hour) for hour in range(40 * 24) if hour // 24 not in (15, 16)}
+    assert incomplete_days(changes, range(10, 30), imported=imported) == [15, 16]
+
+
+@pytest.mark.parametrize("use", [lambda _: 1, heating, coarse])
+@pytest.mark.parametrize(("frozen", "days"), [(2, range(10, 30)), (10, range(20, 30))])
+def test_a_frozen_sensor_is_noticed_however_long_it_stood(use, frozen, days):
+    still = range((21 - frozen) * 24 + 7, 21 * 24 + 7)
+    changes = {hour: use(hour) * (hour not in still) for hour in range(40 * 24)}
+    changes[still.stop] += sum(map(use, still))
+    assert incomplete_days(changes, days) == [day for day in days if 21 - frozen <= day <= 21]

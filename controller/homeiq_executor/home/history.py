@@ -5,6 +5,7 @@ record, and no command says how far its history goes back. So this module asks w
 entities at a given moment.
 """
 
+import bisect
 import functools
 import itertools
 import json
@@ -26,8 +27,7 @@ _COMMIT_SECONDS = 120  # The recorder writes a change within 5 seconds, or 30 in
 _INSTANT = 0.000_002
 _OWN_COLUMNS = ("entity_id", "name", "unit", "time", "state", "value", "seconds")
 _COMMAND = "history/history_during_period"
-_FEW_BYTES = 400_000  # Up to this much history, each row's own unit is always read.
-_UNIT_SAMPLES = 24  # In more history than that, units are compared at this many moments.
+_SLICE_BYTES = 1_000_000  # So much history is read again at a time, with its attributes.
 
 
 def shown_state(entity_id: str, state: Any, clock: Clock) -> Any:
@@ -36,11 +36,9 @@ def shown_state(entity_id: str, state: Any, clock: Clock) -> Any:
     return state if typed else clock.local(state)
 
 
-async def _states_at(
-    session: HomeSession, entity_ids: list[str], moment: str, *, attributes: bool = False
-) -> dict[str, Json]:
+async def _states_at(session: HomeSession, entity_ids: list[str], moment: str) -> dict[str, Json]:
     times = {"start_time": moment, "end_time": moment}
-    rows = await session.get(_COMMAND, **times, entity_ids=entity_ids, no_attributes=not attributes)
+    rows = await session.get(_COMMAND, **times, entity_ids=entity_ids, no_attributes=True)
     return {name: rows[name][0] for name in rows if rows[name]}
 
 
@@ -125,14 +123,13 @@ def _no_rows(newer: list[str], entities: list[Entity]) -> list[str]:
     return [lack.detail] if newer else []
 
 
-async def _units_changed(session: HomeSession, entities: list[Entity], asked: Range) -> bool:
-    units = {entity.id: entity.unit for entity in entities}
-    for sample in range(_UNIT_SAMPLES + 1):
-        when = asked.start + (asked.end - asked.start) * sample / _UNIT_SAMPLES
-        rows = await _states_at(session, list(units), session.clock.text(when), attributes=True)
-        if any(_units([row], units[name]) != [units[name]] for name, row in rows.items()):
-            return True
-    return False
+def _unit_changes(result: bytes) -> bytes:
+    """Of history with attributes, only each entity's first row in each unit."""
+    found = msgspec.json.decode(result)
+    for name, rows in found.items():
+        units = _units(rows, "")
+        found[name] = list(itertools.compress(rows, map(operator.ne, units, ["", *units])))
+    return msgspec.json.encode(found)
 
 
 def _units(rows: list[Json], present: str | None) -> list[str | None]:
@@ -158,29 +155,35 @@ async def history(session: HomeSession, arguments: Arguments) -> Unparsed:
     await _require_recorded(session, house, entities)
     await session.expect_much()
 
-    async def read(some: list[Entity], *, with_attributes: bool) -> bytes:
+    async def read(some: list[Entity], part: Range, *, for_units: bool = False) -> bytes:
+        bare = not (attributes or for_units)
         return await session.unparsed(
             _COMMAND,
-            start_time=session.clock.text(asked.start + _INSTANT, "microseconds"),
-            end_time=session.clock.text(asked.end, "microseconds"),
+            _unit_changes if for_units else None,
+            start_time=session.clock.text(part.start + _INSTANT, "microseconds"),
+            end_time=session.clock.text(part.end, "microseconds"),
             entity_ids=[entity.id for entity in some],
-            no_attributes=not with_attributes,
-            minimal_response=not with_attributes,
-            significant_changes_only=not attributes,
+            no_attributes=bare,
+            minimal_response=bare,
+            significant_changes_only=bare,
         )
 
-    results = [await read(entities, with_attributes=bool(attributes))]
+    result, unit_changes = await read(entities, asked), []
     # A row's unit is among its attributes, which make the answer several times larger.
-    measuring = (
-        [] if attributes else [one for one in entities if one.unit or one.domain == "sensor"]
-    )
-    if measuring and (
-        len(results[0]) < _FEW_BYTES or await _units_changed(session, measuring, asked)
-    ):
-        results.append(await read(measuring, with_attributes=True))
+    measuring = [one for one in entities if one.unit or one.domain == "sensor"]
+    slices = len(result) // _SLICE_BYTES + 1 if measuring and not attributes else 0
+    edges = [asked.start + (asked.end - asked.start) * at / slices for at in range(slices)]
+    for edge, following in itertools.pairwise([*edges, asked.end]):
+        unit_changes.append(await read(measuring, Range(edge, following), for_units=True))
 
     def make() -> Table:
-        recorded: Json = functools.reduce(operator.or_, map(msgspec.json.decode, results))
+        recorded = msgspec.json.decode(result)
+        for part in map(msgspec.json.decode, unit_changes):
+            for name, rows in part.items():
+                for row in rows:
+                    bisect.insort_left(
+                        recorded.setdefault(name, []), row, key=lambda one: one["lu"]
+                    )
         clock = session.clock
         series = [(one, _whole(one, recorded.get(one.id), asked, clock)) for one in entities]
         table = Table(notes=_no_rows([one.id for one, rows in series if not rows], entities))

@@ -10,13 +10,14 @@ the row before, however long ago that was. So a gap is one of these:
 The rows do not say which, so a gap is compared with the same hours of the days around it.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from homeiq_executor.home.periods import Question
 from homeiq_executor.home.times import DAY, HOUR, Range
 
-_DUSK = 0.1  # An hour is dark if its usual yield is at most this share of noon's.
+_DUSK = 0.1  # An hour is dark if its usual yield is at most this share of a good hour's.
 _SPIKE, _LUMP = 20, 3  # Times a busy hour
 _FROZEN_SECONDS = 3 * HOUR
 
@@ -26,6 +27,23 @@ class _Habit(NamedTuple):
 
     usual: list[float]  # The median, where a day without a row counts as nothing
     least: list[float]
+    mean: list[float]
+    idle: list[bool]
+    dusk: float  # Nought, unless the meter sleeps: it has no rows in its idle hours.
+
+
+def _habit_of(slots: list[list[float]]) -> _Habit:
+    """From the changes that were recorded in each hour of the day."""
+    days = max(map(len, slots))
+    usual = [sorted(slot + [0] * (days - len(slot)))[days // 2] for slot in slots]
+    good_hour = max(0, sorted(usual)[-len(slots) // 6])  # Nought for one row a day
+    dusk = _DUSK * good_hour if min(map(len, slots)) < days / 2 else 0
+    idle = [
+        abs(median) <= dusk if dusk else good_hour > 0 and not any(slot)
+        for median, slot in zip(usual, slots, strict=True)
+    ]
+    least = [min(slot, default=0) for slot in slots]
+    return _Habit(usual, least, [sum(slot) / days for slot in slots], idle, dusk)
 
 
 class Meter:
@@ -33,6 +51,7 @@ class Meter:
         self._starts, self._changes, self._question = starts, changes, question
         self._step = question.step
         self._habits: dict[object, _Habit] = {}
+        self._has_noughts = 0 in changes
         sizes = sorted(map(abs, filter(None, changes)))[:-1]  # The largest may be the spike.
         self._busy_hour = sizes[len(sizes) * 9 // 10] if sizes else 0
         if frozen := {*self._frozen_rows(), *self._stuck_rows()}:
@@ -43,6 +62,8 @@ class Meter:
     def spikes(self, plausible: float) -> Iterator[tuple[float, float]]:
         """The hours with an implausible change. A meter that catches up may count more."""
         most = max(_SPIKE * self._busy_hour, plausible)
+        if -most / 10 <= min(self._changes) and max(self._changes) <= most:
+            return
         runs_both_ways = sum(change < 0 for change in self._changes) > len(self._changes) / 50
         least = -most if runs_both_ways else -most / 10
         for index, change in enumerate(self._changes):
@@ -57,47 +78,51 @@ class Meter:
         for index, gap in self._question.gaps(self._starts):
             if gap.start < asked.end and gap.end >= asked.start:
                 start = self._after_whole_day(index, gap) if imported else gap.start
-                if start < gap.end and (lack := self._lack(index, Range(start, gap.end))):
+                if start < gap.end and (lack := self._lack(index, Range(start, gap.end), imported)):
                     yield lack
 
-    def _lack(self, index: int, gap: Range) -> Range | None:
-        habit, step = self._habit(index, gap.start), self._step
-        midnight = self._question.clock.floor(gap.start, "day")
-        noon = habit.usual[self._slot(midnight + 12 * HOUR)]
-        is_solar = noon > 0 and habit.usual[self._slot(midnight)] == 0
-        start = self._after_night(index, gap, midnight, noon) if is_solar else gap.start
+    def _lack(self, index: int, gap: Range, imported: bool) -> Range | None:
+        habit, step, busy = self._habit(index, gap.start), self._step, self._busy_part(index, gap)
         if index == len(self._changes):  # The meter is late, or has stopped.
-            return Range(start, gap.end) if start + step <= gap.end else None
+            return Range(busy.start, gap.end) if busy else None
         change, following = self._changes[index], self._changes[index + 1 : index + 4]
-        holds_more = abs(change) > 1.5 * max(map(abs, [*following, noon]))
-        if start >= gap.end:
-            if not holds_more:
-                return None
-            start = gap.start  # It sleeps at night, but goes on counting.
-        least = self._sum(habit.least, Range(start, gap.end))
-        if least > 0 and change < habit.least[self._slot(gap.end)] + least / 2:  # Lost
-            if holds_more:
-                return Range(start, gap.end + step)
-            end = gap.end
-            while is_solar and end - step > start and self._is_dark(index, end - step, noon):
-                end -= step
-            return Range(start, end)
-        period = self._question.period_at(gap.end)
-        if change == 0 or (period.start <= start and gap.end < period.end):
+        holds_more = abs(change) > 1.5 * max(map(abs, [*following, self._busy_hour]))
+        if not busy and not holds_more:
             return None
-        return Range(start, gap.end + step)
+        busy = busy or gap  # It may sleep, and yet go on counting.
+        # A sensor's reading nearly always catches up, and a supplier's often does not.
+        own, owed = habit.usual[self._slot(gap.end)], self._sum(habit.usual, busy)
+        if not imported:
+            own, owed = (
+                habit.least[self._slot(gap.end)],
+                max(self._sum(habit.least, busy), owed / 2),
+            )
+        elif self._has_noughts:
+            owed = self._sum(habit.mean, busy)
+        if owed > 0 and change < own + owed / 2:  # Lost
+            return Range(busy.start, gap.end + step) if holds_more else busy
+        period = self._question.period_at(gap.end)
+        if change == 0 or (period.start <= busy.start and gap.end < period.end):
+            return None
+        return Range(busy.start, gap.end + step)
 
-    def _after_night(self, index: int, gap: Range, midnight: float, noon: float) -> float:
-        """Where the gap's daylight begins. `noon` is the usual yield at noon."""
-        start = gap.start
-        faded = max(self._changes[max(0, index - 2) : index]) <= 2 * _DUSK * noon
-        dusk_until = midnight + DAY if faded and start > midnight + 12 * HOUR else 0  # A dark day
-        while start < gap.end and (start < dusk_until or self._is_dark(index, start, noon)):
-            start += self._step
-        return start
+    def _busy_part(self, index: int, gap: Range) -> Range | None:
+        """The gap without the hours at its ends in which the meter is idle anyway."""
+        start, step, dusk = gap.start, self._step, self._habit(index, gap.start).dusk
+        if max(self._changes[max(0, index - 2) : index]) <= 2 * dusk and dusk:  # A dark day
+            midnight = self._question.clock.next(start, "day")
+            start = midnight if midnight - start < 12 * HOUR else start
+        hours = range(int(start), int(gap.end) - step + 1, step)
+        busy = [hour for hour in hours if not self._is_idle(index, hour, gap)]
+        return Range(busy[0], busy[-1] + step) if busy else None
 
-    def _is_dark(self, index: int, when: float, noon: float) -> bool:
-        return abs(self._habit(index, when).usual[self._slot(when)]) <= _DUSK * noon
+    def _is_idle(self, index: int, when: float, gap: Range) -> bool:
+        habit, starts = self._habit(index, when), self._starts
+        if habit.idle[self._slot(when)] or not habit.dusk or gap.end - gap.start > 4 * DAY:
+            return habit.idle[self._slot(when)]
+        # A tariff's meter sleeps through each weekend.
+        weeks = [one for one in (when - 7 * DAY, when + 7 * DAY) if starts[0] < one < starts[-1]]
+        return bool(weeks) and all(starts[bisect_left(starts, one)] != one for one in weeks)
 
     def _after_whole_day(self, index: int, gap: Range) -> float:
         """Where the gap begins, if a supplier's lone row at midnight stands for its whole day."""
@@ -111,16 +136,16 @@ class Meter:
     def _frozen_rows(self) -> Iterator[int]:
         """A sensor that keeps its last value has rows of nothing, and then a lump: a gap too."""
         starts, changes, lump = self._starts, self._changes, _LUMP * self._busy_hour
-        for index in [index for index, change in enumerate(changes) if change > lump]:
+        for index in [index for index, change in enumerate(changes) if change > lump > 0]:
             first = index
             while first > 1 and changes[first - 1] == 0:
                 first -= 1
             alone = changes[index] > _LUMP * sum(changes[index + 1 : index + 2])
-            if alone and starts[index] - starts[first] >= _FROZEN_SECONDS:
-                usual = self._sum(
-                    self._habit(first, starts[first]).usual, Range(starts[first], starts[index])
-                )
-                if usual / 2 <= changes[index] <= 2 * usual:
+            still = Range(starts[first], starts[index])
+            if alone and (seconds := still.end - still.start) >= _FROZEN_SECONDS:
+                owed = self._sum(self._habit(index, still.end).mean, still)
+                # Of a long standstill, only a part may have been read.
+                if owed / 2 <= changes[index] and (changes[index] <= 2 * owed or seconds > DAY):
                     yield from range(first, index)
 
     def _stuck_rows(self) -> range:
@@ -142,14 +167,13 @@ class Meter:
         if key not in self._habits:
             near = slice(max(0, block - 1) * size, (block + 2) * size)
             rows = list(zip(self._starts[near], self._changes[near], strict=True))
-            alike = [row for row in rows if offset(row[0]) == wanted]
+            one_offset = offset(rows[0][0]) == offset(rows[-1][0])
+            alike = rows if one_offset else [row for row in rows if offset(row[0]) == wanted]
             enough = alike and alike[-1][0] - alike[0][0] >= 2 * DAY
             slots: list[list[float]] = [[] for _ in range(DAY // self._step)]
             for start, change in alike if enough else rows:
                 slots[self._slot(start)].append(change)
-            days = max(map(len, slots))
-            usual = [sorted(slot + [0] * (days - len(slot)))[days // 2] for slot in slots]
-            self._habits[key] = _Habit(usual, [min(slot, default=0) for slot in slots])
+            self._habits[key] = _habit_of(slots)
         return self._habits[key]
 
     def _slot(self, when: float) -> int:

@@ -1,5 +1,6 @@
 """A question about statistics: its range, its periods, and the rows that are read to answer it."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -47,7 +48,9 @@ class Question:
 
     def gaps(self, starts: list[float]) -> Iterator[tuple[int, Range]]:
         """Each gap after the first of these rows, with the index of the row that follows it."""
-        step, following = self.step, [*starts[1:], self.window.end]
-        for index, (start, end) in enumerate(zip(starts, following, strict=True), 1):
+        step, until = self.step, self.window.end
+        if until - starts[0] < (len(starts) + 1) * step:
+            return
+        for index, (start, end) in enumerate(itertools.pairwise([*starts, until]), 1):
             if end - start >= 2 * step:
                 yield index, Range(start + step, end)

@@ -4,6 +4,7 @@ Home Assistant's own days and months hide which hours they lack. So the hours ar
 `coverage.py` adds them up.
 """
 
+import asyncio
 import functools
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -73,18 +74,28 @@ class Query:
         await self.session.expect_much()
         window, period = question.window, "hour" if question.step == HOUR else "5minute"
         at_once = max(1, int(_ROWS_AT_ONCE * question.step // (window.end - window.start)))
+        kinds, turns = {name: self._kind(name, units) for name in ids}, asyncio.Semaphore(2)
+
+        async def read(some: list[str], types: list[str]) -> None:
+            fields = _fields(self.session, some, window, period) | {"types": types, "units": units}
+            digest = functools.partial(_summaries, question, {name: kinds[name] for name in some})
+            async with turns:  # Home Assistant reads the next rows while these are added up.
+                result = await self.session.unparsed(_COMMAND, digest, **fields)
+            found = msgspec.msgpack.decode(result, type=dict[str, tuple[Coverage, msgspec.Raw]])
+            for name, summary in found.items():
+                self.coverage[name], self._figures[name] = summary
+
+        self.coverage |= dict.fromkeys(ids, Coverage(question.step, None, []))  # For their order
+        tasks = []
         for is_meter, types in (True, ["change"]), (False, ["mean", "min", "max"]):
-            alike = [name for name in ids if self._kind(name, units).is_meter == is_meter]
+            alike = [name for name in ids if kinds[name].is_meter == is_meter]
             for first in range(0, len(alike), at_once):
-                kinds = {name: self._kind(name, units) for name in alike[first : first + at_once]}
-                fields = _fields(self.session, list(kinds), window, period)
-                digest = functools.partial(_summaries, question, kinds)
-                result = await self.session.unparsed(
-                    _COMMAND, digest, **fields, types=types, units=units
-                )
-                found = msgspec.msgpack.decode(result, type=dict[str, tuple[Coverage, msgspec.Raw]])
-                for name, summary in found.items():
-                    self.coverage[name], self._figures[name] = summary
+                tasks.append(asyncio.create_task(read(alike[first : first + at_once], types)))
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
 
     async def finish(self) -> None:
         """Once all is fetched: find the statistics that begin late, and check the zone's rules."""
