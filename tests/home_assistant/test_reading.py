@@ -449,6 +449,18 @@ def test_a_restart_is_not_taken_for_a_change(whole, home):
     assert answer(whole, "home.state('binary_sensor.attic_window')")["changed_at_restart"] is True
 
 
+def test_a_sensor_that_changes_by_itself_did_not_change_at_the_restart(whole, home):
+    """The zone counts its people, and no user causes its change."""
+    path, call = "/api/states/person.made_up", "home.state('zone.home')"
+    before = answer(whole, call)["state"]
+    home.post(path, state="home", attributes={"in_zones": ["zone.home"]})
+    try:
+        eventually(lambda: home.state("zone.home") != before, "the zone's count")
+        assert answer(whole, call)["changed_at_restart"] is False
+    finally:
+        home.http.delete(path)
+
+
 def test_entities_have_their_attributes_device_integration_and_aliases(whole, home):
     home.command(
         "config/entity_registry/update", entity_id="climate.thermostat", aliases=["Toasty"]

@@ -159,3 +159,8 @@ def test_a_frozen_sensor_is_noticed_however_long_it_stood(use, frozen, days):
     changes = {hour: use(hour) * (hour not in still) for hour in range(40 * 24)}
     changes[still.stop] += sum(map(use, still))
     assert incomplete_days(changes, days) == [day for day in days if 21 - frozen <= day <= 21]
+
+
+def test_one_day_of_rows_tells_a_late_grid_from_panels_at_night():
+    assert incomplete_days(dict.fromkeys(range(-2, 6), 1), range(1), 20) == [0]
+    assert incomplete_days(dict.fromkeys(range(8, 16), 0.6), range(1, 2), 28) == []

@@ -5,11 +5,11 @@ record, and no command says how far its history goes back. So this module asks w
 entities at a given moment.
 """
 
-import bisect
 import functools
 import itertools
 import json
 import operator
+from bisect import insort_left
 from typing import Any
 
 import msgspec
@@ -181,9 +181,7 @@ async def history(session: HomeSession, arguments: Arguments) -> Unparsed:
         for part in map(msgspec.json.decode, unit_changes):
             for name, rows in part.items():
                 for row in rows:
-                    bisect.insort_left(
-                        recorded.setdefault(name, []), row, key=lambda one: one["lu"]
-                    )
+                    insort_left(recorded.setdefault(name, []), row, key=operator.itemgetter("lu"))
         clock = session.clock
         series = [(one, _whole(one, recorded.get(one.id), asked, clock)) for one in entities]
         table = Table(notes=_no_rows([one.id for one, rows in series if not rows], entities))

@@ -166,7 +166,7 @@ class House:
         area = self.places["area"].get(area_id or "", {})
         members = attributes.get("group_entities") or attributes.get("entity_id")
         context = state.get("context", {}) if state["last_updated"] == state["last_changed"] else {}
-        caused = context.get("user_id") or context.get("parent_id")
+        caused = state.get("seen_to_change") or context.get("user_id") or context.get("parent_id")
         return Entity(
             id=state["entity_id"],
             domain=state["entity_id"].partition(".")[0],

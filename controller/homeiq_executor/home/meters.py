@@ -3,7 +3,8 @@
 Home Assistant has a row for each hour in which a meter had a value. A row holds the change since
 the row before, however long ago that was. So a gap is one of these:
 
-    idle       The meter counted nothing, as solar panels do at night. Nothing is lacking.
+    idle       The meter counted nothing, as panels do at night and a tariff's meter outside
+               its hours. Nothing is lacking.
     caught up  The next row holds what the gap used. Only a period that has all of both is whole.
     lost       The next row does not hold it.
 
@@ -28,18 +29,19 @@ class _Habit(NamedTuple):
     usual: list[float]  # The median, where a day without a row counts as nothing
     least: list[float]
     mean: list[float]
-    idle: list[bool]
+    idle: list[bool]  # Whether nothing is lacking if that hour has no row
     dusk: float  # Nought, unless the meter sleeps: it has no rows in its idle hours.
 
 
-def _habit_of(slots: list[list[float]]) -> _Habit:
+def _habit_of(slots: list[list[float]], midnight: int) -> _Habit:
     """From the changes that were recorded in each hour of the day."""
     days = max(map(len, slots))
     usual = [sorted(slot + [0] * (days - len(slot)))[days // 2] for slot in slots]
-    good_hour = max(0, sorted(usual)[-len(slots) // 6])  # Nought for one row a day
-    dusk = _DUSK * good_hour if min(map(len, slots)) < days / 2 else 0
+    good_hour = max(0, *map(min, usual, usual[1:]))  # Nought where rows come hours apart
+    sleeps = min(map(len, slots)) < days / 2 if days > 1 else not slots[midnight]
+    dusk = _DUSK * good_hour * sleeps
     idle = [
-        abs(median) <= dusk if dusk else good_hour > 0 and not any(slot)
+        abs(median) <= dusk if dusk else good_hour > 0 and set(slot) == {0}
         for median, slot in zip(usual, slots, strict=True)
     ]
     least = [min(slot, default=0) for slot in slots]
@@ -93,10 +95,8 @@ class Meter:
         # A sensor's reading nearly always catches up, and a supplier's often does not.
         own, owed = habit.usual[self._slot(gap.end)], self._sum(habit.usual, busy)
         if not imported:
-            own, owed = (
-                habit.least[self._slot(gap.end)],
-                max(self._sum(habit.least, busy), owed / 2),
-            )
+            own = habit.least[self._slot(gap.end)]
+            owed = max(self._sum(habit.least, busy), owed / 2)
         elif self._has_noughts:
             owed = self._sum(habit.mean, busy)
         if owed > 0 and change < own + owed / 2:  # Lost
@@ -173,7 +173,8 @@ class Meter:
             slots: list[list[float]] = [[] for _ in range(DAY // self._step)]
             for start, change in alike if enough else rows:
                 slots[self._slot(start)].append(change)
-            self._habits[key] = _habit_of(slots)
+            midnight = self._slot(self._question.clock.floor(when, "day"))
+            self._habits[key] = _habit_of(slots, midnight)
         return self._habits[key]
 
     def _slot(self, when: float) -> int:

@@ -78,7 +78,13 @@ class Mirror:
 
     def _on_state(self, event: Json) -> None:
         if event:
-            self._new_states[event["data"]["entity_id"]] = event["data"]["new_state"]
+            name, old, new = map(event["data"].get, ("entity_id", "old_state", "new_state"))
+            if old and new and old["state"] not in ("unavailable", "unknown"):
+                earlier = self._new_states.get(name) or self._states.get(name, {})
+                new["seen_to_change"] = old["state"] != new["state"] or earlier.get(
+                    "seen_to_change"
+                )
+            self._new_states[name] = new
         else:
             self._outdated_results.add(_STATES)
 
