@@ -164,3 +164,11 @@ def test_a_frozen_sensor_is_noticed_however_long_it_stood(use, frozen, days):
 def test_one_day_of_rows_tells_a_late_grid_from_panels_at_night():
     assert incomplete_days(dict.fromkeys(range(-2, 6), 1), range(1), 20) == [0]
     assert incomplete_days(dict.fromkeys(range(8, 16), 0.6), range(1, 2), 28) == []
+
+
+def test_idle_days_before_a_gap_stay_complete_when_the_meter_catches_up():
+    away = range(15 * 24, 29 * 24)
+    washes = {hour: float(hour % 96 in (10, 11)) for hour in range(40 * 24)}
+    changes = {hour: change for hour, change in washes.items() if hour not in away}
+    changes[away.stop] += sum(washes[hour] for hour in away)
+    assert incomplete_days(changes, range(10, 35), imported=False) == list(range(15, 30))

@@ -137,6 +137,8 @@ class Meter:
         """A sensor that keeps its last value has rows of nothing, and then a lump: a gap too."""
         starts, changes, lump = self._starts, self._changes, _LUMP * self._busy_hour
         for index in [index for index, change in enumerate(changes) if change > lump > 0]:
+            if starts[index] - starts[index - 1] > DAY:
+                continue  # The gap explains the lump.
             first = index
             while first > 1 and changes[first - 1] == 0:
                 first -= 1
