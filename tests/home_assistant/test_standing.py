@@ -73,7 +73,10 @@ def test_the_rules_and_hide_follow_changes(whole, home):
     text = call("home switch.turn_on 'switch.pro_2'")
     assert not planned(whole, text)["why"]
     home.command("config/entity_registry/update", entity_id="switch.pro_2", aliases=["Gate"])
-    assert "is named like a door" in planned(whole, text)["why"]
+    try:
+        assert "is named like a door" in planned(whole, text)["why"]
+    finally:
+        home.command("config/entity_registry/update", entity_id="switch.pro_2", aliases=[])
     start = datetime.now(UTC).isoformat()
     home.post("/api/states/binary_sensor.copy", state="on", attributes={"source": "sun.sun"})
     try:
@@ -109,7 +112,7 @@ def test_a_query_that_breaks_its_connection_leaves_the_standing_one(whole, relay
 
 
 def test_a_user_who_loses_the_right_to_read_or_the_token_gets_nothing(home, tmp_path):
-    user, token = home.add_user("lodger", admin=False)
+    user, token = home.add_user("tenant", admin=False)
     code = "import home\n(await home.state('sun.sun'))['entity_id']"
     with serving(tmp_path, token, url=URL) as service:
         assert service.value(code) == "sun.sun"
