@@ -16,7 +16,9 @@ from virtual_nuc.image import build_image
 
 HOST = "nuc"
 _BOOT_SECONDS = 600
-_KERNEL_ARGUMENTS = "console=ttyS0 root=/dev/vda rw quiet mitigations=off"
+# On a busy host the kernel takes a late clock read for a broken TSC, and changes to the HPET.
+# That counter wraps in 43 seconds, so one missed timer interrupt then stops the machine's time.
+_KERNEL_ARGUMENTS = "console=ttyS0 root=/dev/vda rw quiet mitigations=off tsc=reliable"
 
 
 @dataclass(frozen=True)
