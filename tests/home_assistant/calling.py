@@ -30,3 +30,11 @@ def planned(service, call):
     body = {"code": f"{START}await {call}", "tools": TOOLS}
     reply = service.http.post("/dry-run", json=body).raise_for_status().json()
     return reply["error"] or reply["planned"][0]
+
+
+def naive(moment):
+    return moment.replace(tzinfo=None).isoformat()
+
+
+def column(rows, name):
+    return [row[name] for row in rows]

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from tests.home_assistant import household as facts
 from tests.home_assistant import installation, namespace
 from tests.home_assistant.instance import URL, HomeAssistant
 from tests.home_assistant.manual import ASSIST_TOKEN, ENTRY, documented
@@ -17,6 +18,11 @@ def home(tmp_path_factory):
     namespace.enter()
     with HomeAssistant(python, tmp_path_factory.mktemp("home")) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def today(home):
+    return facts.local(home.seeded).replace(hour=0, minute=0, second=0, microsecond=0)
 
 
 @pytest.fixture(scope="module")

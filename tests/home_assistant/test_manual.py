@@ -12,7 +12,7 @@ from homeiq_executor.commands import programfile
 from tests.home_assistant import household as facts
 from tests.home_assistant.calling import TOOLS
 from tests.home_assistant.manual import ASSIST_TOKEN, ENTRY, documented
-from tests.home_assistant.test_reading import dashboard
+from tests.home_assistant.test_reading_statistics import dashboard
 from tests.support.owner import Owner
 from tests.support.service import ADMIN_TOKEN, COMMAND, ROOT, environment
 from tests.support.terminal import in_a_shell, running

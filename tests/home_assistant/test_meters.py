@@ -45,11 +45,6 @@ def rows(start, end, use=grid, away=(), catches_up=True):
     return sums
 
 
-@pytest.fixture(scope="module")
-def today(home):
-    return facts.local(home.seeded).replace(hour=0, minute=0, second=0, microsecond=0)
-
-
 @pytest.fixture(scope="module", autouse=True)
 def meters(home, today):
     first, last, away = june(1), june(13), hours(june(4), june(7))
