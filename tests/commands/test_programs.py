@@ -85,11 +85,9 @@ async def test_a_rejected_proposal_leaves_the_active_version(programs, admin, ke
 def test_a_refusal_gives_the_line_of_the_file(programs, tmp_path):
     (tmp_path / "bad.py").write_text(GREET + "import os\n")
     status, _, errors = programs("save", "bad.py")
-    assert (status, "(line 3)" in errors, "leave out the 6 lines" in errors) == (
-        2,
-        True,
-        True,
-    )
+    assert status == 2
+    assert "(line 3)" in errors
+    assert "leaves out the 6 lines" in errors
     (tmp_path / "bad.py").write_text(GREET.replace("# input", "# inputs"))
     status, _, errors = programs("save", "bad.py")
     assert (status, errors.startswith("bad.py, line 3: ")) == (2, True)

@@ -160,7 +160,9 @@ def test_pages_leave_no_run_out_and_repeat_none(keeper):
     assert {run["outcome"] for run in seen} == {"refused"}
     assert "os" in seen[0]["refusal"]
     unescaped = Owner(keeper).ask("GET", f"/runs?q=paged&limit=1&before={seen[0]['time']}")
-    assert unescaped.json() == [seen[1]]
+    left = Owner(keeper).ask("GET", "/runs?q=paged").json()
+    earlier = [run for run in left if run["time"] < seen[0]["time"]]  # Two can share a millisecond.
+    assert unescaped.json() == earlier[:1] != []
 
 
 @pytest.mark.parametrize(
