@@ -207,8 +207,18 @@ class ToolList(BaseModel):
     tools: list[ToolView]
 
 
+class Sensor(BaseModel, strict=True, extra="forbid"):
+    """How Home Assistant shows a program's result, or the result's key `value`."""
+
+    unit: str | None = Field(default=None, min_length=1, max_length=32)
+    device_class: str | None = Field(default=None, pattern="^[a-z0-9_]{1,64}$")
+    state_class: Literal["measurement", "measurement_angle", "total", "total_increasing"] | None = (
+        None
+    )
+
+
 class Proposal(BaseModel, strict=True, extra="forbid"):
-    """The four fields that a program's `sha256` covers."""
+    """The fields that a program's `sha256` covers."""
 
     code: str = Field(description="Python source. The arguments are its context.")
     description: str = Field(min_length=1, max_length=2000)
@@ -216,6 +226,13 @@ class Proposal(BaseModel, strict=True, extra="forbid"):
     tools: list[str] | None = Field(
         default=None, max_length=64, description="The exact names of the tools that it may call"
     )
+    when: list[dict[str, Any]] | None = Field(
+        default=None, max_length=20, description="Home Assistant's triggers, or `wake`"
+    )
+    allow: list[str] | None = Field(
+        default=None, max_length=100, description="Exact entities and actions that it uses unasked"
+    )
+    sensor: Sensor | None = None
 
 
 class VersionMark(BaseModel):
@@ -230,6 +247,33 @@ class ProgramVersion(VersionMark):
     input: dict[str, Any]
     tools: list[str]
     writes: list[str] = Field(description="Those of its tools that write")
+    when: list[dict[str, Any]] | None = None
+    when_text: str | None = Field(default=None, description="A line for each trigger")
+    allow: list[str] | None = None
+    allow_text: list[str] = Field(default=[], description="`allow`, with each entity's name")
+    sensor: Sensor | None = None
+    sample_trigger: dict[str, Any] | None = Field(default=None, description="For a dry run")
+
+
+class LinkedFile(BaseModel):
+    name: str
+    media_type: str
+    url: str | None = None
+
+
+class LastRun(BaseModel):
+    """Only the admin and the run's own caller see `error`, `result` and `files`, unless a trigger
+    started it."""
+
+    run_id: str | None = None
+    time: str = Field(description="ISO 8601")
+    caller: str
+    trigger: dict[str, Any] | None = None
+    outcome: str = Field(description="As in the audit log")
+    success: bool
+    error: str | None = None
+    result: Any = Field(default=None, description="Null if it is over 16 KiB")
+    files: list[LinkedFile] = []
 
 
 class ProgramSummary(BaseModel):
@@ -244,6 +288,15 @@ class ProgramSummary(BaseModel):
     signature: str
     problem: str | None = Field(description="Why it is stopped")
     proposal: VersionMark | None
+    when: list[dict[str, Any]] | None = None
+    when_text: str | None = None
+    allow: list[str] | None = None
+    sensor: Sensor | None = None
+    armed: bool = Field(default=False, description="Whether its triggers would run it now")
+    why_not_armed: str | None = None
+    paused: bool = False
+    next_wake: str | None = Field(default=None, description="ISO 8601")
+    last_run: LastRun | None = None
 
 
 class ProgramList(RootModel[list[ProgramSummary]]):
@@ -273,6 +326,7 @@ class ProgramRequest(BaseModel, strict=True, extra="forbid"):
     files: list[InputFile] | None = None
     purpose: str | None = Field(default=None, max_length=1000)
     dry_run: bool | None = None
+    trigger: dict[str, Any] | None = Field(default=None, description="One to try it with")
 
 
 class ProgramTrial(ProgramRequest, ProgramDecision):

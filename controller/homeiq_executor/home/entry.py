@@ -56,6 +56,7 @@ _Names = list[Annotated[str, AfterValidator(_name_or_glob)]]
 class HomeAssistantEntry(Origin):
     kind: Literal["home_assistant"]
     token: Filled = Field(repr=False, min_length=1)
+    admin_token: Filled | None = Field(None, repr=False, min_length=1)
     hide: _Names = Field(default_factory=list)
     allow: _Names = Field(default_factory=list)
     ask: _Names = Field(default_factory=list)
@@ -68,7 +69,7 @@ class HomeAssistantEntry(Origin):
         for name in entry.keys() & Tool.model_fields.keys() - cls.model_fields.keys():
             raise ValueError(
                 f"home_assistant takes no `{name}`, "
-                "only url, token, hide, allow, ask, timeout, headers, private"
+                "only url, token, hide, allow, ask, admin_token, timeout, headers, private"
             )
         return entry
 
@@ -82,13 +83,20 @@ class HomeAssistantEntry(Origin):
     def link(self) -> HomeLink:
         return HomeLink(self.url, self.token.strip(), self.hide, self.session)
 
+    @cached_property
+    def admin_link(self) -> HomeLink:
+        """For our own fixed commands that need an administrator. Code never acts through it."""
+        if not self.admin_token:
+            return self.link
+        return HomeLink(self.url, self.admin_token.strip(), self.hide, self.session)
+
     def session(self) -> aiohttp.ClientSession:
         session = super().session()
         session.headers.update(self.headers)
         return session
 
     def credentials(self) -> Iterator[str]:
-        yield self.token
+        yield from filter(None, [self.token, self.admin_token])
         yield from super().credentials()
 
     def tools(self, namespace: str, *, owner_can_decide: bool) -> dict[str, "HomeAssistantTool"]:
@@ -142,6 +150,7 @@ class HomeAssistantTool(Tool):
 
     async def close(self) -> None:
         await self.entry.link.close()
+        await self.entry.admin_link.close()
 
     @property
     def known_zone(self) -> str | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import aiohttp
 
 from homeiq_executor.home.connection import BadToken, CommandFailed, Connection, connected
+from homeiq_executor.home.entry import HomeAssistantTool
 from homeiq_executor.home.phone.delivery import platform_of
 from homeiq_executor.home.phone.settings import PhoneSettings
 from homeiq_executor.tools.tool import Tool
@@ -66,8 +67,13 @@ async def faults(settings: PhoneSettings, link: Connection, tools_users: set[str
 
 
 def tokens_of(tools: Iterable[Tool]) -> set[str]:
-    """The Home Assistant tokens that these tools hold."""
-    held = {token.strip() for tool in tools for token in tool.credentials()}
+    """The Home Assistant tokens with which code can act through these tools."""
+    held = set()
+    for tool in tools:
+        tokens = list(tool.credentials())
+        if isinstance(tool, HomeAssistantTool) and tool.entry.admin_token:
+            tokens.remove(tool.entry.admin_token)
+        held |= {token.strip() for token in tokens}
     return set(filter(_looks_like_home_assistants, held))
 
 
