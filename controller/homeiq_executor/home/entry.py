@@ -60,6 +60,7 @@ class HomeAssistantEntry(Origin):
     hide: _Names = Field(default_factory=list)
     allow: _Names = Field(default_factory=list)
     ask: _Names = Field(default_factory=list)
+    inspect: bool = False  # Whether to offer the reads of automations, traces and problems
     private: bool = True
     timeout: float = Field(20, gt=0, le=86_400)
 
