@@ -23,7 +23,7 @@ def _addresses(host, lookups):
         print(f"stub: resolve {host}", file=sys.stderr, flush=True)
     if host == "rebinds.test":
         return ["127.0.0.1" if lookups[host] == 1 else "169.254.7.7"]
-    if host == "house.test":
+    if host in ("house.test", "homeassistant.local"):
         return ["127.0.0.1"]
     if "-" not in host and "x" not in host:
         raise socket.gaierror(socket.EAI_NONAME, "no such name")

@@ -49,6 +49,17 @@ def test_an_edit_adds_its_own_lines_and_touches_no_other(tmp_path):
     assert tools.text == OWNERS
 
 
+def test_a_new_value_keeps_the_comment_on_its_line(tmp_path):
+    tools = edited(tmp_path, "tools:\n  url: 'a # b'   # It's old\n")
+    tools.set(("tools", "url"), "c")
+    assert tools.text == "tools:\n  url: c   # It's old\n"
+    (tmp_path / ".env").write_text("A='a # b'  # It's old\nB= # Empty\nC='a # b'\nD=a#b\n")
+    env = EnvEditor(tmp_path / ".env")
+    for name in "ABCD":
+        env.set(name, "c")
+    assert env.text == "A=c  # It's old\nB=c # Empty\nC=c\nD=c\n"
+
+
 @pytest.mark.parametrize(
     "text",
     [

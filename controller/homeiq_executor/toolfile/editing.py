@@ -25,6 +25,7 @@ from homeiq_executor.tools.yamlfile import Document, YamlError, dump
 
 _PRIVATE = 0o600
 _ABSENT = object()
+_ENV_COMMENT = re.compile(r"""=(?: *'(?:\\.|[^'])*'| *"(?:\\.|[^"])*"|[^'"]*?)([ \t]+#.*)\n\Z""")
 
 
 class _Editor:
@@ -110,21 +111,23 @@ class EnvEditor(_Editor):
             return
         if not re.fullmatch(r"[\w.,:/@+=-]*", value):
             value = "'{}'".format(re.sub(r"['\\]", r"\\\g<0>", value))
-        line = f"{name}={value}  # {comment}\n" if comment else f"{name}={value}\n"
-        if not self._replace(name, line):
-            self.text += line
+        if not self._replace(name, f"{name}={value}"):
+            self.text += f"{name}={value}  # {comment}\n" if comment else f"{name}={value}\n"
 
     def remove(self, name: str) -> None:
         self._replace(name, "")
 
     def _replace(self, name: str, line: str) -> bool:
-        """Put `line` in place of each line that sets `name`. Returns whether there was one."""
+        """Put `line` in place of each setting of `name`. Returns whether there was one."""
         bindings = list(parse_stream(io.StringIO(self.text)))
         self.text = ""
         for binding in bindings:
             written = binding.original.string
-            blank_lines = "".join(re.findall(r"\A\s*\n", written))
-            self.text += blank_lines + line if binding.key == name else written
+            if binding.key == name:
+                blank_lines = "".join(re.findall(r"\A\s*\n", written))
+                comment = "".join(_ENV_COMMENT.findall(written))
+                written = blank_lines + (line and f"{line}{comment}\n")
+            self.text += written
         return any(binding.key == name for binding in bindings)
 
 
@@ -197,7 +200,10 @@ def _spliced(text: str, keys: Sequence[str], wanted: Any, comment: str) -> str:
             break
         wanted, indent = (wanted or {}).get(key), indent + 2
     lines = _lines(key, wanted[key]) if key in (wanted or ()) else ""
-    if comment:
+    if start < end and isinstance(node, yaml.ScalarNode) and lines.count("\n") == 1:
+        if not (is_alias or is_empty or node.style in ("|", ">")):
+            lines = lines.rstrip("\n") + text[node.end_mark.index : end]  # With its comment
+    elif comment:
         own_line = rf"(?m)^ {{{2 * (len(keys) - depth)}}}{re.escape(keys[-1])}:.*"
         lines = re.sub(own_line, lambda line: f"{line[0]}  # {comment}", lines, count=1)
     return text[:start] + textwrap.indent(lines, " " * indent) + text[end:]

@@ -149,7 +149,7 @@ class ToolsFile:
 def read(path: Path, settings: Settings) -> ToolsFile:
     """Raises `SetupError`, which quotes no secret."""
     text = textfiles.read_text(path)
-    _refuse_if_others_may_write(path)
+    refuse_if_others_may_write(path)
     variables = Variables()
     try:
         document = Document(text)
@@ -183,7 +183,7 @@ def _tools_of(
     return {name: entry}
 
 
-def _refuse_if_others_may_write(path: Path) -> None:
+def refuse_if_others_may_write(path: Path) -> None:
     """Refuse a tools file that others can change: they could send its secrets anywhere."""
     real = path.resolve() if os.path.islink(path) else path
     file, folder = keptfiles.status_of(path, "read"), keptfiles.status_of(real.parent, "folder")

@@ -31,10 +31,10 @@ class Delivery:
         """Try each phone in `unsent` once. A retry is safe, since it replaces the earlier copy."""
         devices = await connection.command("config/device_registry/list")
         for service in list(self.unsent):
-            self._warn_of_old_androids(_phones_of(service, devices))
+            self._warn_of_old_androids(phones_of(service, devices))
             showing = self.notification.showing(platform_of(service, devices))
             try:
-                await _push(connection, service, showing)
+                await push(connection, service, showing)
                 self.unsent.remove(service)
             # This also happens while Home Assistant is starting, before the action exists.
             except CommandFailed as error:
@@ -61,11 +61,11 @@ class Delivery:
 
 def platform_of(service: str, devices: list[_Device]) -> Platform | None:
     """None unless all the phones that a notify action may reach are of one kind."""
-    apple = {phone["manufacturer"] == "Apple" for phone in _phones_of(service, devices)}
+    apple = {phone["manufacturer"] == "Apple" for phone in phones_of(service, devices)}
     return None if len(apple) != 1 else "ios" if apple.pop() else "android"
 
 
-def _phones_of(service: str, devices: list[_Device]) -> list[_Device]:
+def phones_of(service: str, devices: list[_Device]) -> list[_Device]:
     """Return the phones whose name best matches the notify action's name.
 
     If no name matches, as for a notify group, return all phones.
@@ -85,7 +85,7 @@ def _phones_of(service: str, devices: list[_Device]) -> list[_Device]:
     return [phone for phone in phones if fit(phone) == best]
 
 
-async def _push(connection: Connection, service: str, data: dict[str, object]) -> None:
+async def push(connection: Connection, service: str, data: dict[str, object]) -> None:
     """Send a notification, and raise `CommandFailed` if the push fails.
 
     The notify action reports success either way, so look for a new error in Home Assistant's log.
