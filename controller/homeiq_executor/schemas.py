@@ -272,7 +272,9 @@ class LastRun(BaseModel):
     outcome: str = Field(description="As in the audit log")
     success: bool
     error: str | None = None
+    sha256: str | None = Field(default=None, description="Of the version that ran, or was to run")
     result: Any = Field(default=None, description="Null if it is over 16 KiB")
+    result_omitted: bool = Field(default=False, description="Whether it was over 16 KiB")
     files: list[LinkedFile] = []
 
 
