@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from homeiq_executor.record import Record, Stream
-from homeiq_executor.schemas import Approval, CallState, ToolCall
+from homeiq_executor.schemas import Approval, CallFacts, CallState, ToolCall
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,8 @@ class CallChanged:
     question: Approval | None  # From `asked` on
     by: str | None  # Who decided
     audited: dict[str, object] | None
+    number: int  # The call's place among the run's calls
+    facts: CallFacts
 
     @property
     def is_about_its_question(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from homeiq_executor.schemas import ExecuteReply, ToolCall
+from homeiq_executor.schemas import CallFacts, ExecuteReply, ToolCall
 
 Stream = Literal["stdout", "stderr"]
 Stage = Literal["queued", "running", "waiting"]  # A run is `waiting` for the owner.
@@ -52,6 +52,7 @@ class RecordedCall:
     is_declared: bool  # If not, its name is the code's own text, and could be anything.
     cause: str | None  # Its error, without quoted data
     arguments: dict[str, object] | None  # Those that the tool's `audit` names
+    facts: CallFacts = field(default_factory=CallFacts)
 
 
 @dataclass(frozen=True)

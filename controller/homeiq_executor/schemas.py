@@ -25,6 +25,7 @@ Ended = Literal[
 ]
 CallState = Literal["new", "checked", "asked", "approved", "sent"] | Ended
 HealthStatus = Literal["healthy", "degraded", "unhealthy"]
+_SHOWN_WRITES = "The tools that were shown as writes: 409 if others write. No part of `sha256`."
 
 
 class InputFile(BaseModel, strict=True):
@@ -88,6 +89,32 @@ class ToolCall(BaseModel):
     ended: Ended | None = Field(
         default=None, description="`cancelled` was never sent. `unknown` was, and got no answer."
     )
+
+
+class Change(BaseModel):
+    """What a write did to one entity of the house."""
+
+    entity_id: str
+    before: Any
+    after: Any = Field(description="Null if the entity could not be read")
+    attributes: dict[str, list[Any]] = Field(description="Each that changed, as [before, after]")
+    confirmed: bool | None = Field(description="Whether it shows what was asked, if a state can")
+
+
+class CallFacts(BaseModel):
+    """What kept runs and `?calls` tell of a call, beyond its entry in the reply."""
+
+    state: CallState = "new"
+    sent: bool = Field(default=False, description="Whether it may have reached the upstream")
+    changes: list[Change] = []
+    changes_omitted: int = Field(default=0, description="Further entities, beyond the first 100")
+
+
+class CallProgress(ToolCall, CallFacts):
+    """A call has a new state. Only a stream that was asked for with `?calls` has these."""
+
+    number: int = Field(description="Its place among the run's calls, from 0")
+    arguments: dict[str, object] | None = Field(description="Those that the tool's `audit` names")
 
 
 class PlannedCall(BaseModel):
@@ -221,6 +248,7 @@ class Proposal(BaseModel, strict=True, extra="forbid"):
     """The fields that a program's `sha256` covers."""
 
     code: str = Field(description="Python source. The arguments are its context.")
+    writes: list[str] | None = Field(default=None, exclude=True, description=_SHOWN_WRITES)
     description: str = Field(min_length=1, max_length=2000)
     input: dict[str, Any] | None = Field(default=None, description="JSON Schema of the arguments")
     tools: list[str] | None = Field(
@@ -323,7 +351,12 @@ class ProgramDecision(BaseModel, strict=True):
     sha256: str = Field(max_length=64, description="Of the version that the owner has read")
 
 
+class ProgramApproval(ProgramDecision):
+    writes: list[str] | None = Field(default=None, description=_SHOWN_WRITES)
+
+
 class ProgramRequest(BaseModel, strict=True, extra="forbid"):
+    sha256: str | None = Field(default=None, max_length=64, description="409 for another version")
     arguments: dict[str, Any] | None = None
     files: list[InputFile] | None = None
     purpose: str | None = Field(default=None, max_length=1000)
@@ -331,8 +364,10 @@ class ProgramRequest(BaseModel, strict=True, extra="forbid"):
     trigger: dict[str, Any] | None = Field(default=None, description="One to try it with")
 
 
-class ProgramTrial(ProgramRequest, ProgramDecision):
+class ProgramTrial(ProgramRequest):
     """The owner's run of the active version, or dry run of that or of the proposal."""
+
+    sha256: str = Field(max_length=64, description="Of the version that the owner has read")
 
 
 class FieldProblem(BaseModel):

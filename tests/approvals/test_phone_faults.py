@@ -154,10 +154,16 @@ async def test_each_phone_is_told_to_unlock_in_its_own_way_and_android_gets_a_ti
     assert all(0 < data["timeout"] <= PATIENCE for data in sent)
 
 
-def shown(arguments, **more):
+def shown(arguments, public_url=None, **more):
     fields = {"id": "1", "tool": "t", "caller": "assist", "request_id": "r", **more}
     approval = Approval(**fields, arguments=arguments, expires="2030-01-01T00:00:00+00:00")
-    return Notification(approval).showing("android")
+    return Notification(approval, public_url).showing("android")
+
+
+def test_a_notification_opens_its_question_where_the_public_address_is_known():
+    data = shown({}, "https://nuc.example/executor")["data"]
+    assert data["url"] == data["clickAction"] == "https://nuc.example/executor/console#approvals/1"
+    assert not {"url", "clickAction"} & shown({})["data"].keys()
 
 
 def message(arguments):

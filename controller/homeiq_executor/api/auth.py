@@ -17,12 +17,12 @@ class Who(enum.Enum):
     MCP_CALLER = enum.auto()  # The same, also as the password of Basic authentication
     CALLER_OR_ADMIN = enum.auto()
     OPERATOR = enum.auto()  # EXECUTOR_API_TOKEN alone
-    OPERATOR_IN_A_BROWSER = enum.auto()  # The same, also as the password of Basic authentication
+    OPERATOR_IN_A_BROWSER = enum.auto()  # That or ADMIN_TOKEN, also as a Basic password
     ADMIN = enum.auto()
 
     def admits(self, holder: Caller) -> bool:
         if self in (Who.OPERATOR, Who.OPERATOR_IN_A_BROWSER):
-            return holder is OPERATOR
+            return holder is OPERATOR or (holder is ADMIN and self is not Who.OPERATOR)
         return self is Who.CALLER_OR_ADMIN or (holder is ADMIN) == (self is Who.ADMIN)
 
 

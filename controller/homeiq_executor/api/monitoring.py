@@ -74,10 +74,13 @@ async def metrics(incoming: Incoming) -> web.Response:
     return web.Response(body=text, headers={"Content-Type": MEDIA_TYPE})
 
 
-async def _ask_for_a_password(_incoming: Incoming, refusal: Refused) -> web.Response:
+async def _ask_for_a_password(incoming: Incoming, refusal: Refused) -> web.Response:
     response = problem(refusal)
     if refusal.reason is Reason.NO_TOKEN:
-        response.headers["WWW-Authenticate"] = 'Basic realm="The password is EXECUTOR_API_TOKEN"'
+        hint = "The password is ADMIN_TOKEN or EXECUTOR_API_TOKEN"
+        if "text/html" in incoming.http.headers.get("Accept", ""):
+            response = web.Response(status=401, text=f"Reload, and give any user name. {hint}.")
+        response.headers["WWW-Authenticate"] = f'Basic realm="{hint}"'
     return response
 
 

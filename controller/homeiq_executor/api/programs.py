@@ -69,9 +69,12 @@ async def remove(incoming: Incoming) -> SavedProgram:
     return await _programs(incoming).remove(_name(incoming))
 
 
-@_Deciding("POST", f"{_ONE}/approve", "Approve its proposal", who=Who.ADMIN)
+@_Deciding(
+    "POST", f"{_ONE}/approve", "Approve its proposal", who=Who.ADMIN, body=schemas.ProgramApproval
+)
 async def approve(incoming: Incoming) -> SavedProgram:
-    return await _programs(incoming).approve(_name(incoming), incoming.body.sha256)
+    shown: schemas.ProgramApproval = incoming.body
+    return await _programs(incoming).approve(_name(incoming), shown.sha256, shown.writes)
 
 
 @_Deciding("POST", f"{_ONE}/reject", "Reject its proposal", who=Who.ADMIN)

@@ -11,12 +11,21 @@ from aiohttp import web
 from homeiq_executor.api import bodies
 from homeiq_executor.events import CallChanged, Event, Printed
 from homeiq_executor.execution.run import Run
-from homeiq_executor.schemas import EVENT_TYPES, NDJSON, Approval, Output, Sending, ToolCall
+from homeiq_executor.schemas import (
+    EVENT_TYPES,
+    NDJSON,
+    Approval,
+    CallProgress,
+    Output,
+    Sending,
+    ToolCall,
+)
 
 _MOST_UNREAD, _JOINED_CHARS = 256, 4096  # Past so many lines, output is joined up to this length.
-Line = Output | Sending | Approval | ToolCall
+Line = Output | Sending | CallProgress | Approval | ToolCall
 _TYPES: Mapping[type, str] = MappingProxyType(
-    {Sending: "sending"} | {model: name for name, model in EVENT_TYPES.items()}
+    {Sending: "sending", CallProgress: "call"}
+    | {model: name for name, model in EVENT_TYPES.items()}
 )
 
 
@@ -63,6 +72,9 @@ class Replier:
         match event:
             case Printed(stream, text, cut):
                 self._unread.put(Output(stream=stream, text=text, cut=cut))
+            case CallChanged(number=number, audited=audited) if "calls" in self._request.query:
+                known = dict(event.entry) | dict(event.facts)
+                self._unread.put(CallProgress(**known, number=number, arguments=audited))
             case CallChanged(state="asked", question=Approval() as question):
                 self._unread.put(question)
             case CallChanged(state="sent", entry=ToolCall(effect="write", name=name)):

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from homeiq_executor.api.auth import Who
 from homeiq_executor.api.route import Incoming, Route, reply
 from homeiq_executor.errors import Reason, Refused
-from homeiq_executor.store.kept import PastRun, PastRuns
+from homeiq_executor.store.kept import EPOCH, PastRun, PastRuns
 from homeiq_executor.store.runs import RunStore
 from homeiq_executor.system import zones
 
@@ -36,7 +36,7 @@ def _bad_query(problem: str) -> Refused:
 @Route(
     "GET",
     "/runs",
-    "Runs, newest first. Takes q, caller, tool, effect, program, before and limit",
+    "Runs, newest first. Takes q, caller, tool, effect, program, since, before and limit",
     who=Who.ADMIN,
     reply=PastRuns,
     refusals=[404, 422, 503],
@@ -46,15 +46,16 @@ async def runs(incoming: Incoming) -> web.Response:
     if repeated := [name for name in _TAGS if len(given.getall(name, ())) > 1]:
         raise _bad_query(f"`{repeated[0]}` can be given only once")
     query = {name: value.strip() for name, value in given.items() if value.strip()}
-    if query.get("effect", "read") not in ("read", "write"):
-        raise _bad_query("`effect` must be read or write")
+    if query.get("effect", "read") not in ("read", "write", "sent"):
+        raise _bad_query("`effect` must be read, write or sent")
     limit = query.get("limit", str(incoming.executor.settings.run_history))
     if not (re.fullmatch("[0-9]{1,4}", limit) and 1 <= int(limit) <= _MAX_LIMIT):
         raise _bad_query(f"`limit` must be a number from 1 to {_MAX_LIMIT}")
-    before = await _moment(incoming, query["before"]) if "before" in query else None
+    before = await _moment(incoming, "before") if "before" in query else None
+    since = await _moment(incoming, "since") if "since" in query else EPOCH
     tags = {name: query[name] for name in _TAGS if name in query}
     live = incoming.executor.live_records()
-    found, after = await store.page(query.get("q", ""), tags, before, int(limit), live)
+    found, after = await store.page(query.get("q", ""), tags, before, int(limit), live, since)
     page = [store.with_links(one, incoming.origin.url) for one in found]
     response = reply(PastRuns(page))
     if after:
@@ -64,16 +65,17 @@ async def runs(incoming: Incoming) -> web.Response:
     return response
 
 
-async def _moment(incoming: Incoming, before: str) -> datetime:
-    if re.fullmatch("[0-9a-f]{32}", before):
-        if not (found := await _store(incoming).find(before, incoming.executor.live_records())):
-            raise _bad_query("`before` names a run that is not kept. Give its `time` instead")
+async def _moment(incoming: Incoming, name: str) -> datetime:
+    given = incoming.http.query[name].strip()
+    if re.fullmatch("[0-9a-f]{32}", given):
+        if not (found := await _store(incoming).find(given, incoming.executor.live_records())):
+            raise _bad_query(f"`{name}` names a run that is not kept. Give its `time` instead")
         return found.moment
     try:
         # An offset's + arrives as a space if the sender did not escape it.
-        moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d)([.\d]*) (?=\d)", r"\1+", before))
+        moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d)([.\d]*) (?=\d)", r"\1+", given))
     except ValueError:
-        raise _bad_query("`before` must be a run_id, or a date or time in ISO 8601") from None
+        raise _bad_query(f"`{name}` must be a run_id, or a date or time in ISO 8601") from None
     zone = moment.tzinfo or zones.zone(await incoming.executor.time_zone())
     return moment.replace(tzinfo=zone)
 

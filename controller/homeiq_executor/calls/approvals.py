@@ -28,18 +28,14 @@ class Asker(NamedTuple):
 class _Ended(NamedTuple):
     approval: str  # An `EndedApproval` as JSON, which is far smaller than its arguments as objects
     entry: ToolCall  # The call's latest
+    sent: bool  # Whether the call may have reached the upstream
 
     def view(self) -> EndedApproval:
         view = EndedApproval.model_validate_json(self.approval)
         view.error = self.entry.error
         if view.state == "approved":
-            calls = {
-                None: "sending",
-                "answered": "sent",
-                "refused": "not_sent",
-                "cancelled": "not_sent",
-            }
-            return view.model_copy(update={"call": calls.get(self.entry.ended, "failed")})
+            call = {None: "sending", "answered": "sent"}.get(self.entry.ended, "failed")
+            return view.model_copy(update={"call": call if self.sent else "not_sent"})
         return view
 
 
@@ -131,8 +127,11 @@ class Approvals:
             del self._calls[question.id]
             end = {"state": event.state, "by": event.by, "ended": datetime.now(UTC).isoformat()}
             ended = EndedApproval.model_validate(dict(question) | end)
-            self._ended[question.id] = _Ended(ended.model_dump_json(), event.entry)
+            self._ended[question.id] = _Ended(
+                ended.model_dump_json(), event.entry, event.facts.sent
+            )
             if len(self._ended) > _ENDED_KEPT:
                 del self._ended[next(iter(self._ended))]
         elif question.id in self._ended:
-            self._ended[question.id] = self._ended[question.id]._replace(entry=event.entry)
+            approval = self._ended[question.id].approval
+            self._ended[question.id] = _Ended(approval, event.entry, event.facts.sent)

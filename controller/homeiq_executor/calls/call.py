@@ -30,12 +30,13 @@ import json
 import time
 from collections.abc import Collection, Mapping
 from types import MappingProxyType
+from typing import Any
 
 from executor_protocol import frames
 from homeiq_executor.calls.grant import Grant
 from homeiq_executor.events import CallChanged, Emit
 from homeiq_executor.record import RecordedCall
-from homeiq_executor.schemas import Approval, CallOutcome, CallState, ToolCall
+from homeiq_executor.schemas import Approval, CallFacts, CallOutcome, CallState, ToolCall
 from homeiq_executor.tools.call_context import Arguments
 from homeiq_executor.tools.failures import CallRefused, ToolFailure
 from homeiq_executor.tools.redaction import in_prose, masking
@@ -51,10 +52,14 @@ _NEXT: Mapping[CallState, tuple[CallState, ...]] = MappingProxyType(
     }
 )
 _MAX_ERROR_CHARS = 600
+_MAX_CHANGES, _MAX_CHANGED_CHARS = 100, 300  # Entities of one write; an attribute's two values
 
 
 class Call:
-    def __init__(self, name: str, arguments: Arguments, grant: Grant, emit: Emit) -> None:
+    def __init__(
+        self, number: int, name: str, arguments: Arguments, grant: Grant, emit: Emit
+    ) -> None:
+        self._number = number  # Its place among the run's calls
         self.name = name
         self.tool = tool = grant.tools.get(name)
         self.writes = tool is not None and tool.effect == "write"
@@ -69,6 +74,7 @@ class Call:
         self.entry = ToolCall(
             name=name, effect=tool.effect if tool else None, outcome="cancelled", time=0
         )
+        self._facts = CallFacts()
         self._grant = grant
         self._emit = emit
         self._by: str | None = None
@@ -89,7 +95,19 @@ class Call:
     def recorded(self, secrets: Collection[str]) -> RecordedCall:
         """`secrets` are the whole run's, since one call's message may hold another's code."""
         audited = in_prose(self._audited, masking(secrets)) if secrets else self._audited
-        return RecordedCall(self.entry, self._grant.is_declared(self.name), self._cause, audited)
+        is_declared = self._grant.is_declared(self.name)
+        return RecordedCall(self.entry, is_declared, self._cause, audited, self._facts)
+
+    def keep_changes(self, changes: list[dict[str, Any]]) -> None:
+        """Keep what the write did to the house, without secrets and within a size."""
+        kept = [self._grant.redactor.value(dict(change)) for change in changes[:_MAX_CHANGES]]
+        for change in kept:
+            change["attributes"] = {
+                name: pair if len(json.dumps(pair)) <= _MAX_CHANGED_CHARS else ["…", "…"]
+                for name, pair in change["attributes"].items()
+            }
+        more = {"changes": kept, "changes_omitted": len(changes) - len(kept)}
+        self._facts = CallFacts.model_validate(dict(self._facts) | more)
 
     def shown(self) -> Arguments:
         """The arguments as a question shows them."""
@@ -168,11 +186,23 @@ class Call:
             self.status = failure.status
             self._cause, changes["error"] = self._line(failure.cause), self._line(failure.detail)
         self.entry = self.entry.model_copy(update=changes)
+        self._facts = self._facts.model_copy(update={"state": state, "sent": self.may_have_arrived})
         if self.ended and state != "planned":
             self.arguments = {}  # They may be large, and the run keeps each of its calls.
         self._changed.set()
         self._changed.clear()
-        self._emit(CallChanged(before, state, self.entry, self.question, self._by, self._audited))
+        self._emit(
+            CallChanged(
+                before,
+                state,
+                self.entry,
+                self.question,
+                self._by,
+                self._audited,
+                self._number,
+                self._facts,
+            )
+        )
 
     def _outcome(self, failure: ToolFailure | None) -> CallOutcome:
         match self.state:

@@ -61,7 +61,9 @@ class Session:
         return [call for call in self.calls if call.writes and call.may_have_arrived]
 
     def begin(self, name: str, arguments: Arguments) -> Call:
-        self.calls.append(call := Call(name[:200], arguments, self.grant, self._emit))
+        self.calls.append(
+            call := Call(len(self.calls), name[:200], arguments, self.grant, self._emit)
+        )
         return call
 
     def close(self, because: str) -> list[Call]:
@@ -81,8 +83,8 @@ class Session:
 
         The code, the owner or a reload can end the call during any wait before it is sent.
         """
-        context, went_out = replace(self._context, reserve=reserve), False
-        plan = Plan({})
+        context = replace(self._context, reserve=reserve, report_changes=call.keep_changes)
+        plan, went_out = Plan({}), False
         try:
             if call.ended:
                 return Answer()

@@ -105,6 +105,7 @@ class _Write:
         changes = [
             _change(one, after.get(one.id), checks[one.id], self._session.clock) for one in before
         ]
+        self._session.context.report_changes(changes)
         lacks = [
             _lack(name, after.get(name), checks[name])
             for change in changes

@@ -52,6 +52,7 @@ class Programs:
             raise Refused(Reason.FORBIDDEN, detail)
         settings = self.executor.settings
         version = await versions.checked(name, proposal, caller.name, callable_, settings)
+        _refuse_unless_shown(version.writes, proposal.writes)
 
         def propose(db: Connection) -> list[ProgramChanged]:
             others = [one.proposal for one in tables.every(db) if one.name != name]
@@ -78,7 +79,9 @@ class Programs:
         status: Literal["active", "proposed"] = "active" if caller is ADMIN else "proposed"
         return SavedProgram(name=name, sha256=version.sha256, status=status)
 
-    async def approve(self, name: str, sha256: str) -> SavedProgram:
+    async def approve(
+        self, name: str, sha256: str, writes: list[str] | None = None
+    ) -> SavedProgram:
         """Make the proposal active, or start a stopped program again."""
         tools = self._tools
 
@@ -88,6 +91,7 @@ class Programs:
             version = _with_hash(sha256, saved.proposal, stopped)
             if missing := version.missing(tools):
                 raise _conflict(f"It cannot be approved, since {missing}")
+            _refuse_unless_shown(version.writes_now(tools), writes)
             _activate(db, saved, version.model_copy(update={"writes": version.writes_now(tools)}))
             return [ProgramChanged("approved", name, sha256, ADMIN.name)]
 
@@ -231,6 +235,11 @@ def no_such_program(name: str) -> Refused:
 
 def _conflict(message: str) -> Refused:
     return Refused(Reason.CONFLICT, message)
+
+
+def _refuse_unless_shown(writes: list[str], shown: list[str] | None) -> None:
+    if shown is not None and (changed := ", ".join(sorted(set(writes) ^ set(shown)))):
+        raise _conflict(f"The tools file has changed whether {changed} writes. Read it again")
 
 
 def version_for(saved: Saved, sha256: str | None) -> Version:

@@ -41,7 +41,8 @@ async def run_program(
     def read() -> tuple[Version, intake.Request]:
         shape = ProgramTrial if ticket.caller is ADMIN else ProgramRequest
         asked = intake.validated(shape, intake.parse_json(body, context_at_depth=1)[0])
-        version = version_for(saved, asked.sha256 if isinstance(asked, ProgramTrial) else None)
+        offered = saved if ticket.caller is ADMIN else replace(saved, proposal=None)
+        version = version_for(offered, asked.sha256)
         try:
             context = arguments.checked(asked.arguments or {}, version.input, version.tools)
         except CallRefused as refusal:

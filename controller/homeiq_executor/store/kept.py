@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field, RootModel, model_validator
 
 from executor_protocol import frames
 from homeiq_executor.record import Details, Record, RecordedCall
-from homeiq_executor.schemas import OmittedFile, ToolCall
-from homeiq_executor.tools.redaction import masking
+from homeiq_executor.schemas import CallFacts, Ended, OmittedFile, ToolCall
+from homeiq_executor.tools.redaction import in_prose, masking
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 _WRITTEN_CODE = re.compile(
@@ -19,7 +19,7 @@ _WRITTEN_CODE = re.compile(
 )
 
 
-class PastCall(ToolCall):
+class PastCall(ToolCall, CallFacts):
     error: str | None = Field(default=None, description="Its cause, without any quoted data")
     arguments: dict[str, object] | None = Field(description="Those that the tool's `audit` names")
 
@@ -59,14 +59,23 @@ class PastRun(BaseModel):
     files_omitted: list[OmittedFile]
 
     @model_validator(mode="after")
-    def _end_interrupted_calls(self) -> Self:
-        """The service died during this run. A call that was being sent may have arrived."""
-        for call in self.tool_calls if self.outcome == "interrupted" else ():
-            if call.ended is None and call.error is None and call.outcome != "ok":
-                call.ended = (
-                    "unknown" if call.outcome == "cancelled" or call.approval else "cancelled"
-                )
+    def _complete_calls(self) -> Self:
+        for call in self.tool_calls:
+            if "state" not in call.model_fields_set:  # Version 1 of runs.db did not keep it.
+                call.state = call.ended = call.ended or _ended_in_version_1(call, self.dry_run)
+                call.sent = call.state in ("answered", "failed", "unknown")
+            elif self.outcome == "interrupted" and not call.ended:  # The service died meanwhile.
+                call.state = call.ended = "unknown" if call.sent else "cancelled"
         return self
+
+
+def _ended_in_version_1(call: PastCall, dry_run: bool) -> Ended:
+    if call.approval == "denied" or call.approval == "expired":
+        return call.approval
+    if call.outcome == "refused" and not call.error:
+        return "unknown" if call.approval else "planned" if dry_run else "cancelled"
+    ends: dict[str, Ended] = {"ok": "answered", "error": "failed", "refused": "refused"}
+    return ends.get(call.outcome, "unknown")
 
 
 class PastRuns(RootModel[list[PastRun]]):
@@ -120,8 +129,9 @@ def _past_call(call: RecordedCall, mask: Callable[[str], str]) -> PastCall:
     name, cause = call.entry.name, call.cause
     if not call.is_declared:
         name, cause = mask(name), cause and mask(cause)
+    masked = {"name": name, "error": cause, "arguments": call.arguments}
     return PastCall.model_validate(
-        dict(call.entry) | {"name": name, "error": cause, "arguments": call.arguments}
+        dict(call.entry) | in_prose(call.facts.model_dump(), mask) | masked
     )
 
 

@@ -144,9 +144,11 @@ class RunStore:
         before: datetime | None,
         limit: int,
         live: Iterable[Record] = (),
+        since: datetime = EPOCH,
     ) -> tuple[list[Found], datetime | None]:
         """The newest runs that hold the text and have the tags, and `before` for the next page."""
-        began = range(self._oldest(), (before - EPOCH) // MICROSECOND if before else 2**62)
+        first = max(self._oldest(), (since - EPOCH) // MICROSECOND)
+        began = range(first, (before - EPOCH) // MICROSECOND if before else 2**62)
         query, now = tables.Query(text, tags, began, limit), list(map(self._snapshot, live))
         found, more = await self._database.query(lambda db: tables.page(db, query, now))
         return found, found[-1].moment if more else None

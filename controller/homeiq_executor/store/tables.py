@@ -54,6 +54,8 @@ def row_of(run: PastRun, began: int) -> Row:
         effect = None if run.dry_run and call.effect == "write" else call.effect
         namespace = call.name.partition(".")[0]
         tags |= {("tool", call.name), ("tool", f"{namespace}.*"), ("effect", effect)}
+        if effect == "write" and call.sent:
+            tags.add(("effect", "sent"))
     arguments = [call.arguments for call in run.tool_calls]
     row["tags"] = b"".join(_tag(name, value) for name, value in tags if value)
     texts = _texts([run.code, run.purpose, run.caller, run.program, arguments])

@@ -38,6 +38,8 @@ class CallContext:
     run_snippet: RunSnippet
     run_command: RunCommand
     reserve: Reserve | None = None
+    # Takes what a write did to each entity, for the run's record
+    report_changes: Callable[[list[dict[str, Any]]], None] = lambda _changes: None
 
     async def make_room(self, read: int, *, most: int | None = None) -> None:
         """Call this with the number of bytes read so far, while reading an answer.

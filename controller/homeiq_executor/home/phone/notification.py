@@ -24,7 +24,10 @@ _NEEDS_UNLOCKING: dict[Platform, bool | str] = {"android": "true", "ios": True}
 
 
 class Notification:
-    def __init__(self, approval: Approval) -> None:
+    def __init__(self, approval: Approval, public_url: str | None = None) -> None:
+        link = f"{public_url}/console#approvals/{approval.id}"
+        # What a tap on the notification itself opens, on iOS and on Android
+        self._link = {"url": link, "clickAction": link} if public_url else {}
         self._approval = approval
         self._tag = f"homeiq-executor-{approval.id}"
         self._text = "\n".join(
@@ -58,7 +61,13 @@ class Notification:
             # Start with the tool's name, so that the app cannot mistake the message for one of its
             # commands, such as `clear_notification`.
             "message": f"{self._approval.tool}\n{self._text}".rstrip(),
-            "data": {"tag": self._tag, "actions": actions, "timeout": timeout, **urgent},
+            "data": {
+                "tag": self._tag,
+                "actions": actions,
+                "timeout": timeout,
+                **urgent,
+                **self._link,
+            },
         }
 
     def clearing(self) -> dict[str, object]:

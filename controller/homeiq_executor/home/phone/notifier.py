@@ -153,7 +153,7 @@ class Notifier:
             ):  # It ended while an earlier one was being sent.
                 continue
             if question_id not in self._shown:
-                notification = Notification(question)
+                notification = Notification(question, self._settings.public_url)
                 self._shown[question_id] = Delivery(notification, self._settings.services)
             if self._shown[question_id].unsent:
                 await self._shown[question_id].send(connection)

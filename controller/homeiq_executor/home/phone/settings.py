@@ -13,6 +13,7 @@ class PhoneSettings:
     token: str = field(repr=False)
     services: tuple[str, ...]  # In the domain `notify`
     users: frozenset[str]  # By their ids
+    public_url: str | None = None  # Of this service
 
     @classmethod
     def of(cls, settings: Settings) -> "PhoneSettings | None":
@@ -35,4 +36,5 @@ class PhoneSettings:
                 "APPROVAL_HA_USERS takes ids of 32 characters, not names. Home Assistant shows a "
                 "user's id under Settings, People, Users."
             )
-        return cls(f"{url}/api/websocket", settings.secrets["APPROVAL_HA_TOKEN"], services, users)
+        token = settings.secrets["APPROVAL_HA_TOKEN"]
+        return cls(f"{url}/api/websocket", token, services, users, settings.public_url)
