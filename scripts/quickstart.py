@@ -20,17 +20,16 @@ from homeiq_executor.build.cache import Cache
 from homeiq_executor.build.images import build_images, make_current
 from homeiq_executor.commands.build import cache_with_progress
 from homeiq_executor.errors import SetupError
-from homeiq_executor.settings import ENV_FILE, Settings, load_settings
+from homeiq_executor.settings import CLONE_STATE_DIR, ENV_FILE, Settings, load_settings
 from homeiq_executor.system import textfiles
 from homeiq_executor.tools import variables
 from homeiq_launcher import host
 from virtual_nuc import workbench
 
-_COMMAND = (sys.executable, "-m", "homeiq_executor")
+_COMMAND = (sys.executable, "-P", "-m", "homeiq_executor")
 _TAKE_SETTINGS = (
     "import json, os, sys; os.execve(sys.argv[1], sys.argv[1:], os.environ | json.load(sys.stdin))"
 )
-_STATE_DIR = Path(".state")
 _EXAMPLE = json.dumps({"code": "result = [n*n for n in range(5)]\n_ = result"})
 
 
@@ -106,10 +105,8 @@ def _serve_here(settings: Settings, token: str) -> NoReturn:
     if load_settings().isolation == "local" and "packages" in settings.pool_sizes:
         _set_up("need_python data")  # Only `local` needs the data packages on the host.
     if settings.state_dir is None:
-        os.environ["STATE_DIR"] = str(_STATE_DIR.absolute())
-        _say(
-            f"Runs and programs are kept in {_STATE_DIR.absolute()}. KEEP_RUNS_DAYS=0 keeps no run."
-        )
+        os.environ["STATE_DIR"] = kept = str(CLONE_STATE_DIR.absolute())
+        _say(f"Runs and programs are kept in {kept}. KEEP_RUNS_DAYS=0 keeps no run.")
     _announce_when_up(settings.own_url, token)
     command = [*_COMMAND, "serve"]
     if needs_root:

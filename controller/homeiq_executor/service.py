@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import errno
 import gc
+import itertools
 import logging
 import resource
 import signal
@@ -22,7 +24,7 @@ from homeiq_executor.home.phone.notifier import Notifier
 from homeiq_executor.home.phone.settings import PhoneSettings
 from homeiq_executor.programs.registry import Programs
 from homeiq_executor.sandbox.backends import backend_for
-from homeiq_executor.settings import ENV_FILE, Settings
+from homeiq_executor.settings import DEPLOYED_FILE, ENV_FILE, Settings
 from homeiq_executor.store import folder
 from homeiq_executor.store.runs import RunStore
 from homeiq_executor.system import keptfiles
@@ -52,6 +54,8 @@ def serve(settings: Settings) -> None:
     phone = PhoneSettings.of(settings)
     broker = load_broker(settings)
     tokens.replace(broker.catalogue.callers)
+    if moved := DEPLOYED_FILE.exists():
+        log.warning("Programs are off here: they are on the host that %s names", DEPLOYED_FILE)
     with (
         keptfiles.keeping(_reopened_files(settings)),
         contextlib.closing(Telemetry(settings)) as telemetry,
@@ -61,7 +65,8 @@ def serve(settings: Settings) -> None:
         write_in_background()
         events, runs = Events(telemetry.observe), RunStore(settings, state)
         executor = Executor(settings, backend, broker, events, runs)
-        programs = Programs(executor, state) if state and settings.admin_token else None
+        keeps_programs = settings.admin_token and not moved
+        programs = Programs(executor, state) if state and keeps_programs else None
         connected = telemetry.metrics.phone_connected.set
         notifier = Notifier(phone, executor.approvals, broker, events, connected) if phone else None
         asyncio.run(_run(Service(executor, tokens, telemetry, runs, programs, notifier)))
@@ -132,9 +137,11 @@ def _until_signalled() -> Iterator[None]:
 
 
 async def _reload_on_sighup(executor: Executor, tokens: Tokens, programs: Programs | None) -> None:
+    """Each verdict also goes to systemd: a deployment waits for a new STATUS, and reads ERRNO."""
     wanted = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, wanted.set)
-    while await wanted.wait():
+    for number in itertools.count(1):
+        await wanted.wait()
         wanted.clear()
         try:
             if executor.settings.tools_file is None:
@@ -143,8 +150,9 @@ async def _reload_on_sighup(executor: Executor, tokens: Tokens, programs: Progra
         except Exception as error:
             # Log the message only for our own errors and OSError: any other could quote a secret.
             known = isinstance(error, SetupError | OSError)
-            cause = str(error) if known else type(error).__name__
-            log.error("The tools file was not reloaded: %s", "; ".join(cause.splitlines()))
+            cause = "; ".join(str(error).splitlines()) if known else type(error).__name__
+            log.error("The tools file was not reloaded: %s", cause)
+            systemd.notify(f"ERRNO={errno.EINVAL}\nSTATUS=Reload {number} failed: {cause[:900]}")
         else:
             await timezones.current(executor.settings, catalogue.tools)
             earlier = executor.broker.tools
@@ -152,10 +160,10 @@ async def _reload_on_sighup(executor: Executor, tokens: Tokens, programs: Progra
             tokens.replace(catalogue.callers)
             if programs:
                 await programs.stop_outdated()
-            # Log this as a warning, so that it also shows under LOG_LEVEL=WARNING. The deployment
-            # waits for this line.
+            # Log this as a warning, so that it also shows under LOG_LEVEL=WARNING.
             counts = len(catalogue.tools), len(catalogue.callers)
             log.warning("Reloaded the tools file. Tools: %d. Callers: %d.", *counts)
+            systemd.notify(f"ERRNO=0\nSTATUS=Reload {number} is in force")
             await _close(earlier)
 
 

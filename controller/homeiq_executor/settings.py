@@ -33,6 +33,8 @@ from homeiq_executor.errors import SetupError
 from homeiq_executor.system import textfiles, zones
 
 ENV_FILE = Path(".env")
+CLONE_STATE_DIR = Path(".state")  # What a clone's scripts use if STATE_DIR is not set
+DEPLOYED_FILE = Path(".deployed.json")  # Exists while this folder's house is on a deployed host
 MAKE_A_TOKEN = "Make one with: python3 -c 'import secrets; print(secrets.token_urlsafe(32))'"
 
 _MIN_TOKEN_LENGTH = 16

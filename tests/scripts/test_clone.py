@@ -2,9 +2,10 @@
 
 import json
 import re
+import shlex
 
 from tests.support import docs
-from tests.support.service import ROOT, environment
+from tests.support.service import COMMAND, ROOT, TOKEN, environment
 from tests.support.terminal import in_a_shell, running
 from virtual_nuc.machine import free_port
 
@@ -44,3 +45,31 @@ def test_an_owners_env_file_is_left_alone_and_its_token_is_not_printed(tmp_path)
     with running(tmp_path, environment("local", SERVICE_PORT=free_port(), POOL_SIZE=0)) as printed:
         assert ("Vb3Nq8Zr5Kt2" in printed, "\nADMIN_TOKEN" in f"\n{printed}") == (False, True)
     assert (tmp_path / ".env").read_bytes() == written
+
+
+def test_programs_are_saved_and_run_with_no_service_and_no_setting(tmp_path):
+    env = environment("local", SERVICE_PORT=free_port()) | {"PATH": "/usr/bin:/bin"}
+    del env["ISOLATION"]
+    (tmp_path / ".env").write_text("HA_TOKEN=only-the-houses\n")
+    (tmp_path / "count.py").write_text("state['n'] = state.get('n', 0) + 1\nstate['n']")
+    programs = f"{shlex.join(COMMAND)} programs"
+    line = f"{programs} save count.py --description Counts 2>&1 && {programs} run count"
+    note, saved, result = in_a_shell(line, tmp_path, env).decode().splitlines()
+    assert ("ISOLATION=local" in note, saved[:15], result) == (True, "count is active", "1")
+    assert (tmp_path / ".env").read_text() == "HA_TOKEN=only-the-houses\n"
+
+    # The commands' services have left the port and the store, and scripts/run has the program.
+    env |= {"ISOLATION": "local", "POOL_SIZE": "0", "EXECUTOR_API_TOKEN": TOKEN}
+    with running(tmp_path, env):
+        assert in_a_shell(f"{programs} run count 2>&1", tmp_path, env) == b"2\n"
+
+
+def test_a_command_whose_service_cannot_start_gives_the_cause(command, tmp_path):
+    (tmp_path / ".env").write_text("TOOLS_FILE=missing.yaml\n")
+    status, _, errors = command("programs", "list", SERVICE_PORT=free_port())
+    assert (status, errors.count("homeiq-executor:"), "missing.yaml" in errors) == (3, 1, True)
+
+
+def test_a_command_outside_a_clone_starts_no_service(command, tmp_path, closed_socket):
+    status, _, _ = command("programs", "list", SERVICE_PORT=closed_socket.getsockname()[1])
+    assert (status, list(tmp_path.iterdir())) == (3, [])

@@ -22,7 +22,8 @@ _Running = functools.partial(_Route, runs_code=True, reply=schemas.ExecuteReply)
 
 def _programs(incoming: Incoming) -> Programs:
     if incoming.service.programs is None:
-        raise Refused(Reason.NOT_FOUND, "Programs are off: they need STATE_DIR and ADMIN_TOKEN")
+        why = "they need STATE_DIR and ADMIN_TOKEN, and stay off once scripts/deploy has moved them"
+        raise Refused(Reason.NOT_FOUND, f"Programs are off: {why}")
     return incoming.service.programs
 
 

@@ -5,12 +5,13 @@ import difflib
 import json
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from homeiq_executor.commands import programfile, remote, run, showing
+from homeiq_executor.commands import programfile, remote, run, showing, standin
 from homeiq_executor.display import visible
 from homeiq_executor.errors import SetupError
 from homeiq_executor.schemas import Program, ProgramVersion
@@ -39,10 +40,10 @@ def _group() -> None:
     showing.use_utf8()
 
 
-def _asking(url: str | None, token: str = "") -> contextlib.AbstractContextManager["Client"]:
-    settings = load_settings()
-    usual = remote.ADMIN if remote.ADMIN in settings.secrets else remote.CALLER
-    return remote.asking(url, settings, token or usual)
+@contextlib.contextmanager
+def _asking(url: str | None, token: str = remote.OWNER) -> Iterator["Client"]:
+    with standin.unless_served(url), remote.asking(url, load_settings(), token) as client:
+        yield client
 
 
 @app.command("list")
@@ -109,7 +110,7 @@ def save(
             fields["input"] = run.read_object(schema)
         if "description" not in fields:
             raise SetupError(f"{file} has no header with a description: pass --description TEXT")
-    with _asking(url, remote.CALLER if propose else "") as client:
+    with _asking(url, remote.CALLER if propose else remote.OWNER) as client:
         try:
             saved = client.save_program(name or file.stem, **fields)
         except NotRun as refusal:
@@ -150,7 +151,9 @@ def run_(
         options: dict[str, Any] = {"files": files, "purpose": purpose, "dry_run": dry_run}
         return client.stream_program(name, given | typed, **options)
 
-    showing.finish(run.run_remotely(url, start, as_json=as_json), out, as_json=as_json)
+    with standin.unless_served(url):
+        reply = run.run_remotely(url, start, as_json=as_json)
+    showing.finish(reply, out, as_json=as_json)
 
 
 @app.command()
