@@ -64,7 +64,7 @@ class OutputFile(BaseModel):
     media_type: str
     size: int
     url: str | None = Field(default=None, description="Opens it for a day, with no token")
-    content: str = Field(description="Base64")
+    content: str = Field(description="Base64", repr=False)
 
     @property
     def data(self) -> bytes:
@@ -228,6 +228,11 @@ class ToolView(BaseModel):
     approval: Literal["always", "sometimes"] | None = Field(
         description="Whether a call waits for the owner"
     )
+
+
+class Reloaded(BaseModel):
+    tools: int
+    callers: int
 
 
 class ToolList(BaseModel):

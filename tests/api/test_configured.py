@@ -124,7 +124,9 @@ def test_a_timeout_is_capped_and_the_rate_is_limited():
         assert [stranger.post("/execute").status_code for _ in range(5)] == [401] * 5
         reply = service.run("import time\ntime.sleep(600)", timeout=1000)
         assert reply["error_kind"] == "timeout"
-        assert "0.25 seconds" in reply["error"]
+        assert reply["error"].endswith(
+            "over 0.25 seconds. The timeout of 1000 was capped at EXECUTION_TIMEOUT, 0.25"
+        )
         assert service.post("").status_code == 400  # Strangers used none of the allowance.
         last = [service.post("") for _ in range(3)][-1]
         assert last.status_code == 429

@@ -28,7 +28,7 @@ def steady(text):
 
 @pytest.mark.parametrize("example", RUNNABLE, ids=lambda example: example.place)
 def test_an_example_prints_what_the_page_shows(service, tmp_path, example):
-    env = environment("local", EXECUTOR_API_TOKEN=TOKEN, no_proxy="*")
+    env = environment("local", EXECUTOR_API_TOKEN=TOKEN, EXECUTOR_URL=service.url, no_proxy="*")
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
     interpreter = {"sh": "sh", "python": sys.executable}[example.language]
     command = [interpreter, "-c", example.text.replace(DEFAULT_URL, service.url)]

@@ -132,7 +132,12 @@ def test_todays_client_keeps_each_name_field_and_parameter(name):
 
 def parameters(function):
     """Each one's name and default, and its position unless it is a keyword."""
+    from_environment = {"url": None, "token": None}  # Where that is unset, they are as they were.
     return [
-        (each.name, each.default, None if each.kind is each.KEYWORD_ONLY else position)
+        (
+            each.name,
+            from_environment.get(each.name, each.default),
+            None if each.kind is each.KEYWORD_ONLY else position,
+        )
         for position, each in enumerate(inspect.signature(function).parameters.values())
     ]

@@ -1,6 +1,6 @@
 """A typed client for the HTTP API, in a sync and an async form.
 
-    with Client("http://127.0.0.1:8030", token) as client:
+    with Client() as client:  # Or Client("http://127.0.0.1:8030", token)
         reply = client.execute("sum(watts)", context={"watts": [40, 60]})
 
 A request is sent again only when the code certainly did not run: no connection was made, or the
@@ -24,6 +24,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 import httpx
 
 from homeiq_executor.client import replies
+from homeiq_executor.client.outcome import ExecuteReply
 from homeiq_executor.client.replies import ExecutorError, NotRun, OutcomeUnknown, Result
 from homeiq_executor.client.requests import Files, Request, Requests
 from homeiq_executor.schemas import (
@@ -31,8 +32,8 @@ from homeiq_executor.schemas import (
     Approval,
     EndedApproval,
     Event,
-    ExecuteReply,
     Health,
+    LastRun,
     OmittedFile,
     Output,
     OutputFile,
@@ -42,6 +43,7 @@ from homeiq_executor.schemas import (
     ProgramSummary,
     ProgramVersion,
     SavedProgram,
+    Sensor,
     ToolCall,
     ToolView,
 )
@@ -56,6 +58,7 @@ __all__ = [
     "ExecutorError",
     "Files",
     "Health",
+    "LastRun",
     "NotRun",
     "OmittedFile",
     "OutcomeUnknown",
@@ -67,6 +70,7 @@ __all__ = [
     "ProgramSummary",
     "ProgramVersion",
     "SavedProgram",
+    "Sensor",
     "ToolCall",
     "ToolView",
 ]
@@ -77,6 +81,10 @@ _REQUESTS = Requests()
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 _Http = TypeVar("_Http", httpx.Client, httpx.AsyncClient)
+
+
+def _from_environment(name: str) -> str:
+    return os.environ.get(name, "").strip()  # A sourced file with CRLF leaves a CR.
 
 
 def _check_url(url: str) -> None:
@@ -105,13 +113,17 @@ class _Base(Generic[_Http]):
 
     def __init__(
         self,
-        url: str = DEFAULT_URL,
-        token: str = "",
+        url: str | None = None,
+        token: str | None = None,
         *,
         retries: int = 3,
         timeout: float = 120,
         verify: str | Path | ssl.SSLContext | None = None,
     ) -> None:
+        if url is None:
+            url = _from_environment("EXECUTOR_URL") or DEFAULT_URL
+        if token is None:
+            token = _from_environment("EXECUTOR_TOKEN") or _from_environment("EXECUTOR_API_TOKEN")
         _check_url(url)
         if not (token.isascii() and token.isprintable()) or token != token.strip():
             raise ValueError(
@@ -212,6 +224,8 @@ def _streamed_async(
 class Client(_Base[httpx.Client]):
     """The blocking client.
 
+    `url` defaults to EXECUTOR_URL, and `token` to EXECUTOR_TOKEN or else EXECUTOR_API_TOKEN.
+
     `timeout` bounds the wait for a reply, so it should exceed the time that a request may spend
     queued, running and waiting for approvals.
 
@@ -229,10 +243,13 @@ class Client(_Base[httpx.Client]):
     run_program = _blocking(Requests.run_program)
     approve_program = _blocking(Requests.approve_program)
     reject_program = _blocking(Requests.reject_program)
+    pause_program = _blocking(Requests.pause_program)
+    resume_program = _blocking(Requests.resume_program)
     remove_program = _blocking(Requests.remove_program)
     approvals = _blocking(Requests.approvals)
     ended_approvals = _blocking(Requests.ended_approvals)
     decide = _blocking(Requests.decide)
+    reload = _blocking(Requests.reload)
     health = _blocking(Requests.health)
     pool = _blocking(Requests.pool)
     stream = _streamed(Requests.execute)
@@ -277,10 +294,13 @@ class AsyncClient(_Base[httpx.AsyncClient]):
     run_program = _awaited(Requests.run_program)
     approve_program = _awaited(Requests.approve_program)
     reject_program = _awaited(Requests.reject_program)
+    pause_program = _awaited(Requests.pause_program)
+    resume_program = _awaited(Requests.resume_program)
     remove_program = _awaited(Requests.remove_program)
     approvals = _awaited(Requests.approvals)
     ended_approvals = _awaited(Requests.ended_approvals)
     decide = _awaited(Requests.decide)
+    reload = _awaited(Requests.reload)
     health = _awaited(Requests.health)
     pool = _awaited(Requests.pool)
     stream = _streamed_async(Requests.execute)

@@ -8,6 +8,7 @@ from typing import NoReturn, TypeVar
 
 import httpx
 
+from homeiq_executor.client.outcome import ExecuteReply
 from homeiq_executor.client.requests import Request
 from homeiq_executor.schemas import EVENT_TYPES, Event
 
@@ -15,6 +16,7 @@ NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _UNTRUSTED = (18, 19, 20)  # OpenSSL's codes for a self-signed or unknown issuer
 Result = httpx.Response | httpx.HTTPError
 _T = TypeVar("_T")
+_EVENT_TYPES = {**EVENT_TYPES, "reply": ExecuteReply}
 
 
 class ExecutorError(Exception):
@@ -49,12 +51,14 @@ def raise_error(result: Result) -> NoReturn:
     if isinstance(result, httpx.HTTPError):
         where = result.request.url.copy_with(path="/", userinfo=b"")
         if not isinstance(result, NEVER_SENT):
-            raise OutcomeUnknown(f"No reply from {where}: {result!r}") from result
+            raise OutcomeUnknown(f"No reply from {where}: {_cause(result)}") from result
         raise NotRun(f"Cannot reach {where}: {result}{_certificate_hint(result)}") from result
     try:
         detail = result.json()["detail"]
     except (ValueError, KeyError, TypeError):
         detail = f"The reply, with status {result.status_code}, is not the executor's"
+    if result.status_code == 401 and not result.request.headers["X-Executor-Token"]:
+        detail = f"{detail}: give the client a token, or set EXECUTOR_TOKEN"
     refused = result.is_client_error or was_turned_away(result)
     raise (NotRun if refused else OutcomeUnknown)(detail, result.status_code)
 
@@ -68,6 +72,13 @@ def read(result: Result, request: Request[_T]) -> _T:
     raise_error(result)
 
 
+def _cause(error: Exception) -> str:
+    if not isinstance(error, httpx.ReadTimeout):
+        return repr(error)
+    seconds = error.request.extensions["timeout"]["read"]
+    return f"nothing came for {seconds:g} seconds, which is the `timeout` of the client itself"
+
+
 def _certificate_hint(error: BaseException | None) -> str:
     while error:
         if isinstance(error, ssl.SSLCertVerificationError) and error.verify_code in _UNTRUSTED:
@@ -79,7 +90,7 @@ def _certificate_hint(error: BaseException | None) -> str:
 def event_of(line: str) -> Event | None:
     """Parse one line of a stream. Return None for an event type from a later release."""
     fields = json.loads(line)
-    model = EVENT_TYPES.get(fields["type"])
+    model = _EVENT_TYPES.get(fields["type"])
     return model.model_validate(fields) if model else None
 
 
@@ -88,4 +99,4 @@ def until_the_reply() -> Iterator[None]:
     try:
         yield
     except (httpx.HTTPError, EOFError, ValueError, KeyError, TypeError) as error:
-        raise OutcomeUnknown(f"The stream broke off before its reply: {error!r}") from error
+        raise OutcomeUnknown(f"The stream broke off before its reply: {_cause(error)}") from error

@@ -12,6 +12,8 @@ from urllib.parse import quote
 import pydantic
 
 from homeiq_executor import schemas
+from homeiq_executor.client import values
+from homeiq_executor.client.outcome import ExecuteReply
 
 _T = TypeVar("_T")
 # Either a mapping from file names to contents or paths, or a list of paths or of the API's file
@@ -42,7 +44,7 @@ class Requests:
         files_from: str | None = None,
         purpose: str | None = None,
         dry_run: bool = False,
-    ) -> Request[schemas.ExecuteReply]:
+    ) -> Request[ExecuteReply]:
         """Run code. If the code itself fails, the reply says so and nothing is raised."""
         body = _body(
             code=code,
@@ -56,7 +58,7 @@ class Requests:
         # Use the route and not a `dry_run` field. A service without dry runs would ignore the field
         # and write for real, whereas it answers the unknown route with 404.
         path = "/dry-run" if dry_run else "/execute"
-        return Request("POST", path, _as(schemas.ExecuteReply), body, retried=True)
+        return Request("POST", path, _as(ExecuteReply), body, retried=True)
 
     def tools(self) -> Request[list[schemas.ToolView]]:
         """The tools that this token may call."""
@@ -82,10 +84,20 @@ class Requests:
         *,
         input: Mapping[str, Any] | None = None,
         tools: Sequence[str] | None = None,
+        when: Sequence[Mapping[str, Any]] | None = None,
+        allow: Sequence[str] | None = None,
+        sensor: schemas.Sensor | Mapping[str, str | None] | None = None,
     ) -> Request[schemas.SavedProgram]:
         """With ADMIN_TOKEN this version is active at once. With a caller's, it is a proposal."""
-        schema = None if input is None else dict(input)
-        body = _body(code=code, description=description, input=schema, tools=_names(tools))
+        body = _body(
+            code=code,
+            description=description,
+            input=input,
+            tools=_names(tools),
+            when=when,
+            allow=_names(allow),
+            sensor=None if sensor is None else dict(sensor),
+        )
         return Request("PUT", _program(name), _SAVED, body)
 
     def run_program(
@@ -96,13 +108,18 @@ class Requests:
         files: Files | None = None,
         purpose: str | None = None,
         dry_run: bool = False,
-    ) -> Request[schemas.ExecuteReply]:
-        """Run a program's active version. The reply is as for `execute`."""
+        trigger: Mapping[str, Any] | None = None,
+    ) -> Request[ExecuteReply]:
+        """Run a program's active version. `trigger` is one to try it with, as if that had fired."""
         body = _body(
-            arguments=dict(arguments or {}), files=_files(files), purpose=purpose, dry_run=dry_run
+            arguments=dict(arguments or {}),
+            files=_files(files),
+            purpose=purpose,
+            dry_run=dry_run,
+            trigger=trigger,
         )
         path = f"{_program(name)}/run"
-        return Request("POST", path, _as(schemas.ExecuteReply), body, retried=True)
+        return Request("POST", path, _as(ExecuteReply), body, retried=True)
 
     def approve_program(self, name: str, sha256: str) -> Request[schemas.SavedProgram]:
         """Needs ADMIN_TOKEN. Raises `NotRun` if the proposal no longer has this hash."""
@@ -111,6 +128,14 @@ class Requests:
     def reject_program(self, name: str, sha256: str) -> Request[schemas.SavedProgram]:
         """Drop the proposal that has this hash. Needs ADMIN_TOKEN."""
         return Request("POST", f"{_program(name)}/reject", _SAVED, _body(sha256=sha256))
+
+    def pause_program(self, name: str) -> Request[schemas.ProgramSummary]:
+        """Stop its triggers. It can still be run by hand. Needs ADMIN_TOKEN."""
+        return Request("POST", f"{_program(name)}/pause", _as(schemas.ProgramSummary))
+
+    def resume_program(self, name: str) -> Request[schemas.ProgramSummary]:
+        """Let its triggers run it again. Needs ADMIN_TOKEN."""
+        return Request("POST", f"{_program(name)}/resume", _as(schemas.ProgramSummary))
 
     def remove_program(self, name: str) -> Request[schemas.SavedProgram]:
         """Forget its versions and its state. Needs ADMIN_TOKEN."""
@@ -128,6 +153,10 @@ class Requests:
         """Needs ADMIN_TOKEN. Raises `NotRun` if that call waits no longer."""
         body = schemas.Decision(approve=approve).model_dump_json().encode()
         return Request("POST", f"/approvals/{_part(approval_id)}", _decided, body)
+
+    def reload(self) -> Request[schemas.Reloaded]:
+        """Have the service read its tools file again. Needs ADMIN_TOKEN."""
+        return Request("POST", "/reload", _as(schemas.Reloaded))
 
     def health(self) -> Request[schemas.Health]:
         return Request("GET", "/health", _as(schemas.Health))
@@ -150,8 +179,7 @@ def _decided(data: bytes) -> None:
 
 
 def _body(**fields: object) -> bytes:
-    given = {name: value for name, value in fields.items() if value is not None}
-    return json.dumps(given, separators=(",", ":")).encode()
+    return values.to_json({name: value for name, value in fields.items() if value is not None})
 
 
 def _part(text: str) -> str:

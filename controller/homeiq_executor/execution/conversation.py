@@ -45,7 +45,7 @@ class Job:
     context: bytes
     files: dict[str, bytes]
     state: bytes | None  # A saved program's
-    timeout: float
+    timeout: float  # As the request asked. EXECUTION_TIMEOUT caps it.
     tools: Session
     memory: Account
     timezone: str
@@ -104,7 +104,8 @@ class Conversation:
         run: ParentRun,
     ) -> None:
         self._link = sandbox.link
-        self._clock = Clock(sandbox, job.timeout)
+        self._seconds = float(min(job.timeout, settings.execution_timeout))
+        self._clock = Clock(sandbox, self._seconds)
         self._job = job
         self._limits = settings.guest_limits
         self._report_seconds = settings.start_timeout / 10
@@ -144,7 +145,6 @@ class Conversation:
         job, tools = self._job, self._job.tools.grant
         sizes = {name: len(content) for name, content in job.files.items()}
         state = None if job.state is None else job.state.decode()
-        seconds = float(job.timeout)
         self._link.send(
             messages.Run(
                 job.source,
@@ -152,7 +152,7 @@ class Conversation:
                 tools.offer,
                 tools.modules,
                 sizes,
-                seconds,
+                self._seconds,
                 job.timezone,
                 state,
                 job.context,
@@ -262,7 +262,7 @@ class Conversation:
             limit = (
                 f"{self._limits.cpu_seconds:g} CPU seconds (MAX_CPU_PERCENT of EXECUTION_TIMEOUT)"
             )
-            self._received.fail("cpu", f"CPU timeout: the code used over {limit}")
+            self._received.fail("cpu", f"CPU timeout: the code used over {limit}{self._cap()}")
         elif report.status == -signal.SIGALRM:
             self._time_out()
         else:
@@ -270,10 +270,13 @@ class Conversation:
             self._received.fail("crashed", f"The interpreter crashed{names.get(report.status, '')}")
 
     def _time_out(self) -> None:
-        seconds = self._job.timeout
-        self._received.fail(
-            "timeout", f"Execution timeout: the code ran for over {seconds:g} seconds"
-        )
+        error = f"Execution timeout: the code ran for over {self._seconds:g} seconds"
+        self._received.fail("timeout", f"{error}{self._cap()}")
+
+    def _cap(self) -> str:
+        if (asked := self._job.timeout) <= self._seconds:
+            return ""
+        return f". The timeout of {asked:g} was capped at EXECUTION_TIMEOUT, {self._seconds:g}"
 
     def _note_memory(self, kb: int) -> None:
         self._received.memory_mb = round(min(max(kb, 0), 2**30) / 1024, 2)

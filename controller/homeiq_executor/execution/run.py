@@ -232,7 +232,7 @@ class Run:
             earlier = await self._shared.keeper.files_of(request.files_from, self._spec.caller.name)
             request = replace(request, files=files.merged(earlier, request.files, settings))
             memory.request.grow_or_refuse(request.size)
-        timeout = min(request.timeout or math.inf, settings.execution_timeout)
+        timeout = request.timeout or settings.execution_timeout
         self._zone = await timezones.current(settings, self._shared.broker.tools)
         return Job(
             self._source,
