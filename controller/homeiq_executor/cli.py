@@ -8,6 +8,7 @@ from homeiq_executor import __version__
 from homeiq_executor.commands import (
     approvals,
     build,
+    callers,
     doctor,
     programs,
     run,
@@ -56,6 +57,7 @@ def main() -> None:
     app.command()(doctor.doctor)
     app.command()(verify.verify)
     app.add_typer(approvals.app, name="approvals")
+    app.add_typer(callers.app, name="callers")
     app.add_typer(programs.app, name="programs")
     app.add_typer(store.app, name="store")
     app.add_typer(tools.app, name="tools")

@@ -74,8 +74,8 @@ def serve(settings: Settings) -> None:
 
 def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
     files: list[tuple[keptfiles.Use, Path]] = []
-    if tools := settings.tools_file:
-        files += [("read", tools), ("folder", tools.parent), ("read", ENV_FILE)]
+    for path in filter(None, (settings.tools_file, settings.callers_file)):
+        files += [("read", path), ("folder", path.parent), ("read", ENV_FILE)]
     if settings.audit_log:
         files.append(("append", settings.audit_log))
     return files
@@ -84,7 +84,7 @@ def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
 async def _run(service: Service) -> None:
     executor, programs, settings = service.executor, service.programs, service.executor.settings
     async with contextlib.AsyncExitStack() as stack:
-        reloading = asyncio.create_task(_reload_on_sighup(executor, service.tokens, programs))
+        reloading = asyncio.create_task(_reload_when_asked(service))
         stack.callback(reloading.cancel)
         with _until_signalled():
             # Entered first, so that it closes last.
@@ -136,15 +136,16 @@ def _until_signalled() -> Iterator[None]:
         task.uncancel()
 
 
-async def _reload_on_sighup(executor: Executor, tokens: Tokens, programs: Programs | None) -> None:
+async def _reload_when_asked(service: Service) -> None:
     """Each verdict also goes to systemd: a deployment waits for a new STATUS, and reads ERRNO."""
-    wanted = asyncio.Event()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, wanted.set)
+    executor, tokens, programs = service.executor, service.tokens, service.programs
+    asyncio.get_running_loop().add_signal_handler(
+        signal.SIGHUP, lambda: service.reloads.put_nowait(asyncio.Future())
+    )
     for number in itertools.count(1):
-        await wanted.wait()
-        wanted.clear()
+        verdict = await service.reloads.get()
         try:
-            if executor.settings.tools_file is None:
+            if not (executor.settings.tools_file or executor.settings.callers_file):
                 raise SetupError("TOOLS_FILE is not set")
             catalogue = await asyncio.to_thread(load_catalogue, executor.settings)
         except Exception as error:
@@ -153,6 +154,7 @@ async def _reload_on_sighup(executor: Executor, tokens: Tokens, programs: Progra
             cause = "; ".join(str(error).splitlines()) if known else type(error).__name__
             log.error("The tools file was not reloaded: %s", cause)
             systemd.notify(f"ERRNO={errno.EINVAL}\nSTATUS=Reload {number} failed: {cause[:900]}")
+            verdict.set_result(cause)
         else:
             await timezones.current(executor.settings, catalogue.tools)
             earlier = executor.broker.tools
@@ -164,6 +166,7 @@ async def _reload_on_sighup(executor: Executor, tokens: Tokens, programs: Progra
             counts = len(catalogue.tools), len(catalogue.callers)
             log.warning("Reloaded the tools file. Tools: %d. Callers: %d.", *counts)
             systemd.notify(f"ERRNO=0\nSTATUS=Reload {number} is in force")
+            verdict.set_result(None)
             await _close(earlier)
 
 

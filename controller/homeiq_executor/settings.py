@@ -107,6 +107,7 @@ class Settings(BaseSettings):
 
     enable_mcp_network_tools: bool = False
     tools_file: Path | None = None
+    callers_file: Path | None = None
     max_tool_calls: int = Field(100, ge=0)
     max_tool_result_bytes: _Size = ByteSize(8 * 2**20)
 
@@ -223,6 +224,11 @@ class Settings(BaseSettings):
     @property
     def cpu_seconds(self) -> float:
         return max(1.0, self.execution_timeout * self.max_cpu_percent / 100)
+
+    @property
+    def longest_request_seconds(self) -> float:
+        """What a client should wait for a run that queues, and asks for one approval."""
+        return 2 * self.queue_timeout + self.execution_timeout + self.approval_timeout + 30
 
     @property
     def images(self) -> Path:

@@ -8,8 +8,7 @@ from pydantic_ai.models import Model
 
 
 def ask(model: Model, question: str) -> str:
+    url, token = os.environ["EXECUTOR_URL"], os.environ["EXECUTOR_TOKEN"]
     # With the default max_retries, the agent stops at its second failed program.
-    executor = MCPToolset(
-        "http://127.0.0.1:8030/mcp", auth=os.environ["CHAT_TOKEN"], max_retries=10
-    )
+    executor = MCPToolset(f"{url}/mcp", auth=token, max_retries=10)
     return Agent(model, toolsets=[executor]).run_sync(question).output

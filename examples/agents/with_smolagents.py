@@ -9,7 +9,7 @@ from smolagents import MCPClient, Model, ToolCallingAgent
 
 
 def ask(model: Model, question: str) -> object:
-    headers = {"Authorization": f"Bearer {os.environ['CHAT_TOKEN']}"}
-    server = {"url": "http://127.0.0.1:8030/mcp", "headers": headers}
+    url, token = os.environ["EXECUTOR_URL"], os.environ["EXECUTOR_TOKEN"]
+    server = {"url": f"{url}/mcp", "headers": {"Authorization": f"Bearer {token}"}}
     with MCPClient(server, structured_output=False) as tools:
         return ToolCallingAgent(tools, model).run(question)

@@ -5,15 +5,14 @@ import subprocess
 
 import pytest
 
-from homeiq_executor.client import DEFAULT_URL
 from tests.agents import installation
 from tests.support import catalogue
 from tests.support.service import ADMIN_TOKEN, PATIENCE, ROOT, Service, environment
-from tests.support.toolfiles import documented, write
+from tests.support.toolfiles import write
 
 pytestmark = pytest.mark.services
 
-PAGE, CHAT_TOKEN = "connect-a-model.md", "chat-Wn5Kd8Rq2Vx7Bt"
+CHAT_TOKEN = "chat-Wn5Kd8Rq2Vx7Bt"
 CALLS = [
     ["search_tools", {}],
     ["execute_python", {"code": "1 / 0"}],
@@ -54,12 +53,12 @@ model = FunctionModel(scripted)
 def service(house, tmp_path_factory):
     folder = tmp_path_factory.mktemp("agents")
     tools = {"home.call_service": catalogue.doing(house, effect="write")}
-    content = f"tools: {json.dumps(tools)}\n{documented('A chat client', 'yaml', PAGE)}"
+    chat = {"token": CHAT_TOKEN, "tools": list(tools), "programs": ["*"]}
+    content = {"tools": tools, "callers": {"chat": chat}}
     with Service(
         "local",
         TOOLS_FILE=write(folder / "tools.yaml", content),
         ENABLE_MCP_NETWORK_TOOLS=True,
-        CHAT_TOKEN=CHAT_TOKEN,
         ADMIN_TOKEN=ADMIN_TOKEN,
         STATE_DIR="state",
         **catalogue.SECRETS,
@@ -74,11 +73,17 @@ def service(house, tmp_path_factory):
 def test_an_agent_leaves_out_optional_arguments_and_outlasts_failed_programs(
     service, framework, file
 ):
-    example = (ROOT / "examples/agents" / file).read_text().replace(DEFAULT_URL, service.url)
+    example = (ROOT / "examples/agents" / file).read_text()
     script = f"{example}\nimport json\ncalls = iter({CALLS})\n{MODELS[framework]}"
     output = subprocess.check_output(
         [installation.python(framework), "-c", f"{script}\nprint(ask(model, 'How much?'))"],
-        env=environment("local", CHAT_TOKEN=CHAT_TOKEN, HF_HUB_OFFLINE=1, no_proxy="*"),
+        env=environment(
+            "local",
+            EXECUTOR_URL=service.url,
+            EXECUTOR_TOKEN=CHAT_TOKEN,
+            HF_HUB_OFFLINE=1,
+            no_proxy="*",
+        ),
         text=True,
         timeout=PATIENCE,
     )

@@ -104,6 +104,12 @@ def test_todays_bundle_gets_todays_launcher_and_a_reload(written):
     assert "\nExecReload=" in written["roomy"][f"{UNITS}/homeiq-executor.service"]["text"]
 
 
+def test_the_service_and_the_command_share_the_hosts_callers(written):
+    for path in (f"{UNITS}/homeiq-executor.service", "/usr/local/bin/homeiq-executor"):
+        assert "CALLERS_FILE=/etc/homeiq-executor/callers.yaml\n" in written["roomy"][path]["text"]
+    assert "/etc/homeiq-executor/callers.yaml" not in written["roomy"]
+
+
 def test_the_admin_gets_a_token_of_its_own_that_only_root_can_read(written):
     admin, caller = (
         written["roomy"][f"/etc/homeiq-executor/{name}.env"] for name in ("admin", "token")

@@ -8,7 +8,6 @@ import pytest
 from tests.support.calling import audit_line, hanging_up, mcp_client, outcomes
 from tests.support.catalogue import ASSISTANT, DOORMAN, READER, WIDE
 from tests.support.service import PATIENCE, TOKEN, Service
-from tests.support.toolfiles import documented
 
 NEWER = "2026-07-28"
 
@@ -31,11 +30,9 @@ def text(result):
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
-async def test_the_sdk_client_works_with_the_manuals_settings(tooled, mode):
-    written = documented("A chat client", "json", "connect-a-model.md")
-    written = written.replace("http://127.0.0.1:8030", tooled.url)
-    [settings] = json.loads(written.replace("YOUR_TOKEN", READER))["mcpServers"].values()
-    async with mcp_client(settings["url"], settings["headers"], mode) as client:
+async def test_the_sdk_client_works(tooled, mode):
+    headers = {"Authorization": f"Bearer {READER}"}
+    async with mcp_client(f"{tooled.url}/mcp", headers, mode) as client:
         execute, search = (await client.list_tools()).tools
         result = await client.call_tool(
             execute.name, {"code": "print(a); 1/0", "context": {"a": 7}}

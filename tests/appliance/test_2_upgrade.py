@@ -90,6 +90,7 @@ def test_tools_and_secrets_are_roots_and_work(home, upgrade):
     assert owners == [
         ". root:root 755",
         "admin.env root:root 600",
+        "callers.yaml root:homeiq-executor 640",
         "secrets.env root:root 600",
         "settings.env root:root 644",
         "token.env root:root 600",

@@ -1,5 +1,6 @@
 """The routes by which a caller finds tools and runs code."""
 
+import asyncio
 from dataclasses import replace
 
 from aiohttp import web
@@ -8,7 +9,8 @@ from homeiq_executor.api import guide
 from homeiq_executor.api.auth import Who
 from homeiq_executor.api.replies import Replier
 from homeiq_executor.api.route import Incoming, Route
-from homeiq_executor.schemas import ExecuteReply, ExecuteRequest, ToolList, ToolView
+from homeiq_executor.errors import Reason, Refused
+from homeiq_executor.schemas import ExecuteReply, ExecuteRequest, Reloaded, ToolList, ToolView
 from homeiq_executor.tools.signatures import signature
 
 
@@ -39,6 +41,18 @@ async def execute(incoming: Incoming) -> web.StreamResponse:
     run = incoming.executor.start(incoming.ticket, request, replier.listener)
     del request, incoming.body  # Only the run keeps the context and the files, while it needs them.
     return await replier.answer(run)
+
+
+@Route(
+    "POST", "/reload", "Read the tools file again", who=Who.ADMIN, reply=Reloaded, refusals=[409]
+)
+async def reload(incoming: Incoming) -> Reloaded:
+    verdict = asyncio.Future[str | None]()
+    incoming.service.reloads.put_nowait(verdict)
+    if cause := await asyncio.shield(verdict):
+        raise Refused(Reason.CONFLICT, f"The tools file was not reloaded: {cause}")
+    catalogue = incoming.executor.broker.catalogue
+    return Reloaded(tools=len(catalogue.tools), callers=len(catalogue.callers))
 
 
 @Route("GET", "/tools", "The tools that this token may call", who=Who.CALLER, reply=ToolList)

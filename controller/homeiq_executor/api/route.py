@@ -4,6 +4,7 @@ From that, `serve` checks the token, admits the request and reads its body, befo
 called. The OpenAPI document and CORS come from the same declaration.
 """
 
+import asyncio
 import contextlib
 import json
 import time
@@ -39,6 +40,8 @@ class Service:
     runs: RunStore
     programs: Programs | None
     phone: Notifier | None
+    # Requests to reload the tools file. Each future gets None, or why the file was refused.
+    reloads: asyncio.Queue[asyncio.Future[str | None]] = field(default_factory=asyncio.Queue)
     started: float = field(default_factory=time.monotonic)
 
 

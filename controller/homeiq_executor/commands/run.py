@@ -144,10 +144,8 @@ def run_remotely(
 
     settings = load_settings()
     # Before its next event, a request may wait for a run slot, a sandbox, the code or the owner.
-    patience = 2 * settings.queue_timeout + settings.execution_timeout + 30
-    patience += settings.approval_timeout
     try:
-        with remote.connect(url, settings, timeout=patience) as client:
+        with remote.connect(url, settings, timeout=settings.longest_request_seconds) as client:
             for event in start(client):
                 showing.show_event(event, as_json=as_json)
         assert isinstance(event, ExecuteReply)

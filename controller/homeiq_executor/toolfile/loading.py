@@ -20,7 +20,7 @@ def load_broker(settings: Settings) -> Broker:
 
 def load_catalogue(settings: Settings) -> Catalogue:
     """Raises `SetupError`. With tools switched off, the file's callers can still run code."""
-    if settings.tools_file is None:
+    if not (settings.tools_file or settings.callers_file):
         return Catalogue(tools={}, callers={}, redactor=Redactor(()))
     from homeiq_executor.toolfile import reading  # Its libraries are slow to import.
 

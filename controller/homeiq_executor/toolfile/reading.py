@@ -6,7 +6,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -61,7 +61,7 @@ def _entry_name(name: str) -> str:
     return name
 
 
-def _caller_name(name: str) -> str:
+def caller_name(name: str) -> str:
     if name == OPERATOR.name:
         raise ValueError("this name stands for EXECUTOR_API_TOKEN; choose another")
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,64}", name):
@@ -110,7 +110,7 @@ class _Content(Entry):
             BeforeValidator(_kind_in_lower_case),
         ],
     ] = Field(default_factory=dict)
-    callers: dict[Annotated[str, AfterValidator(_caller_name)], _CallerEntry] = Field(
+    callers: dict[Annotated[str, AfterValidator(caller_name)], _CallerEntry] = Field(
         default_factory=dict
     )
 
@@ -146,8 +146,26 @@ class ToolsFile:
         return {*self.variables.values(), *self.callers, *credentials}
 
 
-def read(path: Path, settings: Settings) -> ToolsFile:
-    """Raises `SetupError`, which quotes no secret."""
+def read(path: Path | None, settings: Settings) -> ToolsFile:
+    """The file, with the callers of CALLERS_FILE. Raises `SetupError`, which quotes no secret."""
+    file = _read_one(path, settings) if path else ToolsFile({}, {}, {})
+    if not (more_path := settings.callers_file):
+        return file
+    more = _read_one(more_path, settings)
+    if more.tools or more.instructions:
+        raise SetupError(f"{more_path} is CALLERS_FILE, and may hold only `callers`")
+    for token, caller in more.callers.items():
+        if token in file.callers or any(one.name == caller.name for one in file.callers.values()):
+            raise SetupError(
+                f"The caller {caller.name} of {more_path} has the name or the token of one in the "
+                "tools file. Remove one of the two."
+            )
+    # Its tokens are written out, and count as variables so that no review warns of them.
+    tokens = {f"callers/{caller.name}": token for token, caller in more.callers.items()}
+    return replace(file, callers=file.callers | more.callers, variables=file.variables | tokens)
+
+
+def _read_one(path: Path, settings: Settings) -> ToolsFile:
     text = textfiles.read_text(path)
     refuse_if_others_may_write(path)
     variables = Variables()

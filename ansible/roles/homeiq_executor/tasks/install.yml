@@ -25,6 +25,23 @@
     create_home: false
     shell: /usr/sbin/nologin
 
+- name: Make room for the callers that are added on the host
+  when: not ansible_check_mode and 'CALLERS_FILE' in homeiq_executor_about.settings
+  block:
+    - name: Make the settings' folder
+      ansible.builtin.file:
+        path: "{{ homeiq_executor_etc }}"
+        state: directory
+        mode: "0755"
+
+    - name: Start the callers' file, unless there is one
+      ansible.builtin.copy:
+        dest: "{{ homeiq_executor_etc }}/callers.yaml"
+        content: "# Edited by `homeiq-executor callers`. A deployment keeps it.\nversion: 1\n"
+        force: false
+        group: "{{ homeiq_executor_user }}"
+        mode: "0640"
+
 - name: Add the release
   when: homeiq_executor_about.release not in homeiq_executor_host.releases
   block:
