@@ -150,7 +150,7 @@ def note_on(url: str, settings: Settings, *, on_a_nuc: bool) -> str | None:
         else "put SERVICE_HOST=0.0.0.0 in .env, and restart the service"
     )
     return (
-        "This address works only on the service's own computer, and not in a container. Otherwise,\n"
+        "This address works only on the service's computer, and not in a container. Otherwise,\n"
         f"{remedy}. Then use that computer's address."
     )
 
