@@ -96,6 +96,7 @@ async def _run(service: Service) -> None:
             stack.push_async_callback(lambda: _close(executor.broker.tools))
             await stack.enter_async_context(executor.running())
             await timezones.current(settings, executor.broker.tools)  # So that no run waits for it
+            _start(executor.broker.tools)
             await executor.wait_until_working()
             if service.phone:
                 await stack.enter_async_context(service.phone.running())
@@ -167,7 +168,13 @@ async def _reload_when_asked(service: Service) -> None:
             log.warning("Reloaded the tools file. Tools: %d. Callers: %d.", *counts)
             systemd.notify(f"ERRNO=0\nSTATUS=Reload {number} is in force")
             verdict.set_result(None)
+            _start(catalogue.tools)
             await _close(earlier)
+
+
+def _start(tools: Mapping[str, Tool]) -> None:
+    for tool in tools.values():
+        tool.start()
 
 
 async def _close(tools: Mapping[str, Tool]) -> None:

@@ -60,7 +60,8 @@ class Ready(NamedTuple):
 class Run(NamedTuple):
     code: str
     warmup: bool  # Our own program, after which the worker takes another
-    # For each granted tool: `required`, `writes`, `asks`, `stdin`, and whether it is `allowed` here
+    # For each granted tool: `required`, `writes`, `asks`, whether it is `allowed` here, and as
+    # `stdin` or `picture` the argument that takes bytes
     tools: dict[str, Any]
     tool_modules: list[str]
     files: dict[str, int]  # The size of each, by its name
@@ -91,7 +92,7 @@ class Output(NamedTuple):
 class Call(NamedTuple):
     id: int
     name: str
-    arguments: bytes  # A JSON object. A NUL and a command's standard input, as bytes, may follow.
+    arguments: bytes  # A JSON object. A NUL and the argument that takes bytes may follow.
 
 
 class Cancel(NamedTuple):

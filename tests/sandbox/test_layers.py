@@ -149,6 +149,8 @@ LIES = {
         10**9,
     ),
     "endless-calls": (CALL, 10**9),
+    "call-over-the-limit": (frame(CALL[4:] + b" " * 2**21), 1),
+    "picture-for-a-tool-that-takes-none": (frame(CALL[4:] + b"\0" + b" " * 2**21), 1),
     "refusal-after-output": (OUTPUT + frame(b'{"type":"rejected","detail":"x"}'), 1),
     "file-outside-the-folder": (file(b"../a") + done(), 1),
     "file-twice": (file(b"a") + file(b"a") + done(), 1),

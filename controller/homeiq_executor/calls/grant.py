@@ -43,9 +43,10 @@ class Grant:
         return name in self._declared
 
     def takes_bytes_as(self, name: str) -> str | None:
-        """The argument that is a command's standard input, if this tool has one."""
+        """The argument that is a command's standard input or a picture, if this tool has one."""
         tool = self.tools.get(name)
-        argument = tool.offer().get("stdin") if tool else None
+        offer = tool.offer() if tool else {}
+        argument = offer.get("stdin") or offer.get("picture")
         return argument if isinstance(argument, str) else None
 
     def require(self, name: str) -> Tool:

@@ -99,6 +99,7 @@ class Session:
             if call.ended:
                 return Answer()
             call.move("sent")
+            context = replace(context, attachment=plan.attachment)
             async with self._one_command if tool.kind == "command" else contextlib.nullcontext():
                 if call.writes:
                     await record_write(call)

@@ -198,9 +198,9 @@ class Conversation:
         return not isinstance(message, _LAST)
 
     def _tool_calls(self) -> ToolCalls:
-        job, most = self._job, self._limits.max_tool_calls
+        job = self._job
         self._calls = self._calls or ToolCalls(
-            self._link, self._clock, job.tools, job.memory, self._run, most
+            self._link, self._clock, job.tools, job.memory, self._run, self._limits
         )
         return self._calls
 

@@ -13,7 +13,7 @@ from typing import Protocol
 
 from executor_protocol import frames, messages
 from executor_protocol.frames import ProtocolError
-from executor_protocol.limits import MAX_OPEN_CALLS
+from executor_protocol.limits import MAX_OPEN_CALLS, Limits
 from homeiq_executor.calls.call import Call
 from homeiq_executor.calls.session import Session
 from homeiq_executor.execution.clock import Clock
@@ -44,14 +44,15 @@ class ToolCalls:
         session: Session,
         memory: Account,
         run: ParentRun,
-        most_calls: int,
+        limits: Limits,
     ) -> None:
         self._link = link
         self._clock = clock
         self._session = session
         self._memory = memory
         self._run = run
-        self._most_calls = most_calls
+        self._limits = limits
+        self._large: int | None = None  # The guest's id for its last call with a large picture
         self._unanswered: dict[int, Call] = {}  # By the guest's id for each
         self._tasks: dict[asyncio.Task[None], Call] = {}
         self._unread = asyncio.Semaphore(MAX_OPEN_CALLS)
@@ -62,17 +63,21 @@ class ToolCalls:
     def start(self, message: messages.Call) -> None:
         self._made += 1
         # One call over the limit is let through to the session, which refuses and records it.
-        if self._made > self._most_calls + 1:
+        if self._made > self._limits.max_tool_calls + 1:
             raise ProtocolError("it made tool calls past the limit")
         if len(self._unanswered) >= MAX_OPEN_CALLS or message.id in self._unanswered:
             raise ProtocolError("it had too many tool calls open")
-        text, has_stdin, stdin = message.arguments.partition(b"\0")
+        if len(message.arguments) > self._limits.max_result_bytes:
+            if self._large in self._unanswered:
+                raise ProtocolError("it had two large tool calls open")
+            self._large = message.id
+        text, has_bytes, data = message.arguments.partition(b"\0")
         if not isinstance(arguments := frames.load_strictly(text), dict):
             raise ProtocolError("a tool call's arguments are not an object")
-        if has_stdin:
+        if has_bytes:
             if not (name := self._session.grant.takes_bytes_as(message.name)):
                 raise ProtocolError("it sent bytes to a tool that takes none")
-            arguments[name] = Binary(stdin, "latin-1")
+            arguments[name] = Binary(data, "latin-1")
         call = self._session.begin(message.name, arguments)
         task = asyncio.create_task(self._answer(message.id, call))
         self._tasks[task] = self._unanswered[message.id] = call

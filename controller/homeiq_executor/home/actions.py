@@ -12,7 +12,7 @@ from functools import partial
 from types import MappingProxyType
 from urllib.parse import unquote
 
-from homeiq_executor.home import content, targets
+from homeiq_executor.home import content, pictures, targets
 from homeiq_executor.home.house import (
     ENTITY_ID,
     Entity,
@@ -22,6 +22,7 @@ from homeiq_executor.home.house import (
     nearest,
 )
 from homeiq_executor.home.rules import GENERIC, Rules, is_known
+from homeiq_executor.home.sending import OWN_NOTIFICATIONS
 from homeiq_executor.home.tables import Table
 from homeiq_executor.home.targets import PLACES, Targets
 from homeiq_executor.tools.call_context import Arguments
@@ -30,7 +31,6 @@ from homeiq_executor.tools.tool import Plan
 
 _MAX_DATA_CHARS = 20_000  # So that the audit log has all of it
 _JUDGED_BY_DATA = ("media_player.play_media", "notify.", "persistent_notification.")
-_OWN_NOTIFICATIONS = "notify.persistent_notification"
 # Fields that Home Assistant takes, and leaves out of the action's description
 _UNDESCRIBED = MappingProxyType(
     {"media_player.play_media": ("media_content_id", "media_content_type", "extra")}
@@ -154,7 +154,7 @@ class Planner:
             if name not in seen and name in self._house.entities:
                 yield from self._with_members(self._house.entities[name], seen)
 
-    def call_service(self, arguments: Arguments) -> Plan:
+    def call_service(self, arguments: Arguments, *, to_phones: bool = False) -> Plan:
         rules = self._rules
         action = f"{arguments['domain']}.{arguments['service']}".strip().lower()
         if action not in self._actions:
@@ -178,9 +178,9 @@ class Planner:
         named = list(self._named_in(action, data))
         found = self._targets(action, arguments)
         ids = [entity.id for entity in found.entities]
-        if action == "notify.notify" and action not in rules.allow:
+        if action == "notify.notify" and (to_phones or action not in rules.allow):
             # It belongs to whichever integration took the name first, and may reach nobody.
-            ids = self._phones or [_OWN_NOTIFICATIONS]
+            ids = self._phones or [OWN_NOTIFICATIONS]
             if not set(ids) <= self._actions.keys():
                 raise CallRefused("there is no phone; give a target: {}", self._notify_targets)
             notes += [] if self._phones else ["There is no phone, so Home Assistant shows it."]
@@ -210,13 +210,20 @@ class Planner:
         why = self._rules.why(action, self._scripts.get(action))
         return [why or self._rules.why_named(entity) for entity in entities] or [why]
 
-    def notify(self, arguments: Arguments) -> Plan:
-        usual = "notify" if "notify.notify" in self._actions else _OWN_NOTIFICATIONS
+    def notify(self, arguments: Arguments, picture: bytes = b"") -> Plan:
+        usual = "notify" if "notify.notify" in self._actions else OWN_NOTIFICATIONS
         target = f"notify.{(arguments.get('target') or usual).lower().removeprefix('notify.')}"
         call = {"domain": "notify", "message": arguments["message"]}
         call |= {"title": arguments["title"]} if arguments.get("title") else {}
+        showing = [*self._phones, OWN_NOTIFICATIONS]
+        if picture and target not in (*showing, "notify.notify"):
+            raise CallRefused("a picture cannot go to {}, only to {}", target, ", ".join(showing))
         if target in self._actions and target != "notify.send_message":
-            return self.call_service(call | {"service": target.removeprefix("notify.")})
+            call["service"] = target.removeprefix("notify.")
+            plan = self.call_service(call, to_phones=bool(picture))
+            if picture:
+                plan.arguments["image"] = f"{pictures.kind(picture).upper()}, {len(picture)} bytes"
+            return plan._replace(attachment=picture)
         if target not in self._house.entities:
             raise CallRefused("there is no {}; there are: {}", target, self._notify_targets)
         return self.call_service(call | {"service": "send_message", "entity_id": target})

@@ -14,6 +14,7 @@ from homeiq_executor.home import actions, energy, history, present, sending, sta
 from homeiq_executor.home.house import listed
 from homeiq_executor.home.link import HomeLink
 from homeiq_executor.home.operations import OPERATIONS, TABLE
+from homeiq_executor.home.pictures import Pictures, checked_picture
 from homeiq_executor.home.rules import Rules
 from homeiq_executor.home.session import HomeSession, home_session
 from homeiq_executor.tools import connections
@@ -41,7 +42,7 @@ _READS = MappingProxyType(
     }
 )
 _NEEDS = MappingProxyType({"statistics": "recorder", "forecast": "weather"})
-_AUDITED = ("domain", "service", "entity_id", "area", "floor", "label", "data")
+_AUDITED = ("domain", "service", "entity_id", "area", "floor", "label", "data", "image")
 
 
 def _name_or_glob(text: str) -> str:
@@ -91,6 +92,16 @@ class HomeAssistantEntry(Origin):
             return self.link
         return HomeLink(self.url, self.admin_token.strip(), self.hide, self.session)
 
+    @cached_property
+    def pictures(self) -> Pictures:
+        return Pictures(self.admin_link, self.url, self.admin_session)
+
+    def admin_session(self) -> aiohttp.ClientSession:
+        """Like `admin_link`, for what only the REST API offers."""
+        session = self.session()
+        session.headers["Authorization"] = f"Bearer {(self.admin_token or self.token).strip()}"
+        return session
+
     def session(self) -> aiohttp.ClientSession:
         session = super().session()
         session.headers.update(self.headers)
@@ -136,7 +147,11 @@ class HomeAssistantTool(Tool):
 
     def offer(self) -> dict[str, object]:
         """Optional arguments may come by position too, as models often give them."""
-        more = {"asks": self.effect == "write" or bool(self.asks), "table": self.output == TABLE}
+        more: dict[str, object] = {
+            "asks": self.effect == "write" or bool(self.asks),
+            "table": self.output == TABLE,
+        }
+        more |= {"picture": "image"} if self.operation == "notify" else {}
         return super().offer() | more | {"required": list(self.parameters)}
 
     def masked(self, arguments: Arguments, secrets: set[str]) -> Arguments:
@@ -149,7 +164,11 @@ class HomeAssistantTool(Tool):
     def risks(self) -> Iterator[str]:
         return self.entry.risks()
 
+    def start(self) -> None:
+        self.entry.pictures.start()
+
     async def close(self) -> None:
+        await self.entry.pictures.close()
         await self.entry.link.close()
         await self.entry.admin_link.close()
 
@@ -166,6 +185,9 @@ class HomeAssistantTool(Tool):
         return Rules(self.entry.allow, self.entry.ask, house)
 
     async def plan(self, arguments: Arguments, budget: Budget, context: CallContext) -> Plan:
+        picture = b""
+        if self.operation == "notify" and (image := arguments.pop("image", None)) is not None:
+            picture = checked_picture(image)
         plan = await super().plan(arguments, budget, context)
         if self.operation == "camera":
             name = plan.arguments["entity_id"].strip().lower()
@@ -176,8 +198,12 @@ class HomeAssistantTool(Tool):
         elif self.effect == "write":
             async with asyncio.timeout(self.timeout):
                 planner = actions.Planner(await self._rules())
-            make = planner.notify if self.operation == "notify" else planner.call_service
-            plan = await asyncio.to_thread(make, plan.arguments)
+            if self.operation == "notify":
+                plan = await asyncio.to_thread(planner.notify, plan.arguments, picture)
+            else:
+                plan = await asyncio.to_thread(planner.call_service, plan.arguments)
+        if picture:
+            await self.entry.pictures.require_upload()
         if plan.why and not self.owner_can_decide:
             raise CallRefused(
                 "this needs the owner's approval, and the service has no ADMIN_TOKEN: {}", plan.why
@@ -188,7 +214,9 @@ class HomeAssistantTool(Tool):
         link = self.entry.link
         if self.effect == "write":
             async with link.in_use():
-                return await sending.write(link, arguments, context, self.timeout)
+                return await sending.write(
+                    link, self.entry.pictures, arguments, context, self.timeout
+                )
         async with home_session(link, context) as session:
             house = session.house
             if self.operation == "actions":

@@ -9,6 +9,7 @@ from homeiq_executor.tools.arguments import Schema
 
 _TEXT: Schema = {"type": "string"}
 _TEXTS: Schema = {"anyOf": [_TEXT, {"type": "array", "items": _TEXT, "minItems": 1}]}
+_BYTES: Schema = _TEXT | {"format": "binary", "x-bytes": True}
 _OPTIONAL: Schema = {"anyOf": [_TEXT, {"type": "null"}]}
 _WORD: Schema = _TEXT | {"pattern": r"^\w+$"}
 _TIME: Schema = _TEXT | {"format": "date-time"}
@@ -156,11 +157,13 @@ OPERATIONS = MappingProxyType(
             brief="gives changes; may wait for the owner",
         ),
         "notify": Operation(
-            "Send every phone a message, or one target that overview() lists.",
+            "Send every phone a message, or one target that overview() lists. image is a "
+            "matplotlib figure, or a picture's bytes. Gives {entities (those that it reached)}.",
             {"message": _TEXT | {"pattern": r"\S"}},
-            {"title": _OPTIONAL, "target": _OPTIONAL},
+            {"title": _OPTIONAL, "target": _OPTIONAL, "image": _BYTES},
             {"type": "object"},
             "write",
+            brief="image: a figure or bytes",
         ),
     }
 )

@@ -6,13 +6,15 @@ import contextlib
 from homeiq_executor.home import effects
 from homeiq_executor.home.connection import CommandFailed
 from homeiq_executor.home.history import shown_state
-from homeiq_executor.home.house import Entity, House, Json
+from homeiq_executor.home.house import Entity, Json
 from homeiq_executor.home.link import HomeLink, explained
+from homeiq_executor.home.pictures import KEPT_SECONDS, Pictures
 from homeiq_executor.home.session import HomeSession, home_session
 from homeiq_executor.home.times import Clock
 from homeiq_executor.tools.call_context import Arguments, CallContext, Noted, Unparsed
 from homeiq_executor.tools.failures import ToolFailure, too_slow
 
+OWN_NOTIFICATIONS = "notify.persistent_notification"
 _CONFIRM_SECONDS = 3
 AFTER_ANSWER_SECONDS = _CONFIRM_SECONDS + 8  # With time to replace a dead connection
 _POLL_SECONDS = 0.02
@@ -21,14 +23,15 @@ _MOST_NAMED = 10
 
 
 async def write(
-    link: HomeLink, planned: Arguments, context: CallContext, timeout: float
+    link: HomeLink, pictures: Pictures, planned: Arguments, context: CallContext, timeout: float
 ) -> Unparsed:
     """`timeout` is for Home Assistant's answer. The wait for the entities comes after it."""
     sent: _Write | None = None
     try:
         async with asyncio.timeout(timeout), home_session(link, context) as session:
             await session.connect()
-            sent = _Write(session, session.house, planned)
+            picture = await pictures.upload(context.attachment) if context.attachment else None
+            sent = _Write(session, planned, picture)
             await sent.send()
     except TimeoutError:
         if sent:
@@ -37,15 +40,19 @@ async def write(
             "Home Assistant did not answer, so nothing was sent", unsent=True
         ) from None
     except ToolFailure as failure:
-        failure.unsent = not sent
+        if not sent:  # At most a picture was.
+            failure.unsent, failure.unanswered = True, False
         raise
+    if picture and sent.reached_nobody:
+        await pictures.remove(picture)
     return await sent.outcome(link)
 
 
 class _Write:
-    def __init__(self, session: HomeSession, house: House, planned: Arguments) -> None:
+    def __init__(self, session: HomeSession, planned: Arguments, picture: str | None) -> None:
         self._session = session
-        self._house = house  # As it was before the write
+        self._picture = picture  # Its path in Home Assistant
+        self._house = session.house  # As it was before the write
         self._domain, self._service = planned["domain"], planned["service"]
         self._data = planned["data"]
         # Each phone has an action of its own, and is no entity.
@@ -56,7 +63,19 @@ class _Write:
         self._response: object = None
         self._errors: dict[str, CommandFailed] = {}  # By action
 
+    @property
+    def reached_nobody(self) -> bool:
+        return len(self._errors) == len(self._targets)
+
     async def send(self) -> None:
+        if self._picture and self._targets == [OWN_NOTIFICATIONS]:
+            # A browser sends no login for a picture, so the path must carry its own signature.
+            link = await self._session.get(
+                "auth/sign_path", path=self._picture, expires=KEPT_SECONDS
+            )
+            self._data = self._data | {"message": f"{self._data['message']}\n\n![]({link['path']})"}
+        elif self._picture:
+            self._data = self._data | {"data": {"image": self._picture}}
         if self._by_action:
             for name in self._targets:  # A phone that is away must not stop the others.
                 await self._call(name.removeprefix("notify."))
@@ -87,7 +106,7 @@ class _Write:
     async def outcome(self, link: HomeLink) -> Unparsed:
         error = next(iter(self._errors.values()), None)
         if self._by_action:
-            if error and len(self._errors) == len(self._targets):
+            if error and self.reached_nobody:
                 raise explained(error)
             notes = [f"{name} did not get it: {error}" for name, error in self._errors.items()]
             return self._answer(

@@ -8,7 +8,13 @@ from collections.abc import Callable, Iterable
 from typing import SupportsIndex
 
 from executor_protocol import frames
-from executor_protocol.limits import CHUNK_BYTES, MAX_ERROR_CHARS, MAX_TRACEBACK_CHARS, Limits
+from executor_protocol.limits import (
+    CHUNK_BYTES,
+    MAX_ERROR_CHARS,
+    MAX_PICTURE_BYTES,
+    MAX_TRACEBACK_CHARS,
+    Limits,
+)
 from executor_protocol.messages import VSOCK_PORT, WAKE, FromGuest, FromHost, Hello, Ready
 
 _CHUNK = 65536
@@ -16,7 +22,7 @@ _WORST_ESCAPE = 6  # Bytes of JSON for one control character
 
 
 def max_frame_bytes(limits: Limits) -> int:
-    """The largest frame that an honest guest can send."""
+    """The largest frame that an honest guest can send, not counting a call's picture."""
     texts = _WORST_ESCAPE * (MAX_ERROR_CHARS + MAX_TRACEBACK_CHARS)
     output = _WORST_ESCAPE * limits.max_output_bytes
     return max(limits.max_result_bytes, output, CHUNK_BYTES) + texts + 1024
@@ -49,7 +55,8 @@ class Link:
     def __init__(self, reader: _Reader, writer: asyncio.StreamWriter, max_frame: int) -> None:
         self._reader = reader
         self._writer = writer
-        self._decoder = frames.Decoder(max_frame)
+        self._decoder = frames.Decoder(max_frame + MAX_PICTURE_BYTES)
+        self._max_frame = max_frame
 
     @classmethod
     async def over(cls, connection: socket.socket, max_frame: int) -> "Link":
@@ -106,6 +113,8 @@ class Link:
             self._decoder.feed(data)
             if len(data) == _CHUNK:  # Let other tasks run while a guest floods us.
                 await asyncio.sleep(0)
+        if len(frame) > (most := self._max_frame) and frame.find(b"\0", 0, most) < 0:
+            raise frames.ProtocolError(f"a frame is over the limit of {most} bytes")
         return frames.parse_from_guest(frame)
 
     def close(self) -> None:

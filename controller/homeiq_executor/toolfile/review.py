@@ -85,7 +85,16 @@ def _tool_risks(tool: Tool, file: ToolsFile) -> Iterator[str]:
 
 
 def _takes_any_text(rule: Schema) -> bool:
-    narrowed = rule.keys() & {"enum", "const", "pattern", "$ref", "allOf", "anyOf", "oneOf"}
+    narrowed = rule.keys() & {
+        "enum",
+        "const",
+        "pattern",
+        "$ref",
+        "allOf",
+        "anyOf",
+        "oneOf",
+        "x-bytes",
+    }
     return not narrowed and "string" in rule.get("type", "string")
 
 

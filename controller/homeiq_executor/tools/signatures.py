@@ -108,7 +108,9 @@ class _Hints:
             return " | ".join(dict.fromkeys(hints))
         if isinstance(kind, list):
             return " | ".join(dict.fromkeys(self.of(rule | {"type": one}, depth) for one in kind))
-        if rule.get("format") == "binary" and self.root.get("type") == "string":
+        if rule.get("format") == "binary" and (
+            self.root.get("type") == "string" or "x-bytes" in rule
+        ):
             return "bytes"
         if kind == "array":
             return f"list[{self.of(rule.get('items'), depth - 1)}]" if depth else "list"

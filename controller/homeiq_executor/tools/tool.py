@@ -35,6 +35,9 @@ class Plan(NamedTuple):
     arguments: Arguments  # Exactly what the owner is shown, the audit log records and `call` gets
     why: str | None = None  # If the owner must approve it: the rule that says so, in a sentence
     notes: Sequence[str] = ()  # What the code's author should know, such as what it will not reach
+    attachment: bytes = (
+        b""  # Sent with the call, and never shown or kept. `arguments` describes it.
+    )
 
 
 class Tool(Entry, ABC):
@@ -151,6 +154,9 @@ class Tool(Entry, ABC):
 
     async def load(self) -> None:
         """Do slow set-up, such as an import, before a call. It does not count towards `timeout`."""
+
+    def start(self) -> None:
+        """Begin any work in the background, at the service's start or a reload."""
 
     async def close(self) -> None:
         """Release what is kept between calls, at a reload or a shutdown. Calls under way go on."""

@@ -4,6 +4,7 @@ import asyncio
 import binascii
 import contextlib
 import functools
+import io
 import json
 import sys
 import time
@@ -20,7 +21,7 @@ from executor_guest.run.awaiting import AwaitedCalls
 from executor_guest.run.forgotten import CallSite, Forgotten
 from executor_guest.run.state import ProgramState
 from executor_protocol import frames
-from executor_protocol.limits import MAX_OPEN_CALLS, Limits
+from executor_protocol.limits import MAX_OPEN_CALLS, MAX_PICTURE_BYTES, Limits
 from executor_protocol.messages import BYTES_KEY, Answer, Call, Cancel, Pause, Resume, Run
 
 _Arguments = dict[str, object]
@@ -48,8 +49,13 @@ class _Pending(asyncio.Future[Answer]):
 class Calls:
     """Sends calls, a few at a time, and hands each answer to whoever waits for it."""
 
-    def __init__(self, channel: Channel, limits: Limits) -> None:
+    def __init__(
+        self, channel: Channel, limits: Limits, png: Callable[[object], bytes | None] | None = None
+    ) -> None:
+        """`png` draws a figure."""
         self._channel = channel
+        self._png = png
+        self._large = 0  # The last call that was sent with a large picture
         self._limits = limits
         self._made = 0
         self._backlog: deque[tuple[int, str, bytes, _Receiver]] = deque()
@@ -195,13 +201,29 @@ class Calls:
         return self._made
 
     def _encoded(self, name: str, arguments: _Arguments) -> bytes:
-        most, stdin = self._limits.max_result_bytes, self._offered.get(name, {}).get("stdin")
+        most, offer = self._limits.max_result_bytes, self._offered.get(name, {})
+        if (picture := self._picture(arguments.get(offer.get("picture")))) is not None:
+            return _as_json({**arguments, offer["picture"]: ""}, most) + b"\0" + picture
+        stdin = offer.get("stdin")
         if not isinstance(data := arguments.get(stdin), bytes | bytearray | memoryview):
             return _as_json(arguments, most)
         encoded = _as_json({**arguments, stdin: ""}, most) + b"\0" + data
         if len(encoded) > most:
             raise results.too_large(most)
         return encoded
+
+    def _picture(self, given: object) -> bytes | None:
+        """Returns None for a value that is no picture. The host says what to give instead."""
+        given = given.getvalue() if isinstance(given, io.BytesIO) else given
+        if isinstance(given, bytes | bytearray | memoryview):
+            picture: bytes | None = bytes(given)
+        else:
+            picture = self._png(given) if self._png else None
+        if picture and len(picture) > MAX_PICTURE_BYTES:
+            raise results.ResultError(
+                f"the picture has {len(picture)} bytes; a phone shows at most {MAX_PICTURE_BYTES}"
+            )
+        return picture
 
     def _value(self, name: str, answer: Answer) -> object:
         if answer.error is not None:
@@ -219,6 +241,10 @@ class Calls:
 
     def _send_backlog(self) -> None:
         while self._backlog and len(self._open) < MAX_OPEN_CALLS:
+            if len(self._backlog[0][2]) > self._limits.max_result_bytes:
+                if self._large in self._open:  # The host holds one large picture at a time.
+                    return
+                self._large = self._backlog[0][0]
             number, name, arguments, self._open[number] = self._backlog.popleft()
             self._channel.send(Call(number, name, arguments))
             self._changed = True

@@ -34,10 +34,25 @@ class Figures:
         """If a value is a figure, axes, a seaborn grid or an image, return its file's name."""
         if isinstance(value, self._image):
             return self._keep(_identity(value), lambda file: value.save(file, "PNG"))
+        figure = self._figure_of(value)
+        return figure and self._keep_figure(figure)
+
+    def png(self, value: Any) -> bytes | None:
+        """If `file_for` takes such a value, return its picture. An empty figure has no bytes."""
+        file = io.BytesIO()
+        if isinstance(value, self._image):
+            value.save(file, "PNG")
+        elif not (figure := self._figure_of(value)):
+            return None
+        elif not _is_empty(figure):
+            self._draw(figure, file, format="png", bbox_inches="tight")
+        return file.getvalue()
+
+    def _figure_of(self, value: Any) -> Any:
         drawn = isinstance(value, self._pyplot.Axes | self._pyplot.Figure)
         if not drawn and not type(value).__module__.startswith("seaborn.axisgrid"):
             return None
-        return self._keep_figure(value.figure.figure)  # A subfigure's `figure` is the whole.
+        return value.figure.figure  # A subfigure's `figure` is the whole.
 
     def collect(self) -> Iterator[tuple[str, bytes | Exception]]:
         """Each picture's name and content, or the error that kept it from being drawn."""

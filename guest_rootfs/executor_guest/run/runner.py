@@ -39,7 +39,7 @@ class Runner:
         self._limits = limits
         self._folder = files.Folder(channel, limits)
         self._imports = frozenset(limits.imports)
-        self.calls = Calls(channel, limits)
+        self.calls = Calls(channel, limits, figures.png if figures else None)
         sys.stdout = stdout = streams.Stream(channel, "stdout", limits.max_output_bytes)
         sys.stderr = stderr = streams.Stream(channel, "stderr", limits.max_output_bytes)
         self._streams = stdout, stderr
