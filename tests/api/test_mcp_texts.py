@@ -89,6 +89,22 @@ except ToolError:
     assert (reply["reads"], text.count("answered 418")) == (3, 1)
     assert "line 9" in reply["traceback"]
     written, caught, fatal = reply["tool_calls"]
-    assert written == {"name": "house.change", "outcome": "ok", "ended": "answered"}
+    assert written == {"name": "house.change", "ended": "answered"}
     assert "answered 404" in caught["error"]
-    assert fatal == {"name": "house.do", "outcome": "error", "ended": "failed"}
+    assert fatal == {"name": "house.do", "ended": "failed"}
+
+
+def test_a_list_of_dicts_is_a_table_and_a_printed_result_is_given_once(served):
+    rows = [{"entity_id": f"light.l{n}", "unit": "W", "value": [1, True][n % 2]} for n in range(6)]
+    value = {"rows": rows, "unlike": [*rows, {}], "short": [{"a": 1}, {"a": 2}]}
+    code = f"_ = {value}\nprint(_)"
+    result = ask(served, "tools/call", name="execute_python", arguments={"code": code})
+    assert result["structuredContent"]["return_value"] == value
+    table = {
+        "each_has": {"unit": "W"},
+        "keys": ["entity_id", "value"],
+        "values": [[row["entity_id"], row["value"]] for row in rows],
+    }
+    shown = value | {"rows": {"list_of_dicts": table}}
+    assert json.loads(result["content"][0]["text"]) == {"success": True, "return_value": shown}
+    assert json.loads(text_of(served, "execute_python", code="print(1)\n2"))["stdout"] == "1\n"

@@ -19,6 +19,7 @@ from homeiq_executor.schemas import ExecuteReply, SavedProgram
 from homeiq_executor.system.offload import SMALL_BYTES
 
 _FOR_A_MODEL = "stdout error error_kind truncated files files_omitted program dry_run planned note"
+_TABLE_CHARS = 80  # A table must save this much, to be worth its own words.
 # Clients refuse a result of over a megabyte, and Base64 adds a third.
 _PICTURES_BYTES = 700_000
 _TEXT_BYTES, _TEXTS_BYTES = 32_000, 64_000  # For each file, and in all
@@ -96,7 +97,7 @@ def of_run(result: Result, client: Client) -> types.CallToolResult:
     has_pictures = any(isinstance(block, types.ImageContent) for block in blocks)
     return types.CallToolResult(
         content=[
-            types.TextContent(text=json.dumps(brief, ensure_ascii=False, separators=(",", ": "))),
+            types.TextContent(text=json.dumps(brief, ensure_ascii=False, separators=(",", ":"))),
             *blocks,
         ],
         # Some clients show only the structured content if there is any, and so lose the pictures.
@@ -113,23 +114,49 @@ def _for_a_model(reply: ExecuteReply, whole: dict[str, Any]) -> dict[str, Any]:
         stderr = stderr.replace(f"Note from {note}\n", "")
     calls = [
         call.model_dump(
-            include={"name", "outcome", "ended", "approval", "error"},
+            include={"name", "ended", "approval", "error"},
             exclude={"error"} if call.error and call.error in error else None,
             exclude_none=True,
         )
         for call in reply.tool_calls
         if (call.effect, call.ended, call.approval) != ("read", "answered", None)
     ]
+    frames = (reply.traceback or "").rstrip().removesuffix(error)
     more = {
         **{key: whole[key] for key in _FOR_A_MODEL.split()},
         "stderr": stderr,
-        "traceback": (reply.traceback or "").rstrip().removesuffix(error).rstrip(),
+        "traceback": frames.removeprefix("Traceback (most recent call last):").strip(),
         "reads": len(reply.tool_calls) - len(calls),
         "tool_calls": calls,
     }
-    notes = {"notes": reply.notes} if reply.notes else {}
-    brief = {"success": reply.success, **notes, "return_value": whole["return_value"]}
+    value, printed = whole["return_value"], reply.stdout.removesuffix("\n")
+    if value is not None and printed and printed in (str(value), json.dumps(value)):
+        more["stdout"] = ""
+    by_tool: dict[str, str] = {}
+    for note in reply.notes:
+        tool, _, said = note.partition(": ")
+        by_tool[tool] = f"{by_tool[tool]} {said}" if tool in by_tool else note
+    notes = {"notes": list(by_tool.values())} if by_tool else {}
+    # Home Assistant's sensors are filled from the text of a saved program's reply.
+    shown = value if reply.program else _with_tables(value)
+    brief = {"success": reply.success, **notes, "return_value": shown}
     return brief | {key: value for key, value in more.items() if value}
+
+
+def _with_tables(value: Any) -> Any:
+    """Write each list of alike dicts with its keys once, where that is shorter."""
+    if isinstance(value, dict):
+        return {key: _with_tables(item) for key, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    if not all(isinstance(row, dict) and row.keys() == value[0].keys() for row in value):
+        return list(map(_with_tables, value))
+    if len(value) < 2 or (len(value) - 1) * len(str(list(value[0]))) < _TABLE_CHARS:
+        return list(map(_with_tables, value))
+    keys = [key for key in value[0] if len({repr(row[key]) for row in value}) > 1]  # As 1 == True
+    same = {key: cell for key, cell in value[0].items() if key not in keys}
+    table = {"keys": keys, "values": [[row[key] for key in keys] for row in value]}
+    return {"list_of_dicts": ({"each_has": same} if same else {}) | table}
 
 
 def _shown(
