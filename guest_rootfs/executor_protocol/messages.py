@@ -145,6 +145,7 @@ class Exit(NamedTuple):
 class Command(NamedTuple):
     argv: list[str]
     max_output_bytes: int
+    timezone: str
     stdin: bytes
 
 

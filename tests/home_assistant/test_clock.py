@@ -20,6 +20,12 @@ def test_the_clock_follows_a_house_that_is_down_at_first_and_then_moves(home, tm
         relay.changes["get_config"] = lambda _config: None
         content = yaml.safe_load(ENTRY.read_text())
         content["tools"]["home"] |= {"url": relay.url, "timeout": PATIENCE}
+        date = {
+            "kind": "command",
+            "description": "The zone",
+            "argv": ["/usr/bin/date", "+%Z", "-d2027-01-01"],
+        }
+        content["tools"]["system.zone"] = date
         tools = write(tmp_path / "tools.yaml", content)
         settings = {"ENABLE_MCP_NETWORK_TOOLS": True, "HA_TOKEN": home.token, "POOL_SIZE": 1}
         with Service(
@@ -32,6 +38,7 @@ def test_the_clock_follows_a_house_that_is_down_at_first_and_then_moves(home, tm
             relay.changes.clear()
             eventually(lambda: not service.run("1")["notes"], "the house's zone")
             assert service.value(NEW_YEAR, tools=[]) == ["+01:00", "CET"]
+            assert service.value("tools['system.zone'].run()['stdout']") == "CET\n"
             assert (
                 "datetime.now()" not in service.http.get("/prompt").text.partition("`home` is")[2]
             )

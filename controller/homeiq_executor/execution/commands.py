@@ -1,6 +1,7 @@
 """Runs the program of a `command` tool, in a sandbox that is started for that one call."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 from executor_protocol import frames
 from executor_protocol.limits import MAX_ERROR_CHARS
@@ -9,27 +10,37 @@ from homeiq_executor.execution.pool import Pool, Unavailable
 from homeiq_executor.execution.supply import NO_SANDBOX
 from homeiq_executor.sandbox.base import Backend, Sandbox
 from homeiq_executor.sandbox.link import Link
+from homeiq_executor.settings import Settings
 from homeiq_executor.tools.call_context import Reserve
 from homeiq_executor.tools.failures import CallRefused, ToolFailure
 
 
 class Commands:
-    def __init__(self, backend: Backend, slots: asyncio.Semaphore, most: int) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        slots: asyncio.Semaphore,
+        settings: Settings,
+        time_zone: Callable[[], Awaitable[str]],
+    ) -> None:
         """`slots` is the tools' own semaphore; sharing the runs' would deadlock."""
         self._slots = slots
+        self._max_bytes = settings.max_tool_result_bytes
+        self._time_zone = time_zone
         self.pool = Pool(
             backend.templates["lean"].load,
             backend.start_for_command,
             _no_warm_up,
             target=0,
-            capacity=most,
+            capacity=settings.max_concurrent_executions,
             parallel_starts=2,
             on_empty=backend.templates["lean"].prestart_process,
         )
 
     async def run(
-        self, command: Command, seconds: float, make_room: Reserve
+        self, argv: list[str], stdin: bytes, seconds: float, make_room: Reserve
     ) -> tuple[int, bytes, bytes]:
+        command = Command(argv, int(self._max_bytes), await self._time_zone(), stdin)
         try:
             async with self._slots:
                 with self.pool.using((await self.pool.take())[0]) as sandbox:

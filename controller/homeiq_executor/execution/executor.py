@@ -64,7 +64,7 @@ class Executor:
         self._rate = RateLimiter(settings.rate_limit_per_minute)
         concurrency = settings.max_concurrent_executions
         tool_slots = asyncio.Semaphore(concurrency)
-        self._commands = Commands(backend, tool_slots, concurrency)
+        self._commands = Commands(backend, tool_slots, settings, self.time_zone)
         self.memory = MemoryBudget(
             intake.max_body_bytes(settings),
             max(settings.max_files_bytes, WIRE_FACTOR * settings.max_tool_result_bytes),

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from executor_protocol.messages import Command
 from homeiq_executor.schemas import ExecuteReply
 from homeiq_executor.system.offload import SMALL_BYTES
 
@@ -15,9 +14,9 @@ WIRE_FACTOR = 3
 Arguments = dict[str, Any]
 # Runs code with a context. Returns the reply without its value, and the value as JSON.
 RunSnippet = Callable[[str, Arguments], Awaitable[tuple[ExecuteReply, bytes]]]
-# Takes the command, its timeout, and a callback that reserves memory before output is read. Returns
+# Takes argv, stdin, a timeout, and a callback that reserves memory before output is read. Returns
 # the exit code, stdout and stderr, or raises `ToolFailure`.
-RunCommand = Callable[[Command, float, "Reserve"], Awaitable[tuple[int, bytes, bytes]]]
+RunCommand = Callable[[list[str], bytes, float, "Reserve"], Awaitable[tuple[int, bytes, bytes]]]
 Reserve = Callable[[int], Awaitable[None]]
 
 

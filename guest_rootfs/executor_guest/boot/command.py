@@ -85,7 +85,7 @@ def _start(command: Command, limits: Limits) -> "subprocess.Popen[bytes]":
 
     allowed = filters.for_command()
     confinement.keep_others_out()
-    environment = {"PATH": "/usr/bin", "HOME": FOLDER, "LANG": "C.UTF-8", "TZ": os.environ["TZ"]}
+    environment = {"PATH": "/usr/bin", "HOME": FOLDER, "LANG": "C.UTF-8", "TZ": command.timezone}
     with linux.memory_file() as stdin:
         stdin.write(command.stdin)
         stdin.seek(0)

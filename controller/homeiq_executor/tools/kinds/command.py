@@ -8,7 +8,6 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from executor_protocol.messages import Command
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.call_context import Arguments, Binary, CallContext, NestedBytes, Unparsed
 from homeiq_executor.tools.failures import CallRefused
@@ -77,7 +76,7 @@ class CommandTool(Tool):
     async def call(self, arguments: Arguments, context: CallContext) -> Unparsed:
         argv, stdin = self._filled(arguments)
         code, stdout, stderr = await context.run_command(
-            Command(argv, context.max_bytes, stdin), self.timeout, context.make_room
+            argv, stdin, self.timeout, context.make_room
         )
         return Unparsed(
             len(stdout) + len(stderr),
