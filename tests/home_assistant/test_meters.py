@@ -35,6 +35,10 @@ def sun(time):
     return 0.6 * (8 <= facts.local(time).hour < 16)
 
 
+def is_peak(time):
+    return 7 <= facts.local(time).hour < 23 and facts.local(time).weekday() < 5
+
+
 def rows(start, end, use=grid, away=(), catches_up=True):
     """Each hour's start, with the sum up to its end."""
     total, sums = 0, {}
@@ -52,7 +56,15 @@ def meters(home, today):
     steady = rows(first, last)
     frozen = dict.fromkeys(away, steady[away[0] - HOUR])
     recent = today - timedelta(15)
+    long_still, tariffs = hours(june(4), june(44)), hours(june(5), june(9))  # From a Thursday
+    peak = [time for time in tariffs if is_peak(time)]
+    off_peak = [time for time in tariffs if not is_peak(time)]
     sums = {
+        "long_frozen": rows(first, june(47)) | dict.fromkeys(long_still, steady[away[0] - HOUR]),
+        "switched_off": rows(first, june(47), lambda time: time not in long_still),
+        "peak": {time: total for total, time in enumerate(peak, 1)},
+        "off_peak": {time: total for total, time in enumerate(off_peak, 1)},
+        "late_peak": {time: total for total, time in enumerate(peak[:20], 1)},
         "grid": steady,
         "solar": rows(first, last, sun),
         "new_solar": rows(june(5), last, sun),
@@ -176,6 +188,32 @@ def test_a_gap_spoils_just_the_periods_that_it_falsifies(
     assert span["complete"] == whole_span
 
 
+@pytest.mark.parametrize(("meter", "complete"), [("long_frozen", False), ("switched_off", True)])
+def test_a_standstill_is_judged_by_its_end_however_far_off(whole, meter, complete):
+    days, _ = statistics(whole, meter, june(5), june(7))
+    assert cells(days, "change", "complete") == [(0, complete)] * 2
+
+
+def test_a_range_inside_a_gap_has_rows_of_none(whole, dashboard):
+    dashboard(grid="away")
+    days, notes = statistics(whole, "away", june(5), june(7))
+    assert cells(days, "change", "complete") == [(None, False)] * 2
+    assert f"from {june(4).isoformat()} to {june(7, 1).isoformat()}: case:away" in notes
+    days, _ = energy(whole, june(5), june(7))
+    assert cells(days, "consumption", "missing") == [(None, ["case:away"])] * 2
+
+
+def test_two_tariffs_take_turns_from_their_first_day_and_weekend(whole, dashboard):
+    dashboard(grid="peak off_peak")
+    days, notes = energy(whole, june(5), june(9))
+    assert cells(days, "consumption", "complete") == [(24, True)] * 4
+    assert "No statistics" not in notes
+    dashboard(grid="late_peak off_peak")
+    days, _ = energy(whole, june(5), june(8))
+    assert [row["consumption"] for row in days] == [24, None, 24]
+    assert "case:late_peak" in days[1]["missing"]
+
+
 def test_years_of_empty_hours_are_too_much(whole):
     names = [f"case:{name}" for name in "grid solar stopped away frozen lossy faulty daily".split()]
     assert "times too large" in error(whole, f"home.statistics({names}, '2025-06-01')")
@@ -245,7 +283,7 @@ def test_the_seeded_house_says_what_it_lacks(whole, today):
     assert cells(found[-1:], "water", "missing") == [(None, ["waterworks:meter"])]
     assert all(row["consumption"] and row["cost"] for row in found)
     assert [row["device:Washer"] for row in found].count(None) == 8
-    assert "renamed: sensor.plug_3_energy" in notes
+    assert "renamed: sensor.plug_3_energy. Try sensor.freezer_energy." in notes
 
 
 def test_the_oldest_five_minutes_do_not_hold_the_meters_whole_sum(whole, home):

@@ -55,6 +55,13 @@ def test_an_id_that_is_newer_than_the_range_costs_only_its_own_rows(
     assert new in error(whole, f"home.{tool}({new!r}, {start!r}, {end!r})")
 
 
+def test_a_sensor_in_the_logbooks_list_costs_only_its_own_rows(whole, today):
+    ids, start = ["sensor.house_power", "binary_sensor.back_door"], naive(today - timedelta(1))
+    reply = run(whole, "home.logbook(start, entity_ids=ids)", ids=ids, start=start)
+    assert {row["entity_id"] for row in reply["return_value"]} == {ids[1]}
+    assert reply["notes"] == [f"home.logbook: The logbook leaves out {ids[0]}; use history()."]
+
+
 def test_a_state_from_before_the_purge_still_holds(whole, relay, today):
     """The purge takes an entity's last row too, if it has not changed since."""
     then = (today - timedelta(40)).isoformat()

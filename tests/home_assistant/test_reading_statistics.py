@@ -50,8 +50,25 @@ def test_statistics_that_begin_inside_the_range_say_so(whole, home, days_before)
     begins = {row["unit"]: row["data_begins"] for row in reply["return_value"]}
     assert begins == {"Wh": first.isoformat(), "m³": None}
     [note] = reply["stderr"].splitlines()
-    assert note.endswith(f"this range before {first.isoformat()}: sensor.car_charger_energy.")
+    assert note.endswith(f"No statistics before {first.isoformat()}: sensor.car_charger_energy.")
     assert reply["return_value"][0]["start"] == first.isoformat()
+
+
+@pytest.mark.parametrize(
+    ("call", "other", "said"),
+    [
+        ("statistics(ids, start)", "number.temperature_setting", "use history()"),
+        ("statistics(ids, start)", "sensor.plug_3_energy", "sensor.freezer_energy"),
+        ("history(ids, start)", "sensor.router_signal", "does not record"),
+    ],
+)
+def test_an_id_without_records_costs_only_its_own_rows(whole, today, call, other, said):
+    ids, start = [other, "sensor.garden_temperature"], naive(today - timedelta(1))
+    reply = run(whole, f"home.{call}", ids=ids, start=start)
+    assert {row["name"] for row in reply["return_value"]} == {"Garden climate Temperature"}
+    [note] = reply["notes"]
+    assert (other in note, said in note) == (True, True)
+    assert said in error(whole, f"home.{call}", ids=[other], start=start)
 
 
 def dashboard(start, end):
@@ -106,7 +123,7 @@ def test_energy_by_month_adds_no_month_at_the_end(whole, today):
     assert len(rows) == 12
     assert_is_the_dashboards(rows[-1], (end - timedelta(1)).replace(day=1), end)
     assert (rows[0]["device:Car charger energy"], rows[0]["data_begins"]) == (None, None)
-    assert re.search("in this range before .*: sensor.car_charger_energy", reply["stderr"])
+    assert re.search("No statistics before .*: sensor.car_charger_energy", reply["stderr"])
     assert "Costs leave out waterworks:meter" in reply["stderr"]
 
 

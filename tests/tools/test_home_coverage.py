@@ -123,10 +123,11 @@ def coarse(hour):
     return float(random.Random(hour).random() < 0.35)
 
 
-def incomplete_days(changes, days, now=40 * 24, imported=True):
+def incomplete_days(changes, days, now=40 * 24, imported=True, zone="UTC"):
     """`changes` has the rows by their hour, and `days` is the range."""
-    asked = Range(MONDAY + days.start * DAY, MONDAY + min(days.stop * 24, now) * HOUR)
-    question = Question(Clock("UTC"), asked, "day", MONDAY + now * HOUR)
+    first = datetime(2025, 6, 2, tzinfo=ZoneInfo(zone)).timestamp()
+    asked = Range(first + days.start * DAY, min(first + days.stop * DAY, MONDAY + now * HOUR))
+    question = Question(Clock(zone), asked, "day", MONDAY + now * HOUR)
     rows = [Row((MONDAY + hour * HOUR) * 1000, change) for hour, change in changes.items()]
     start, end = question.window
     rows = [row for row in rows if start <= row.start / 1000 < end]
@@ -172,3 +173,47 @@ def test_idle_days_before_a_gap_stay_complete_when_the_meter_catches_up():
     changes = {hour: change for hour, change in washes.items() if hour not in away}
     changes[away.stop] += sum(washes[hour] for hour in away)
     assert incomplete_days(changes, range(10, 35), imported=False) == list(range(15, 30))
+
+
+def washer(hour):
+    return 0.9 * (hour % 61 == 10)
+
+
+@pytest.mark.parametrize(
+    ("use", "first", "last", "days"),
+    [
+        (lambda _: 1, 23, 24, [20, 21]),
+        (lambda hour: 0.4 + 11 * (hour % 72 == 3), 8, 26, [20, 21]),  # With a car's charger
+        (heating, 16, 30, [20, 21]),
+        (off_peak, 9, 26, [20, 21]),  # A Sunday
+        (peak, 0, 60, [21, 22]),  # It was idle on the Sunday anyway.
+        (washer, 0, 170, list(range(18, 28))),  # From its last wash on
+    ],
+)
+def test_a_lump_is_noticed_if_no_ordinary_hour_explains_it(use, first, last, days):
+    still = range(20 * 24 + first, 20 * 24 + last + 1)
+    changes = {hour: use(hour) * (hour not in still) for hour in range(40 * 24)}
+    changes[still.stop] += sum(map(use, still))
+    assert incomplete_days(changes, range(10, 30)) == days
+
+
+@pytest.mark.parametrize("use", [peak, off_peak, heating, coarse, washer])
+def test_a_holiday_is_no_frozen_sensor(use):
+    changes = {hour: use(hour) * (hour // 24 not in range(15, 20)) for hour in range(40 * 24)}
+    changes[20 * 24] += 1.5
+    assert incomplete_days(changes, range(10, 30)) == []
+
+
+@pytest.mark.parametrize("imported", [True, False])
+def test_a_gap_on_a_saturday_matters_only_to_the_tariff_that_counts_then(imported):
+    hours = [hour for hour in range(40 * 24) if hour not in range(19 * 24 + 9, 19 * 24 + 20)]
+    with_noughts = {hour: peak(hour) for hour in hours}
+    without = {hour: off_peak(hour) for hour in hours if off_peak(hour)}
+    assert incomplete_days(with_noughts, range(10, 30), imported=imported) == []
+    assert incomplete_days(without, range(10, 30), imported=imported) == [19]
+
+
+def test_panels_are_late_after_a_dark_evening_where_days_begin_at_half_past():
+    day = {2: 0.2, **dict.fromkeys(range(3, 10), 2), 10: 0.2, 11: 0.1}
+    changes = {hour: day[hour % 24] for hour in range(37 * 24) if hour % 24 in day}
+    assert incomplete_days(changes, range(35, 39), zone="Asia/Calcutta") == [37, 38]

@@ -3,8 +3,11 @@
 For five-minute rows, "hour" here and in `meters.py` means five minutes.
 """
 
+import itertools
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
+from operator import attrgetter
 from statistics import fmean
 from typing import NamedTuple
 
@@ -40,6 +43,7 @@ class Kind(NamedTuple):
     circular: bool = False  # A mean of angles, as for the wind's direction
     imported: bool = False  # By a supplier's integration, which may give one row for a whole day
     plausible: float = 0  # No change up to this much in an hour is a spike.
+    shares_a_column: bool = False  # With another meter, which may count its other tariff
 
 
 class Coverage(msgspec.Struct):
@@ -47,6 +51,8 @@ class Coverage(msgspec.Struct):
     hours: Range | None  # From its first row to its last, margins included
     lacks: list[Range]  # In order: hours with no figure, or with the figure of other hours too
     spikes: dict[float, float] = {}  # The change in each hour that is implausible
+    stands_still: bool = False  # From inside the range to the end of the window, with more to read
+    counting: list[float] = []  # The hours in which it counted, if it shares a column
 
     def lacks_in(self, period: Range) -> list[Range]:
         """An hour belongs to the period in which it starts, also where zones differ by a half."""
@@ -76,6 +82,22 @@ class Coverage(msgspec.Struct):
         elif self.hours and first_ever not in self.spikes:
             self.lacks[0] = Range(ALWAYS.start, first_ever)
 
+    def allow_for_turns_with(self, other: "Coverage") -> None:
+        """If the two count different tariffs, this one lacks no hour in which the other counted."""
+        mine, theirs = self.counting, other.counting
+        if not mine or not theirs or mine[-1] <= theirs[0] or theirs[-1] <= mine[0]:
+            return
+        # A tariff may change in the middle of an hour.
+        if len(set(mine).intersection(theirs)) > min(len(mine), len(theirs)) / 4:
+            return
+        lacks, self.lacks = self.lacks, []
+        for start, end in lacks:
+            turns = theirs[bisect_left(theirs, start) : bisect_left(theirs, end)]
+            turns = sorted(set(turns).difference(mine))
+            starts = [start, *(hour + self.step for hour in turns)]
+            parts = map(Range, starts, [*turns, end])
+            self.lacks += [part for part in parts if part.start < part.end]
+
     def count_only(self, life: Range) -> None:
         """Outside `life` the meter counts as nothing, and so lacks nothing."""
         clipped = (Range(max(start, life.start), min(end, life.end)) for start, end in self.lacks)
@@ -87,17 +109,26 @@ def summarise(
 ) -> tuple[Coverage, dict[float, Figure]]:
     """From the rows in the question's window. The figures are by the start of their period."""
     step, until = question.step, question.window.end
-    rows = [row for row in rows if (row.change if kind.is_meter else row.mean) is not None]
+    values = list(map(attrgetter("change" if kind.is_meter else "mean"), rows))
+    if None in values:
+        known = [row for row, value in zip(rows, values, strict=True) if value is not None]
+        return summarise(known, question, kind)
     if not rows:
         return Coverage(step, None, [Range(ALWAYS.start, until)]), {}
-    starts = [row.start / 1000 for row in rows]
-    hours = Range(starts[0], starts[-1] + step)
+    hours = Range(rows[0].start / 1000, rows[-1].start / 1000 + step)
+    starts: Sequence[float] = range(int(hours.start), int(hours.end), step)
+    if len(starts) != len(rows):
+        starts = [row.start / 1000 for row in rows]
     if kind.is_meter:
-        meter = Meter(starts, [row.change or 0.0 for row in rows], question)
+        meter = Meter(starts, values, question)
         lacks = [Range(ALWAYS.start, hours.start + step), *meter.lacks(imported=kind.imported)]
         coverage = Coverage(step, hours, lacks, dict(meter.spikes(kind.plausible)))
+        last_hours = values[bisect_left(starts, question.asked.end - step) :]
+        coverage.stands_still = until < question.recorded and set(last_hours) == {0}
+        if kind.shares_a_column:
+            coverage.counting = list(itertools.compress(starts, values))
         if question.period == "5minute":  # With the rows before it purged, it holds the whole sum.
-            rows, starts = rows[1:], starts[1:]
+            values, starts = values[1:], starts[1:]
             coverage.spikes.pop(hours.start, None)
     else:
         gaps = (gap for _, gap in question.gaps(starts))
@@ -107,13 +138,15 @@ def summarise(
         first, last = bisect_left(starts, period.start), bisect_left(starts, period.end)
         if first < last:
             span = Range(starts[first], starts[last - 1] + step)
-            figures[period.start] = _figure(span, rows[first:last], kind)
+            figures[period.start] = (
+                Figure(span, round(math.fsum(values[first:last]), 9))
+                if kind.is_meter
+                else _mean(span, rows[first:last], kind)
+            )
     return coverage, figures
 
 
-def _figure(hours: Range, rows: list[Row], kind: Kind) -> Figure:
-    if kind.is_meter:
-        return Figure(hours, round(math.fsum(row.change or 0 for row in rows), 9))
+def _mean(hours: Range, rows: list[Row], kind: Kind) -> Figure:
     means = [row.mean or 0 for row in rows]
     mean = fmean(means)
     if kind.circular:

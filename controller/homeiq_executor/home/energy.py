@@ -5,15 +5,13 @@ import itertools
 from homeiq_executor.home import dashboard, statistics
 from homeiq_executor.home.coverage import ALWAYS
 from homeiq_executor.home.dashboard import SOURCE_COLUMNS, Dashboard
-from homeiq_executor.home.house import House, Json
+from homeiq_executor.home.house import House, Json, folded
 from homeiq_executor.home.session import HomeSession
 from homeiq_executor.home.statistics import Query
 from homeiq_executor.home.tables import Table
-from homeiq_executor.home.times import DAY, HOUR, Range
+from homeiq_executor.home.times import HOUR, WEEK, Range
 from homeiq_executor.tools.call_context import Arguments, Unparsed
 from homeiq_executor.tools.failures import ToolFailure
-
-_WEEK = 7 * DAY
 
 
 async def energy(session: HomeSession, arguments: Arguments) -> Unparsed:
@@ -36,6 +34,10 @@ async def energy(session: HomeSession, arguments: Arguments) -> Unparsed:
     query.require_room([earliest], columns=len(board.meters))
     for meter, life in (await _lives(query, board, house)).items():
         query.coverage[meter].count_only(life)
+    for meters in board.meters.values():
+        for one, other in itertools.permutations((query.coverage[name] for name in meters), 2):
+            if one.lacks_in(query.question.asked):
+                one.allow_for_turns_with(other)
 
     def make() -> Table:
         rows, sources = _rows(query, board, earliest), board.of(*SOURCE_COLUMNS)
@@ -43,12 +45,12 @@ async def energy(session: HomeSession, arguments: Arguments) -> Unparsed:
         idle = set(board.meters["consumption"]).difference(*(row["missing"] for row in rows))
         meters = [meter for meter in query.coverage if meter in known and meter not in idle]
         notes.extend(query.notes(meters))
-        lacking = (
-            name for name, one in query.coverage.items() if one.lacks_in(query.question.asked)
+        notes.extend(
+            _gone_note(meter, board, known)
+            for meter, coverage in query.coverage.items()
+            if _is_gone(meter, house, known) and coverage.lacks_in(query.question.asked)
         )
-        if gone := ", ".join(meter for meter in lacking if _is_gone(meter, house, known)):
-            notes.append(f"The dashboard names a meter that is gone, or was renamed: {gone}.")
-        if not any(row[column] is not None for row in rows for column in board.meters):
+        if not rows:
             raise statistics.no_data(notes)
         if board.withheld:
             notes.append(f"The owner hides a meter behind {', '.join(sorted(board.withheld))}.")
@@ -71,6 +73,19 @@ async def energy(session: HomeSession, arguments: Arguments) -> Unparsed:
 
 def _is_gone(meter: str, house: House, known: dict[str, Json]) -> bool:
     return meter not in (known if ":" in meter else house.entities)
+
+
+def _gone_note(meter: str, board: Dashboard, known: dict[str, Json]) -> str:
+    """It suggests the meters that are named like its column, and are not on the dashboard."""
+    column = next(name for name, meters in board.meters.items() if meter in meters)
+    words, listed = folded(column.rpartition("device:")[2]).split(), board.of(*board.meters)
+    alike = [
+        name
+        for name, about in known.items()
+        if about["has_sum"] and name not in listed and set(words) <= set(folded(name).split())
+    ]
+    hint = f" Try {' or '.join(alike)}." if 0 < len(alike) <= 3 else ""
+    return f"The dashboard's meter is gone, or was renamed: {meter}.{hint}"
 
 
 def _shared_unit(board: Dashboard, kind: str, known: dict[str, Json], otherwise: str) -> str:
@@ -96,10 +111,11 @@ def _kind(column: str) -> str:
 async def _fetch(query: Query, board: Dashboard, units: dict[str, str]) -> list[str]:
     """Read each meter in its column's unit. Gives notes on meters that cannot be converted."""
     notes = []
+    sharing = {meter for meters in board.meters.values() if len(meters) > 1 for meter in meters}
     for kind in ("electricity", "gas", "water", "money"):
         unit, columns = units.get(kind, "kWh"), [one for one in board.meters if _kind(one) == kind]
         wanted = {"energy": "kWh"} | ({} if unit == "kWh" else {"volume": unit})
-        await query.fetch(board.of(*columns), wanted)
+        await query.fetch(board.of(*columns), wanted, sharing)
         for column in columns if kind != "money" else ():
             for meter in board.meters[column]:
                 if (own := query.unit(meter, wanted) or unit).lower() == unit.lower():
@@ -131,8 +147,8 @@ async def _lives(query: Query, board: Dashboard, house: House) -> dict[str, Rang
             for old, new in itertools.permutations(lives, 2):
                 entity, stopped = house.entities.get(old), lives[old].end
                 removed = ":" not in old and (not entity or entity.state == "unavailable")
-                retired = removed or stopped < query.session.clock.now - _WEEK
-                if retired and stopped - HOUR <= lives[new].start <= stopped + _WEEK:
+                retired = removed or stopped < query.session.clock.now - WEEK
+                if retired and stopped - HOUR <= lives[new].start <= stopped + WEEK:
                     ends[old], starts[new] = max(stopped, lives[new].start), lives[new].start
     found = {meter: Range(starts.get(meter, 0), ends.get(meter, ALWAYS.end)) for meter in begins}
     # Money is owed only while its meter counts.

@@ -6,15 +6,13 @@ entities at a given moment.
 """
 
 import functools
-import itertools
 import json
 import operator
-from bisect import insort_left
 from typing import Any
 
-import msgspec
-
+from homeiq_executor.home import series
 from homeiq_executor.home.house import Entity, House, Json, listed, number
+from homeiq_executor.home.series import COMMAND, INSTANT, OWN_COLUMNS, Series
 from homeiq_executor.home.session import HomeSession
 from homeiq_executor.home.tables import Table
 from homeiq_executor.home.times import EARLIEST, HOUR, Clock, Range, other_zone_rules
@@ -23,11 +21,6 @@ from homeiq_executor.tools.failures import ToolFailure
 
 _WITNESSES = 200  # How many entities are asked about, to learn whether history holds a moment
 _COMMIT_SECONDS = 120  # The recorder writes a change within 5 seconds, or 30 in some houses.
-# Home Assistant leaves out a change at exactly the start, so the start is moved by this much.
-_INSTANT = 0.000_002
-_OWN_COLUMNS = ("entity_id", "name", "unit", "time", "state", "value", "seconds")
-_COMMAND = "history/history_during_period"
-_SLICE_BYTES = 1_000_000  # So much history is read again at a time, with its attributes.
 
 
 def shown_state(entity_id: str, state: Any, clock: Clock) -> Any:
@@ -38,7 +31,7 @@ def shown_state(entity_id: str, state: Any, clock: Clock) -> Any:
 
 async def _states_at(session: HomeSession, entity_ids: list[str], moment: str) -> dict[str, Json]:
     times = {"start_time": moment, "end_time": moment}
-    rows = await session.get(_COMMAND, **times, entity_ids=entity_ids, no_attributes=True)
+    rows = await session.get(COMMAND, **times, entity_ids=entity_ids, no_attributes=True)
     return {name: rows[name][0] for name in rows if rows[name]}
 
 
@@ -90,14 +83,24 @@ async def require_kept(session: HomeSession, house: House, start: float, instead
     )
 
 
-async def _require_recorded(session: HomeSession, house: House, entities: list[Entity]) -> None:
-    """An entity that has not changed since before the purge has no rows, and lacks nothing."""
-    known = await _known_at(session, [entity.id for entity in entities], session.clock.now)
+async def _recorded(
+    session: HomeSession, entities: list[Entity], left_out: list[ToolFailure]
+) -> tuple[list[Entity], list[str]]:
+    """The entities that are recorded, and notes on all others. Raises if none is left.
+
+    An entity that has not changed since before the purge has no rows, and lacks nothing.
+    """
+    ids, clock, kept = [entity.id for entity in entities], session.clock, []
+    known = await _known_at(session, ids, clock.now) if ids else ()
     for entity in entities:
-        if entity.id not in known:
-            changed = session.clock.read(entity.last_updated)
-            if await _known_at(session, _witnesses(house), changed):
-                raise _not_recorded(entity)
+        changed = clock.read(entity.last_updated)
+        if entity.id not in known and await _known_at(session, _witnesses(session.house), changed):
+            left_out = [*left_out, _not_recorded(entity)]
+        else:
+            kept.append(entity)
+    if left_out and not kept:
+        raise left_out[0]
+    return kept, [f"{failure.detail}." for failure in left_out]
 
 
 def _not_recorded(entity: Entity) -> ToolFailure:
@@ -123,25 +126,6 @@ def _no_rows(newer: list[str], entities: list[Entity]) -> list[str]:
     return [lack.detail] if newer else []
 
 
-def _unit_changes(result: bytes) -> bytes:
-    """Of history with attributes, only each entity's first row in each unit."""
-    found = msgspec.json.decode(result)
-    for name, rows in found.items():
-        units = _units(rows, "")
-        found[name] = list(itertools.compress(rows, map(operator.ne, units, ["", *units])))
-    return msgspec.json.encode(found)
-
-
-def _units(rows: list[Json], present: str | None) -> list[str | None]:
-    """Each row's unit. A row without attributes or without a value keeps the unit before it."""
-    units, unit = [], present
-    for row in rows:
-        if row.get("a") and row["s"] not in (None, "unavailable", "unknown"):
-            unit = row["a"].get("unit_of_measurement")
-        units.append(unit)
-    return units
-
-
 async def history(session: HomeSession, arguments: Arguments) -> Unparsed:
     names, attributes = listed(arguments["entity_ids"]), listed(arguments.get("attributes"))
     house = session.house
@@ -152,47 +136,25 @@ async def history(session: HomeSession, arguments: Arguments) -> Unparsed:
     asked = session.clock.past(start, arguments.get("end"))
     await require_kept(session, house, asked.start, "statistics() or energy(), which go back years")
     await require_same_zone_rules(session, house, *asked)
-    await _require_recorded(session, house, entities)
-    await session.expect_much()
-
-    async def read(some: list[Entity], part: Range, *, for_units: bool = False) -> bytes:
-        bare = not (attributes or for_units)
-        return await session.unparsed(
-            _COMMAND,
-            _unit_changes if for_units else None,
-            start_time=session.clock.text(part.start + _INSTANT, "microseconds"),
-            end_time=session.clock.text(part.end, "microseconds"),
-            entity_ids=[entity.id for entity in some],
-            no_attributes=bare,
-            minimal_response=bare,
-            significant_changes_only=bare,
-        )
-
-    result, unit_changes = await read(entities, asked), []
-    # A row's unit is among its attributes, which make the answer several times larger.
-    measuring = [one for one in entities if one.unit or one.domain == "sensor"]
-    slices = len(result) // _SLICE_BYTES + 1 if measuring and not attributes else 0
-    edges = [asked.start + (asked.end - asked.start) * at / slices for at in range(slices)]
-    for edge, following in itertools.pairwise([*edges, asked.end]):
-        unit_changes.append(await read(measuring, Range(edge, following), for_units=True))
+    entities, notes = await _recorded(session, entities, [])
+    slices = await series.read(session, entities, attributes, asked)
 
     def make() -> Table:
-        recorded = msgspec.json.decode(result)
-        for part in map(msgspec.json.decode, unit_changes):
-            for name, rows in part.items():
-                for row in rows:
-                    insort_left(recorded.setdefault(name, []), row, key=operator.itemgetter("lu"))
-        clock = session.clock
-        series = [(one, _whole(one, recorded.get(one.id), asked, clock)) for one in entities]
-        table = Table(notes=_no_rows([one.id for one, rows in series if not rows], entities))
-        series = [(entity, rows) for entity, rows in series if rows]
-        if attributes:
-            _require_attributes(attributes, [row for _, rows in series for row in rows], house)
-        for entity, rows in series:
-            if rows[0]["lu"] > asked.start + 0.001:
-                first = clock.text(rows[0]["lu"])
+        clock, recorded = session.clock, series.joined(slices, entities)
+        found = [
+            (entity, whole)
+            for entity in entities
+            if (whole := _whole(entity, recorded.get(entity.id), attributes, asked, clock))
+        ]
+        known = {entity.id for entity, _ in found}
+        newer = [entity.id for entity in entities if entity.id not in known]
+        table = Table(notes=notes + _no_rows(newer, entities))
+        _require_attributes(attributes, [one for _, one in found], house)
+        for entity, whole in found:
+            if whole.times[0] > asked.start + 0.001:
+                first = clock.text(whole.times[0])
                 table.notes.append(f"{entity.id} has no recorded state before {first}.")
-            changes = _changes(entity, rows, attributes, asked.end, house, clock)
+            changes = _changes(entity, whole, attributes, asked.end, house, clock)
             shared: Json = {"entity_id": entity.id, "name": entity.name}
             if len(units := dict.fromkeys(changes["unit"])) == 1:
                 shared["unit"] = changes.pop("unit")[0]
@@ -205,22 +167,23 @@ async def history(session: HomeSession, arguments: Arguments) -> Unparsed:
     return session.table(make)
 
 
-def _whole(entity: Entity, rows: list[Json] | None, asked: Range, clock: Clock) -> list[Json]:
-    """The entity's rows, checked by its present state. Empty if it is newer than the range."""
-    if not rows and clock.read(entity.last_updated) <= asked.start:
-        unit = {"unit_of_measurement": entity.unit} if entity.unit else {}
-        return [{"s": entity.state, "a": entity.attributes | unit, "lu": asked.start}]
-    if not rows:
-        return []
-    changed = clock.read(entity.last_changed)
-    missed = rows[-1]["lu"] + 1 < changed < min(asked.end, clock.now - _COMMIT_SECONDS)
-    if missed and rows[-1]["s"] != entity.state:
-        raise _not_recorded(entity)
-    return rows
+def _whole(
+    entity: Entity, found: Series | None, attributes: list[str], asked: Range, clock: Clock
+) -> Series | None:
+    """The entity's changes, checked by its present state. None if it is newer than the range."""
+    if not found and clock.read(entity.last_updated) <= asked.start:
+        cells = [entity.state, entity.unit, *map(entity.attributes.get, attributes)]
+        return Series([asked.start], [[cell] for cell in cells], list(entity.attributes))
+    if found:
+        changed = clock.read(entity.last_changed)
+        missed = found.times[-1] + 1 < changed < min(asked.end, clock.now - _COMMIT_SECONDS)
+        if missed and found.columns[0][-1] != entity.state:
+            raise _not_recorded(entity)
+    return found
 
 
-def _require_attributes(wanted: list[str], rows: list[Json], house: House) -> None:
-    recorded = house.scrubbed({name: None for row in rows for name in row.get("a") or ()})
+def _require_attributes(wanted: list[str], found: list[Series], house: House) -> None:
+    recorded = house.scrubbed({name: None for one in found for name in one.recorded})
     for name in wanted:
         if name not in recorded:
             raise ToolFailure(
@@ -229,17 +192,10 @@ def _require_attributes(wanted: list[str], rows: list[Json], house: House) -> No
 
 
 def _changes(
-    entity: Entity, rows: list[Json], attributes: list[str], end: float, house: House, clock: Clock
+    entity: Entity, found: Series, attributes: list[str], end: float, house: House, clock: Clock
 ) -> dict[str, list[Any]]:
-    """The columns of the rows that differ from the row before. There may be 100,000 of them."""
-    # An entity has no state from its removal until it is back, as during a reload.
-    shown: list[list[Any]] = [["unavailable" if row["s"] is None else row["s"] for row in rows]]
-    shown.append(_units(rows, entity.unit))
-    shown += ([row["a"].get(name) for row in rows] for name in attributes)
-    cells = list(zip(*shown, strict=True))
-    differs = [True, *map(operator.ne, cells, cells[1:])]
-    states, units, *others = (list(itertools.compress(column, differs)) for column in shown)
-    times = [row["lu"] for row in itertools.compress(rows, differs)]
+    """The table's columns. There may be 100,000 rows."""
+    times, (states, units, *others) = found.times, found.columns
     values = list(map(functools.cache(number), states))
     columns = {
         "unit": units,
@@ -254,25 +210,30 @@ def _changes(
         ],
     }
     for name, column in zip(attributes, others, strict=True):
-        name = f"attribute_{name}" if name in _OWN_COLUMNS else name
+        name = f"attribute_{name}" if name in OWN_COLUMNS else name
         columns[name] = [clock.local(house.scrubbed(cell)) for cell in column]
     return columns
+
+
+def _is_left_out_of_logbook(entity: Entity) -> bool:
+    measures = entity.domain == "sensor" and (entity.unit or "state_class" in entity.attributes)
+    return bool(measures) or entity.domain in ("counter", "image", "proximity")
 
 
 async def logbook(session: HomeSession, arguments: Arguments) -> Unparsed:
     asked = session.clock.past(arguments["start"], arguments.get("end"))
     house = session.house
     entities = [house.entity(name) for name in listed(arguments.get("entity_ids"))]
-    for entity in entities:
-        measures = entity.domain == "sensor" and (entity.unit or "state_class" in entity.attributes)
-        if measures or entity.domain in ("counter", "image", "proximity"):
-            raise ToolFailure("the logbook leaves out {}; use history()", entity.id)
+    measuring = [entity for entity in entities if _is_left_out_of_logbook(entity)]
+    entities, notes = await _recorded(
+        session,
+        [entity for entity in entities if entity not in measuring],
+        [ToolFailure("The logbook leaves out {}; use history()", one.id) for one in measuring],
+    )
     await require_kept(session, house, asked.start, "statistics() for what sensors measured")
     await require_same_zone_rules(session, house, *asked)
-    notes = []
     if entities:
-        await _require_recorded(session, house, entities)
-        notes = _no_rows(too_new := await _newer(session, entities, asked.end), entities)
+        notes += _no_rows(too_new := await _newer(session, entities, asked.end), entities)
         if late := [
             one for one in await _newer(session, entities, asked.start) if one not in too_new
         ]:
@@ -280,7 +241,7 @@ async def logbook(session: HomeSession, arguments: Arguments) -> Unparsed:
     await session.expect_much()
     result = await session.unparsed(
         "logbook/get_events",
-        start_time=session.clock.text(asked.start - _INSTANT, "microseconds"),
+        start_time=session.clock.text(asked.start - INSTANT, "microseconds"),
         end_time=session.clock.text(asked.end, "microseconds"),
         **({"entity_ids": [entity.id for entity in entities]} if entities else {}),
     )

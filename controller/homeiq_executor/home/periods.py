@@ -1,10 +1,10 @@
 """A question about statistics: its range, its periods, and the rows that are read to answer it."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from homeiq_executor.home.times import DAY, HOUR, Clock, Range
+from homeiq_executor.home.times import DAY, HOUR, WEEK, Clock, Range
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class Question:
     asked: Range  # It starts on a whole hour, and ends on one or at `recorded`.
     period: str
     recorded: float  # The end of the last hour of which Home Assistant can have a row
+    ahead: int = 0  # So much more than the margin is read after the range.
 
     @property
     def step(self) -> int:
@@ -25,12 +26,16 @@ class Question:
     @property
     def margin(self) -> int:
         """This much is read before and after the range, to judge gaps by."""
-        return 2 * DAY if self.period == "5minute" else 7 * DAY
+        return 2 * DAY if self.period == "5minute" else 2 * WEEK
 
     @property
     def window(self) -> Range:
         start, end = self.asked
-        return Range(start - self.margin, min(end + self.margin, self.recorded))
+        return Range(start - self.margin, min(end + self.margin + self.ahead, self.recorded))
+
+    def widened(self) -> "Question":
+        """For a meter that stands still beyond the margin, and may yet turn out to have frozen."""
+        return replace(self, ahead=26 * self.margin)
 
     def period_at(self, when: float) -> Range:
         """The period that holds this time, clipped to the range."""
@@ -46,7 +51,7 @@ class Question:
             yield (period := self.period_at(start))
             start = period.end
 
-    def gaps(self, starts: list[float]) -> Iterator[tuple[int, Range]]:
+    def gaps(self, starts: Sequence[float]) -> Iterator[tuple[int, Range]]:
         """Each gap after the first of these rows, with the index of the row that follows it."""
         step, until = self.step, self.window.end
         if until - starts[0] < (len(starts) + 1) * step:

@@ -5,15 +5,18 @@ Home Assistant's own days and months hide which hours they lack. So the hours ar
 """
 
 import asyncio
+import contextlib
 import functools
+from collections.abc import Container
 from dataclasses import dataclass, field
 from types import MappingProxyType
 
 import msgspec
 
 from homeiq_executor.home import history
+from homeiq_executor.home.connection import CommandFailed
 from homeiq_executor.home.coverage import ALWAYS, Coverage, Figure, Kind, Row, summarise
-from homeiq_executor.home.house import House, Json, listed, nearest
+from homeiq_executor.home.house import ENTITY_ID, House, Json, listed, nearest
 from homeiq_executor.home.periods import Question
 from homeiq_executor.home.session import HomeSession
 from homeiq_executor.home.tables import Table, require_room
@@ -69,12 +72,23 @@ class Query:
             raise ToolFailure("there is no data yet: an hour has its statistics once it has ended")
         return cls(session, known, Question(clock, asked, period, recorded))
 
-    async def fetch(self, ids: list[str], units: Json | None = None) -> None:
-        question, units = self.question, units or {}
+    async def fetch(
+        self, ids: list[str], units: Json | None = None, sharing: Container[str] = ()
+    ) -> None:
+        """`sharing` has the meters that share a column of the dashboard with another."""
         await self.session.expect_much()
+        kinds = {name: self._kind(name, units or {}, name in sharing) for name in ids}
+        self.coverage |= dict.fromkeys(
+            ids, Coverage(self.question.step, None, [])
+        )  # For their order
+        await self._read(self.question, kinds, units or {})
+        still = {name: kinds[name] for name in ids if self.coverage[name].stands_still}
+        await self._read(self.question.widened(), still, units or {})
+
+    async def _read(self, question: Question, kinds: dict[str, Kind], units: Json) -> None:
         window, period = question.window, "hour" if question.step == HOUR else "5minute"
         at_once = max(1, int(_ROWS_AT_ONCE * question.step // (window.end - window.start)))
-        kinds, turns = {name: self._kind(name, units) for name in ids}, asyncio.Semaphore(2)
+        turns = asyncio.Semaphore(2)
 
         async def read(some: list[str], types: list[str]) -> None:
             fields = _fields(self.session, some, window, period) | {"types": types, "units": units}
@@ -85,10 +99,9 @@ class Query:
             for name, summary in found.items():
                 self.coverage[name], self._figures[name] = summary
 
-        self.coverage |= dict.fromkeys(ids, Coverage(question.step, None, []))  # For their order
         tasks = []
         for is_meter, types in (True, ["change"]), (False, ["mean", "min", "max"]):
-            alike = [name for name in ids if kinds[name].is_meter == is_meter]
+            alike = [name for name, kind in kinds.items() if kind.is_meter == is_meter]
             for first in range(0, len(alike), at_once):
                 tasks.append(asyncio.create_task(read(alike[first : first + at_once], types)))
         try:
@@ -120,12 +133,11 @@ class Query:
         about = self.known.get(name, {})
         return units.get(about.get("unit_class") or "") or about.get("display_unit_of_measurement")
 
-    def _kind(self, name: str, units: Json) -> Kind:
+    def _kind(self, name: str, units: Json, shares_a_column: bool) -> Kind:
         about = self.known.get(name, {"has_sum": True})
         plausible = _PLAUSIBLE.get(self.unit(name, units) or "", 30)
-        return Kind(
-            about["has_sum"], about.get("mean_type") == _CIRCULAR_MEAN, ":" in name, plausible
-        )
+        circular = about.get("mean_type") == _CIRCULAR_MEAN
+        return Kind(about["has_sum"], circular, ":" in name, plausible, shares_a_column)
 
     def require_room(self, begins: list[float], columns: int) -> None:
         """Hours without data have rows too, so the answer can be far larger than what was read."""
@@ -153,7 +165,7 @@ class Query:
         for name in ids:
             coverage = self.coverage[name]
             if lacks := [self._when(name, lack) for lack in coverage.lacks_in(asked)]:
-                alike.setdefault(f"No statistics in this range{_some(lacks)}", []).append(name)
+                alike.setdefault(f"No statistics{_some(lacks)}", []).append(name)
             if spikes := [
                 f" {change:,.6g} at {text(hour)}"
                 for hour, change in coverage.spikes.items()
@@ -167,12 +179,14 @@ class Query:
         asked, text = self.question.asked, self.session.clock.text
         begins = self.begins.get(name, ALWAYS.end)
         if lack.start == ALWAYS.start and lack.end >= asked.end:
-            return f" (the next are from {text(begins)})" if begins < ALWAYS.end else ""
+            return " in this range" + (
+                f" (the next are from {text(begins)})" if begins < ALWAYS.end else ""
+            )
         if lack.start == ALWAYS.start:
             return f" before {text(lack.end)}"
-        if lack.end == self.question.window.end:
+        if lack.end >= self.question.window.end:
             return f" after {text(lack.start)}"
-        return f" for the single hours from {text(lack.start)} to {text(lack.end)}"
+        return f" by the hour from {text(lack.start)} to {text(lack.end)}"
 
 
 def _some(phrases: list[str]) -> str:
@@ -238,23 +252,37 @@ def no_data(notes: list[str]) -> ToolFailure:
     return ToolFailure("there is no data: {}", " ".join(notes))
 
 
+async def _why_none(session: HomeSession, name: str, known: dict[str, Json]) -> CallRefused:
+    """For an id that other tools give, and that has no statistics. Raises for any other id."""
+    if name in session.house.entities:
+        return CallRefused("Home Assistant keeps no statistics of {}; use history()", name)
+    hint = nearest(name, {one: one for one in known})
+    with contextlib.suppress(CommandFailed):
+        on_dashboard = f'"{name}"'.encode() in await session.unparsed("energy/get_prefs")
+        if (
+            on_dashboard
+            and ENTITY_ID.fullmatch(name.replace(":", "."))
+            and not session.house.hides(name)
+        ):
+            return CallRefused("The dashboard's meter is gone, or was renamed: {}{}", name, hint)
+    raise CallRefused("there is no statistic '{}'{}", name, hint)
+
+
 async def statistics(session: HomeSession, arguments: Arguments) -> Unparsed:
     house = session.house
     known = await catalogue(session, house)
-    ids = listed([name.strip().lower() for name in listed(arguments["statistic_ids"])])
-    for name in ids:
-        if name in house.entities and name not in known:
-            raise CallRefused("Home Assistant keeps no statistics of {}; use history()", name)
-        if name not in known:
-            hint = nearest(name, {one: one for one in known})
-            raise CallRefused("there is no statistic '{}'{}", name, hint)
+    names = listed([name.strip().lower() for name in listed(arguments["statistic_ids"])])
+    left_out = [await _why_none(session, name, known) for name in names if name not in known]
+    if not (ids := [name for name in names if name in known]):
+        raise left_out[0]
+    notes = [f"{refusal.detail}." for refusal in left_out]
     query = await Query.of(session, house, known, ids, arguments)
     await query.fetch(ids)
     await query.finish()
     query.require_room([query.begins.get(name, 0) for name in ids], columns=11)
 
     def make() -> Table:
-        table, question, any_figure = Table(notes=query.notes(ids)), query.question, False
+        table, question = Table(notes=notes + query.notes(ids)), query.question
         text = functools.cache(session.clock.text)
         for name in ids:
             if (begins := query.begins.get(name, 0)) >= question.asked.end:
@@ -262,7 +290,6 @@ async def statistics(session: HomeSession, arguments: Arguments) -> Unparsed:
             coverage, figures, rows = query.coverage[name], query.figures(name), []
             for period in question.periods(begins):
                 figure = coverage.figure(period, figures, question)
-                any_figure |= figure.change is not None or figure.mean is not None
                 rows.append(
                     {"start": text(max(figure.hours.start, begins)), "end": text(figure.hours.end)}
                     | dict(zip(("change", "mean", "min", "max"), figure[1:], strict=True))
@@ -275,7 +302,7 @@ async def statistics(session: HomeSession, arguments: Arguments) -> Unparsed:
                 unit=query.unit(name, {}),
                 data_begins=text(begins) if begins else None,
             )
-        if not any_figure:
+        if not table.blocks:
             raise no_data(table.notes)
         return table
 

@@ -39,10 +39,10 @@ class Table:
         return Noted(self.blocks, self.notes)
 
 
-def require_room(cells: float, max_bytes: int) -> None:
-    """For an answer whose size is known before it is made."""
+def require_room(cells: float, max_bytes: int, share: float = 1) -> None:
+    """For an answer that is not made yet. The cells are those of this share of the range."""
     if cells * _BYTES_PER_CELL > max_bytes:
-        raise too_much(cells * _BYTES_PER_CELL / max_bytes)
+        raise too_much(cells * _BYTES_PER_CELL / share / max_bytes)
 
 
 def too_much(times_the_limit: float) -> ToolFailure:

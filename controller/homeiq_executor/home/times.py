@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from homeiq_executor.system import zones
 from homeiq_executor.tools.failures import CallRefused, ToolFailure
 
-HOUR, DAY = 3600, 86_400
+HOUR, DAY, WEEK = 3600, 86_400, 604_800
 EARLIEST = 1000 * DAY  # Before any record, and late enough for a year to start after 1970
 # From the start of a period, this many seconds always lead into the next period.
 _INTO_NEXT = {"5minute": 300, "hour": HOUR, "day": 26 * HOUR, "week": 8 * DAY}
@@ -108,6 +108,10 @@ class Clock:
 
     def offset(self, when: float) -> timedelta | None:
         return datetime.fromtimestamp(when, self.zone).utcoffset()
+
+    def days_later(self, when: float, days: int) -> float:
+        """At the same time on the clock."""
+        return (datetime.fromtimestamp(when, self.zone) + timedelta(days)).timestamp()
 
     def is_midnight(self, when: float) -> bool:
         """Where the clocks change at midnight, a day may have none, or two."""
