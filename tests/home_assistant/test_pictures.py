@@ -17,6 +17,8 @@ from tests.support.owner import Owner
 from tests.support.service import ADMIN_TOKEN, PATIENCE, Service, eventually
 from tests.support.toolfiles import write
 
+pytestmark = pytest.mark.home_assistant
+
 TOOLS = ["*", "home.notify", "home.call_service", "asking.notify"]
 DAY = 86_400
 PNG = "b'\\x89PNG\\r\\n\\x1a\\n'"
