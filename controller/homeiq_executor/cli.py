@@ -9,6 +9,7 @@ from homeiq_executor.commands import (
     approvals,
     build,
     callers,
+    connect,
     doctor,
     programs,
     run,
@@ -49,6 +50,7 @@ def main() -> None:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
+    app.command()(connect.connect)
     app.command()(serve)
     app.command()(run.run)
     app.command()(status.status)

@@ -15,6 +15,7 @@ class Relay:
 
     def __init__(self):
         self.changes = {}
+        self.passes_logins = False
         self.sent = []
         self.connections = set()
         self._silent = set()
@@ -23,6 +24,7 @@ class Relay:
     def __enter__(self):
         app = web.Application()
         app.router.add_get("/api/websocket", self._serve)
+        app.router.add_post("/auth/{step:.*}", self._log_in)
         self._runner = web.AppRunner(app, shutdown_timeout=1)
         self._loop.run_until_complete(self._runner.setup())
         self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0).start())
@@ -48,6 +50,13 @@ class Relay:
     def fall_silent(self):
         """Pass nothing more on the present connections, and leave them open."""
         self._silent |= self.connections
+
+    async def _log_in(self, request):
+        if not self.passes_logins:
+            raise web.HTTPNotFound
+        sent = {"data": await request.read(), "headers": {"Content-Type": request.content_type}}
+        async with aiohttp.request("POST", URL + request.path, **sent) as answer:
+            return web.json_response(await answer.json(), status=answer.status)
 
     async def _serve(self, request):
         ours, kinds = web.WebSocketResponse(), {}

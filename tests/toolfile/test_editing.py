@@ -83,7 +83,7 @@ def test_each_layout_takes_a_new_entry(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["callers:\n  a: &a\n    token: x\n  b: *a\n", "- a list\n", "a: [\n"]
+    "text", ["callers:\n  a: &a\n    token: x\n  b: *a\n", "- a list\n", "callers: [b]\n", "a: [\n"]
 )
 def test_an_edit_that_would_change_something_else_is_refused(tmp_path, text):
     tools = edited(tmp_path, text)

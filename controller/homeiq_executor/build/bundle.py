@@ -27,7 +27,7 @@ CHECKOUT = Path(__file__).resolve().parents[3]
 PYTHONS = ("3.13", "3.12", "3.14")  # Of Debian 13, Ubuntu 24.04 and Ubuntu 26.04
 
 _LOCK = CHECKOUT / "requirements/run.txt"
-_SOURCES = ("controller", "guest_rootfs", "kernel", "pyproject.toml")
+_SOURCES = ("controller", "examples/programs", "guest_rootfs", "kernel", "pyproject.toml")
 
 
 def check_request(python: str) -> None:

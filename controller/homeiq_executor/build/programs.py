@@ -18,7 +18,7 @@ PIP_INSTALL = (sys.executable, "-m", "pip", "install", "--no-deps", "--no-compil
 
 
 def shipped(name: str) -> Path:
-    """Return a build input's path: in the package if installed from a wheel, else the checkout."""
+    """Return a shipped file's path: in the package if installed from a wheel, else the checkout."""
     package = Path(__file__).resolve().parents[1]
     return package / name if (package / name).exists() else package.parents[1] / name
 

@@ -103,6 +103,9 @@ class EnvEditor(_Editor):
     def __init__(self, path: Path = ENV_FILE) -> None:
         super().__init__(path)
 
+    def names(self) -> list[str]:
+        return list(dotenv_values(stream=io.StringIO(self.text)))
+
     def get(self, name: str) -> str | None:
         return (dotenv_values(stream=io.StringIO(self.text)).get(name) or "").strip() or None
 
@@ -144,21 +147,28 @@ class ToolsEditor(_Editor):
             value = value.get(key) if isinstance(value, dict) else None
         return value
 
+    def section(self, *keys: str) -> dict[str, Any]:
+        """The mapping there, which may be missing or empty. Any other value is an error."""
+        value = self.section(*keys[:-1]).get(keys[-1]) if keys else self.get()
+        if not isinstance(value, dict | None):
+            where = "/".join(keys) or "the file"
+            raise SetupError(f"{self.path}: {where} must be a mapping of `name: value` lines")
+        return value or {}
+
     def set(self, keys: Sequence[str], value: Any, comment: str = "") -> None:
         """Add or replace a value, and add the mappings that lead to it."""
-        if self.get(*keys) != value:
+        if self.section(*keys[:-1]).get(keys[-1], _ABSENT) != value:
             self._edit(keys, value, comment)
 
     def remove(self, keys: Sequence[str]) -> None:
-        if keys[-1] in (self.get(*keys[:-1]) or ()):
+        if keys[-1] in self.section(*keys[:-1]):
             self._edit(keys, _ABSENT, "")
 
     def _edit(self, keys: Sequence[str], value: Any, comment: str) -> None:
-        before = self.get()
-        wanted = _with(before, keys, value)
+        wanted = _with(self.get(), keys, value)
         text = _spliced(self.text, keys, wanted, comment)
         with contextlib.suppress(YamlError):
-            if isinstance(before, dict | None) and Document(text).value == wanted:
+            if Document(text).value == wanted:
                 self.text = text
                 return
         raise SetupError(
