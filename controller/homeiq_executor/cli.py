@@ -9,14 +9,13 @@ from homeiq_executor.commands import (
     approvals,
     build,
     callers,
+    checks,
     connect,
-    doctor,
     programs,
     run,
     status,
     store,
     tools,
-    verify,
 )
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import load_settings
@@ -56,8 +55,8 @@ def main() -> None:
     app.command()(status.status)
     app.command()(build.build)
     app.command()(build.bundle)
-    app.command()(doctor.doctor)
-    app.command()(verify.verify)
+    app.command()(checks.doctor)
+    app.command()(checks.verify)
     app.add_typer(approvals.app, name="approvals")
     app.add_typer(callers.app, name="callers")
     app.add_typer(programs.app, name="programs")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from executor_guest.policy import imports
-from homeiq_executor import prompt
+from homeiq_executor.api import guide
 from tests.support import docs
 from tests.support.service import ROOT
 
@@ -23,8 +23,8 @@ def test_page_has_the_true_imports():
 
 
 def test_prompt_offers_only_what_is_allowed():
-    assert all(word in prompt.paragraph(imports.ALL) for word in ("pandas", "figure", "pathlib"))
-    text = prompt.paragraph(imports.STRICT)
+    assert all(word in guide.language(imports.ALL) for word in ("pandas", "figure", "pathlib"))
+    text = guide.language(imports.STRICT)
     assert "`open` is refused" in text
     assert not any(word in text for word in ("pandas", "figure", "pathlib"))
 

@@ -1,9 +1,9 @@
 """What a model is told about the language and its tools, in `/prompt` and over MCP."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from homeiq_executor import prompt
+from executor_guest.policy.imports import Imports, Level
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.home.operations import OPERATIONS
 from homeiq_executor.settings import Settings
@@ -24,6 +24,30 @@ _DETAILS = (
     "pd.to_datetime(column, utc=True).dt.tz_convert(zone). A risky call waits for the owner; if it "
     "is denied, do not ask again."
 )
+_START = (
+    "Write ordinary Python 3. Each run starts fresh, with no network, processes or threads, and "
+    "nothing is kept for the next. Each key of `context` is a global. The result is the value that "
+    "you assign to `_`, or else that of the last expression; it comes back as JSON, with whatever "
+    "you print."
+)
+_FILES = (
+    "The files that were sent are in the current folder{}. Each file that you write there comes "
+    "back."
+)
+_FILES_AT = {
+    Level.STRICT: "There are no files, and `open` is refused.",
+    Level.DEFAULT: _FILES.format(": use `open` and `pathlib`, not `os`"),
+    Level.FULL: _FILES.format(""),
+}
+_FIGURES = "A figure that you show or leave open comes back as a PNG."
+_GUARDED = (
+    "Classes, dataclasses, generators and top-level `await` work. `eval`, `exec`, `globals`, "
+    "`vars`, `dir` and introspection such as `__dict__` are refused."
+)
+_FULL = (
+    "The whole standard library is there, with `os` and `unittest`, and top-level `await` works. "
+    "`eval`, `exec` and `compile` are refused."
+)
 
 
 class McpTexts(NamedTuple):
@@ -36,7 +60,7 @@ class McpTexts(NamedTuple):
 async def whole(executor: Executor, tools: Mapping[str, Tool]) -> str:
     """Everything, for a caller that writes its own prompt."""
     houses, others = _sorted(tools)
-    parts = [prompt.paragraph(executor.imports), await _calling(executor, tools, houses)]
+    parts = [language(executor.imports), await _calling(executor, tools, houses)]
     for namespace, own in houses.items():
         about = await _about_a_house(executor, namespace, own)
         parts += [f"{about} {_DETAILS}", "\n".join(_lines(own, brief=False))]
@@ -58,9 +82,9 @@ async def for_mcp(executor: Executor, tools: Mapping[str, Tool], limits: Setting
         f"{limits.max_memory_mb} MB, {limits.max_tool_calls} tool calls.",
         owners := _owners(executor),
         _signatures(others, "search_tools", _MAX_SIGNATURES_CHARS_OVER_MCP),
-        prompt.paragraph(executor.imports),
+        language(executor.imports),
         _DETAILS if houses else "",
-        f"Imports: {prompt.modules(executor.imports)}.",
+        f"Imports: {Imports(executor.imports).listing()}.",
     ]
     first, rest = _fitting(parts, MAX_CHARS - len(f"{_HEADING}\n\n{_MORE}"))
     description = "\n\n".join([_HEADING, *first, _MORE] if rest else [_HEADING, *first])
@@ -70,6 +94,19 @@ async def for_mcp(executor: Executor, tools: Mapping[str, Tool], limits: Setting
         rest,
         owners if owners in rest else "",
     )
+
+
+def language(modules: Collection[str]) -> str:
+    """Describe the language of a service whose code can import `modules`. It names no tool."""
+    imports = Imports(modules)
+    sentences = [_START, _FILES_AT[imports.level]]
+    if packages := sorted(filter(imports.is_package, modules), key=str.lower):
+        sentences.append(f"You can import {', '.join(packages)}.")
+    if "pandas" in modules:
+        sentences.append("Arrays and data frames can be returned as they are.")
+    if "matplotlib" in modules:
+        sentences.append(_FIGURES)
+    return " ".join([*sentences, _FULL if imports.level is Level.FULL else _GUARDED])
 
 
 def _fitting(paragraphs: list[str], room: int) -> tuple[list[str], list[str]]:

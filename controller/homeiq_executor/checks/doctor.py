@@ -128,7 +128,7 @@ def token(settings: Settings) -> Finding:
 
 
 def tools(settings: Settings) -> Finding:
-    if settings.tools_file is None:
+    if not (path := settings.tools_file or settings.callers_file):
         return ok("tools", "None are set up")
     from homeiq_executor.toolfile.loading import load_broker
 
@@ -136,7 +136,7 @@ def tools(settings: Settings) -> Finding:
         load_broker(settings)
     except SetupError as error:
         return fail("tools", str(error), "`homeiq-executor tools check` reviews the file.")
-    return ok("tools", f"The service can start with {settings.tools_file}")
+    return ok("tools", f"The service can start with {path}")
 
 
 def phones(settings: Settings, tools: Iterable[Tool] | None = None) -> list[Finding]:
@@ -149,9 +149,7 @@ def phones(settings: Settings, tools: Iterable[Tool] | None = None) -> list[Find
         if (phone := PhoneSettings.of(settings)) is None:
             return []
         if tools is None:
-            tools = (
-                read(settings.tools_file, settings).tools.values() if settings.tools_file else ()
-            )
+            tools = read(settings.tools_file, settings).tools.values()
     except SetupError as error:
         return [fail("phone", str(error))]
     faults = [fail("phone", visible(str(fault))) for fault in asyncio.run(check(phone, tools))]
@@ -190,7 +188,7 @@ def store(settings: Settings) -> Finding:
 def guest(settings: Settings) -> Finding:
     """Boot, snapshot, restore and run a guest. A child process does so, since it gives up root."""
     own = {"ISOLATION": settings.isolation, "ENABLE_MCP_NETWORK_TOOLS": "false", "TOOLS_FILE": ""}
-    own["STATE_DIR"] = ""  # A running service holds the lock on STATE_DIR.
+    own |= {"CALLERS_FILE": "", "STATE_DIR": ""}  # A running service holds the lock on STATE_DIR.
     environment = {**os.environ, **own, "IMAGES_DIR": str(settings.images)}
     # With a launcher of its own, the guest takes no slot or snapshot from a running service.
     environment.pop("LAUNCHER_SOCKET", None)

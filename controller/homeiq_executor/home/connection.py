@@ -30,6 +30,11 @@ class CommandFailed(Exception):
 class BadToken(CommandFailed):
     """`auth_invalid`: the token is unknown, or its user is disabled or may only log in locally."""
 
+    @property
+    def is_unknown(self) -> bool:
+        """Whether it belongs to no user. Home Assistant has no code for this, only a sentence."""
+        return "Invalid access token" in str(self)
+
 
 class TooLarge(ConnectionError):
     """A message was over the limit, which ends the connection."""

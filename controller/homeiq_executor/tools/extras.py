@@ -1,9 +1,14 @@
 """The optional libraries, which are imported only when something uses them."""
 
 import asyncio
+import functools
 import importlib
 import importlib.util
 import logging
+from concurrent.futures import Future, ThreadPoolExecutor
+from types import ModuleType
+
+_IMPORTER = ThreadPoolExecutor(1, "import")  # One thread, since two imports could deadlock
 
 
 def missing(package: str, extra: str) -> str | None:
@@ -15,13 +20,15 @@ def missing(package: str, extra: str) -> str | None:
 
 async def import_with_mcp(module: str) -> None:
     """Import a module of ours that uses the MCP SDK, in a thread, since it takes over a second."""
+    if not (importing := _import_once(module)).done():
+        await asyncio.shield(asyncio.wrap_future(importing))
+    importing.result()
 
-    def load() -> None:
-        # These loggers quote whole messages and addresses. "client" is that of the SDK's sessions.
-        for talkative in ("mcp.client", "client", "httpx2", "httpcore2"):
-            logging.getLogger(talkative).setLevel(logging.CRITICAL)
-        logging.getLogger("mcp").setLevel(logging.WARNING)
-        importlib.import_module("mcp")  # First, or two importing threads could deadlock.
-        importlib.import_module(module)
 
-    await asyncio.to_thread(load)
+@functools.cache
+def _import_once(module: str) -> Future[ModuleType]:
+    # These loggers quote whole messages and addresses. "client" is that of the SDK's sessions.
+    for talkative in ("mcp.client", "client", "httpx2", "httpcore2"):
+        logging.getLogger(talkative).setLevel(logging.CRITICAL)
+    logging.getLogger("mcp").setLevel(logging.WARNING)
+    return _IMPORTER.submit(importlib.import_module, module)

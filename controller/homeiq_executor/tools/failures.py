@@ -28,9 +28,7 @@ class ToolFailure(Exception):
         super().__init__(template, *quoted)
         self.status = status  # The upstream's HTTP status, if it answered with one
         self.unanswered = unanswered  # The request may have arrived, and no answer came.
-        self.unsent = unsent or isinstance(
-            self, CallRefused
-        )  # The request certainly did not arrive.
+        self.unsent = unsent or isinstance(self, CallRefused)  # It certainly did not arrive.
         self.detail = _filled(template, [str(value) for value in quoted])
         cause = _filled(template, ["…" if str(value) else "" for value in quoted])
         self.cause = "its error is not kept" if cause == "…" else cause.removesuffix(": …")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import json
 from typing import Any
 
@@ -10,7 +11,6 @@ from aiohttp import web
 
 from homeiq_executor.api import bodies
 from homeiq_executor.api.auth import Who
-from homeiq_executor.api.mcp import progress
 from homeiq_executor.api.mcp.exchange import Client, Exchange
 from homeiq_executor.api.mcp.messages import Envelope
 from homeiq_executor.api.route import Incoming, Route, problem
@@ -19,34 +19,14 @@ from homeiq_executor.tools import extras
 
 _PARSE_ERROR, _SERVER_ERROR = -32700, -32000
 _UNADMITTED_BYTES, _UNADMITTED_SECONDS = 65_536, 2
-
-
-class Sdk:
-    """Imports the MCP SDK at the first request, so a service without MCP clients never loads it."""
-
-    def __init__(self) -> None:
-        self._importing: asyncio.Task[None] | None = None
-
-    async def load(self) -> None:
-        if self._importing is None:
-            if problem := extras.missing("mcp", "mcp"):
-                raise Refused(Reason.NOT_INSTALLED, f"MCP is not available, since {problem}")
-            self._importing = asyncio.create_task(
-                extras.import_with_mcp("homeiq_executor.api.mcp.server")
-            )
-        await asyncio.shield(self._importing)
-
-
-SDK = web.AppKey("mcp_sdk", Sdk)
+_PROGRESS_SECONDS = 5
 # The requests in flight, by caller, session and id. Clients that share a token may share an id.
 IN_FLIGHT = web.AppKey("mcp_in_flight", dict[Exchange, tuple[str, str, object]])
-
-
 _ENVELOPE = web.RequestKey("mcp_envelope", Envelope)
 
 
 def set_up(app: web.Application) -> None:
-    app[SDK], app[IN_FLIGHT] = Sdk(), {}
+    app[IN_FLIGHT] = {}
 
 
 async def _refuse(incoming: Incoming, refusal: Refused) -> web.Response:
@@ -90,21 +70,26 @@ async def mcp(incoming: Incoming) -> web.StreamResponse:
         return web.Response(status=202)
     request.app[IN_FLIGHT][exchange] = _key(incoming, exchange.envelope.id)
     try:
-        await request.app[SDK].load()
         return await _answer(request, exchange)
     finally:
         del request.app[IN_FLIGHT][exchange]
 
 
 async def _answer(request: web.Request, exchange: Exchange) -> web.StreamResponse:
+    """Reply with plain JSON, or with a stream of progress while the run waits for approval."""
+    if lacking := extras.missing("mcp", "mcp"):
+        raise Refused(Reason.NOT_INSTALLED, f"MCP is not available, since {lacking}")
+    # Imported only now, so that a service without MCP clients never loads the SDK.
+    await extras.import_with_mcp("homeiq_executor.api.mcp.server")
     from homeiq_executor.api.mcp import server
 
     answer = asyncio.create_task(server.answer(request, exchange))
     try:
         either: list[asyncio.Future[Any]] = [answer, exchange.asked]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if not answer.done() and progress.is_wanted(request, exchange):
-            return await progress.report_until(answer, request, exchange)
+        takes_a_stream = "text/event-stream" in request.headers.get("Accept", "")
+        if not answer.done() and takes_a_stream and exchange.envelope.progress_token is not None:
+            return await _report_progress(answer, request, exchange)
         status, headers, body = await asyncio.shield(answer)
     finally:
         if answer.cancel():
@@ -113,6 +98,34 @@ async def _answer(request: web.Request, exchange: Exchange) -> web.StreamRespons
         raise Refused(Reason.INVALID, "This is not a message that the MCP server can take")
     exchange.ticket.memory.reply.set(len(body))
     return await bodies.send(request, [body], len(body), headers, status)
+
+
+async def _report_progress(
+    answer: asyncio.Task[tuple[int, dict[str, str], bytes]],
+    request: web.Request,
+    exchange: Exchange,
+) -> web.StreamResponse:
+    """Send progress as server-sent events, which keep the client waiting, and then the answer."""
+    token, run = exchange.envelope.progress_token, exchange.ticket.run
+    assert run
+    headers = {"Content-Type": "text/event-stream", **bodies.AS_IT_HAPPENS}
+    response = web.StreamResponse(headers=headers)
+
+    async def send(message: bytes) -> None:
+        await bodies.write(response, [b"event: message\ndata: ", message, b"\n\n"])
+
+    async with bodies.streaming(request, response):
+        for count in itertools.count(1):
+            waiting = exchange.executor.approvals.waiting.values()
+            tools = ", ".join(one.tool for one in waiting if one.run_id == run.id)
+            message = f"Waiting for the owner to approve {tools}" if tools else "Running"
+            params = {"progressToken": token, "progress": count, "message": message}
+            note = {"jsonrpc": "2.0", "method": "notifications/progress", "params": params}
+            await send(json.dumps(note).encode())
+            if (await asyncio.wait([answer], timeout=_PROGRESS_SECONDS))[0]:
+                break
+        await send(answer.result()[2])
+    return response
 
 
 def _key(incoming: Incoming, request_id: object) -> tuple[str, str, object]:

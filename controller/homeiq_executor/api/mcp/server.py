@@ -122,9 +122,8 @@ class _Handlers:
             return results.of_run(result, exchange.client)
         except Exception as error:
             if isinstance(error, Refused) and error.reason not in (Reason.BUSY, Reason.UNAVAILABLE):
-                exchange.ticket.origin.outcome = (
-                    "refused"  # The model can fix it, so it is a result.
-                )
+                # The model can correct this refusal, so it gets a result and no HTTP error.
+                exchange.ticket.origin.outcome = "refused"
                 return results.of_text(frames.well_formed(error.message), failed=True)
             # Re-raised after the SDK returns, so that our route picks the status and the wording.
             self.failure = error

@@ -14,9 +14,6 @@ from homeiq_executor.home.phone.settings import PhoneSettings
 from homeiq_executor.tools.tool import Tool
 
 MAX_MESSAGE_BYTES = 16 * 2**20  # The list of all devices comes as one message.
-# Home Assistant's message for a token that belongs to no user. A disabled or local-only user gets a
-# different message.
-UNKNOWN_TOKEN = "Invalid access token"
 
 
 class Fault(NamedTuple):
@@ -82,7 +79,7 @@ async def users_behind(token: str, settings: PhoneSettings, link: Connection) ->
         async with connected(settings.url, token) as as_the_tool:
             return {(await as_the_tool.command("auth/current_user"))["id"]}
     except BadToken as error:
-        if UNKNOWN_TOKEN in str(error):
+        if error.is_unknown:
             return set()
     # The token is valid, but its user is local-only or disabled. It may still work from the
     # tool's own address, or later, so suspect every such user.

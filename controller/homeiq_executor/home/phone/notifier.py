@@ -88,10 +88,7 @@ class Notifier:
                 await self._serve()
             except BadToken as error:
                 self._refused_logins += 1
-                final = (
-                    checks.UNKNOWN_TOKEN in str(error)
-                    or self._refused_logins == _MOST_REFUSED_LOGINS
-                )
+                final = error.is_unknown or self._refused_logins == _MOST_REFUSED_LOGINS
                 advice = "Correct it, and restart." if final else "The next question tries again."
                 self._report([Fault.of(error)._replace(detail=f"{error}. {advice}")])
                 if final:
