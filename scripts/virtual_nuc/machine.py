@@ -18,7 +18,11 @@ HOST = "nuc"
 _BOOT_SECONDS = 600
 # On a busy host the kernel takes a late clock read for a broken TSC, and changes to the HPET.
 # That counter wraps in 43 seconds, so one missed timer interrupt then stops the machine's time.
-_KERNEL_ARGUMENTS = "console=ttyS0 root=/dev/vda rw quiet mitigations=off tsc=reliable"
+_CLOCK = "tsc=reliable"
+# These spare the emulator work. Without CPU feature 112, the kernel clears and copies memory with
+# plain loops rather than with `rep`, which the emulator runs one word at a time.
+_SPEED = "mitigations=off init_on_alloc=0 clearcpuid=112 norandmaps audit=0"
+_KERNEL_ARGUMENTS = f"console=ttyS0 root=/dev/vda rw quiet {_CLOCK} {_SPEED}"
 
 
 @dataclass(frozen=True)

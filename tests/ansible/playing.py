@@ -26,6 +26,7 @@ FIT = {
     "port_holders": [],
     "releases": [],
     "had_store": False,
+    "house_from": "",
 }
 
 

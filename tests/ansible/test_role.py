@@ -61,6 +61,10 @@ HOSTS = {
     "no_history": ({}, {"settings": {"RUN_HISTORY": "0"}}, {}, None),
     "old_bundle": ({}, {}, {"settings": []}, "too old for this playbook"),
     "too_new": ({}, {"settings": {"MAX_FILES": 1}}, {}, "is newer than this bundle"),
+    "forgot_house": ({"house_from": "/home/o/x on pc"}, {}, {}, "came from /home/o/x on pc"),
+    "drops_house": ({"house_from": "/home/o/x on pc"}, {"house": {"reports": "/x"}}, {}, None),
+    "two_files": ({}, {"tools_file": "/a", "house": {"tools_file": "/b"}}, {}, "tools are in /b"),
+    "new_setting": ({}, {"house": {"settings": {"MAX_FILES": 1}}}, {}, "cannot hold MAX_FILES"),
     "full_disk": ({"free_mb": 1}, {}, {}, "Make room"),
 }
 
@@ -126,6 +130,7 @@ def test_the_facts_name_who_holds_the_port_and_what_is_kept(tmp_path, settings, 
             "releases": f"{tmp_path}/releases",
             "data": [str(tmp_path), f"{tmp_path}/missing"],
             "settings": f"{tmp_path}/settings.env",
+            "house": f"{tmp_path}/house",
             "packages": ["no-such-package"],
             "unit": "ours.service",
         }

@@ -7,14 +7,15 @@ import pytest
 
 from tests.ansible.playing import load
 
-BLANK = dict.fromkeys(("content", "variables", "secret_set", "group", "check", "reloadable"))
-RELOADED = "WARNING Reloaded the tools file. Tools: 1. Callers: 0."
+BLANK = dict.fromkeys(
+    ("content", "variables", "secret_set", "group", "check", "checks_read_it_as", "reloadable")
+)
 
 
 class Host:
     """Its service fails to start while its one unit file says `broken`.
 
-    It answers a reload with the log line `verdict`.
+    It answers a reload with the status text and error number in `verdict`.
     """
 
     def __init__(self, folder):
@@ -23,7 +24,7 @@ class Host:
         self._really_run, self.switch.run = self.switch.run, self._run
         self.folder, self.unit = folder, folder / "etc/unit"
         self.enabled, self.running, self.starts, self.stopped_with = False, None, 0, []
-        self.reloaded_with, self.verdict, self.log = [], RELOADED, "the service's own words"
+        self.reloaded_with, self.verdict, self.status = [], ("in force", "0"), ("", "0")
 
     def _run(self, *command, environment=None):
         match command:
@@ -32,6 +33,8 @@ class Host:
                     "UnitFileState": "enabled" if self.enabled else "disabled",
                     "ActiveState": "active" if self.running else "inactive",
                     "LoadState": "loaded" if self.unit.exists() else "not-found",
+                    "StatusText": self.status[0],
+                    "StatusErrno": self.status[1],
                 }[name]
             case ("systemctl", "start", _):
                 self.starts += 1
@@ -43,11 +46,12 @@ class Host:
                 self.running = None
             case ("systemctl", "reload", _):
                 self.reloaded_with.append((self.folder / "etc/tools").read_text())
-                self.log = self.verdict
+                if self.verdict:
+                    self.status = f"{len(self.reloaded_with)} {self.verdict[0]}", self.verdict[1]
             case ("systemctl", "enable" | "disable" as verb, *_):
                 self.enabled = verb == "enable"
             case ("journalctl", *_):
-                return self.log
+                return "the service's own words"
             case ("sh", *_):
                 return self._really_run(*command, environment=environment)
             case _:
@@ -145,6 +149,13 @@ def test_a_file_is_checked_with_its_secrets_before_anything_stops(host):
     assert host.deploy("two", tools=tools, secrets={"SECRET": "key"})
 
 
+def test_a_check_reads_another_new_file_before_it_is_installed(host):
+    tools = {"content": "trusted", "check": ["sh", "-c", 'cmp "$AUTHORITIES" "$0"']}
+    assert host.deploy(
+        "one", tools=tools, ca={"content": "trusted", "checks_read_it_as": "AUTHORITIES"}
+    )
+
+
 def tools_file(text):
     return {"content": text, "reloadable": True}
 
@@ -168,15 +179,16 @@ def test_it_restarts_when_a_reload_would_not_do(host, reason):
 def test_a_failed_reload_puts_the_old_file_back_and_stops_nothing(host):
     host.deploy("one", tools=tools_file("a"))
     before = host.files()
-    host.verdict = "ERROR The tools file was not reloaded: ca.pem cannot be read"
+    host.verdict = "ca.pem cannot be read", "22"
     with pytest.raises(host.switch.SwitchError, match=r"(?s)is back.*ca.pem cannot be read"):
         host.deploy("one", tools=tools_file("b"))
     assert (host.files(), host.reloaded_with, host.stopped_with) == (before, ["b"], [])
 
 
-def test_a_reload_that_the_log_does_not_confirm_becomes_a_restart(host):
+def test_a_reload_that_the_service_does_not_confirm_becomes_a_restart(host):
     host.deploy("one", tools=tools_file("a"))
-    host.verdict, host.switch._RELOAD_SECONDS = "", 0
+    host.status = "an earlier reload is in force", "0"
+    host.verdict, host.switch._RELOAD_SECONDS = None, 0
     host.deploy("one", tools=tools_file("b"))
     assert (host.starts, host.files()["tools"].content) == (2, b"b")
 

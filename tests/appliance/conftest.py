@@ -14,8 +14,6 @@ from homeiq_executor.build.cache import Cache
 from homeiq_executor.settings import load_settings
 from tests.appliance.home import (
     ADDITIONS,
-    DASHBOARD_TOKEN,
-    TOOLS,
     VMS,
     Home,
     make_a_file,
@@ -42,17 +40,14 @@ def home():
             home.released = SimpleNamespace(
                 bundle=bundle, output=output, name=home.running_release(), files=home.files()
             )
+            home.set_up_house()
             yield home
 
 
 @pytest.fixture(scope="session")
 def upgrade(home):
-    """To this checkout, with a run in flight. It also adds tools, and rotates ADMIN_TOKEN."""
-    (home.folder / "tools.yaml").write_text(TOOLS)
-    home.variables |= ADDITIONS | {
-        "homeiq_executor_tools_file": str(home.folder / "tools.yaml"),
-        "homeiq_executor_tools_secrets": {"DASHBOARD_TOKEN": DASHBOARD_TOKEN},
-    }
+    """To this checkout, with a run in flight. It takes the house along, and rotates ADMIN_TOKEN."""
+    home.variables |= ADDITIONS
     before = SimpleNamespace(token=home.token(), admin=home.token("admin"))
     with ThreadPoolExecutor() as threads, home.http() as http:
         before.kept = make_a_file(http, "from the release")
@@ -62,7 +57,7 @@ def upgrade(home):
         home.nuc.run(f"echo 1 > {freeze}")
         run = threads.submit(run_snippet, http)
         wait_for(http, "/pool", lambda pool: pool["busy"] == 1)
-        deploy = threads.submit(home.deployed, "--rotate-admin-token", "-vvv")
+        deploy = threads.submit(home.deployed, "--with-house", "--rotate-admin-token", "-vvv")
         try:
             wait_for(http, "/health", lambda now: deploy.done() or now["status"] == "unhealthy")
         finally:

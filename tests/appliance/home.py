@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 import re
+import shlex
+import shutil
 import subprocess
 import tempfile
 import time
@@ -11,8 +13,8 @@ import time
 import httpx
 
 from tests.released.owner import LATEST
-from tests.support.service import COMMAND, ROOT
-from virtual_nuc.machine import HOST
+from tests.support.service import COMMAND, ROOT, environment
+from virtual_nuc.machine import HOST, free_port
 
 PASSWORD = "the owner's password"
 TARGET = f"owner@{HOST}"
@@ -48,6 +50,20 @@ tools:
 callers:
   dashboard: {token: "${DASHBOARD_TOKEN}", tools: ["self.*"]}
 """
+DOT_ENV = f"""
+TOOLS_FILE=tools.yaml
+ENABLE_MCP_NETWORK_TOOLS=true
+DASHBOARD_TOKEN={json.dumps(DASHBOARD_TOKEN)}
+EXECUTOR_API_TOKEN=the-clones-own-Pw7Yd2Lq9
+APPROVAL_TIMEOUT=1500
+"""
+COUNTER = """\
+# /// program
+# description: Counts its runs
+# ///
+state["n"] = state.get("n", 0) + 1
+print("run number", state["n"])
+"""
 
 # What an installer leaves: a user with an SSH key, whose sudo asks for a password.
 _INSTALLER = """
@@ -67,6 +83,37 @@ class Home:
         nuc.run(_INSTALLER, stdin=f"owner:{PASSWORD}\n")
         (folder / "homeiq-executor").mkdir()
         (folder / "password").write_text(PASSWORD)
+        self.clone = folder / "clone"
+        self.clone.mkdir()
+        # This stands for ~/.ssh/config.
+        (ssh := folder / "ssh").write_text(
+            f"#!/bin/sh\nexec {shutil.which('ssh')} -F {shlex.quote(str(nuc.ssh_config))} "
+            f'-o ConnectTimeout={PATIENCE} "$@"\n'
+        )
+        ssh.chmod(0o755)
+
+    def set_up_house(self):
+        """The clone gets tools, their secrets, and a program that has run once."""
+        (self.clone / "tools.yaml").write_text(TOOLS)
+        (self.clone / ".env").write_text(DOT_ENV)
+        (self.clone / "count_up.py").write_text(COUNTER)
+        self.command("programs", "save", "count_up.py")
+        assert self.command("programs", "run", "count_up") == "run number 1\n"
+
+    def command(self, *arguments):
+        """The output of `homeiq-executor` in the clone."""
+        path = f"{self.folder}:{os.environ['PATH']}"
+        env = environment("local", SERVICE_PORT=free_port(), PATH=path)
+        return subprocess.check_output(
+            [*COMMAND, *arguments], cwd=self.clone, env=env, text=True, timeout=PATIENCE
+        )
+
+    def counted(self):
+        """How often the program has run, by its state."""
+        return json.loads(self.command("programs", "show", "count_up", "--json"))["state"]["n"]
+
+    def clones_files(self):
+        return {path: path.read_bytes() for path in self.clone.rglob("*") if path.is_file()}
 
     def deployed(self, *options, **variables):
         """The output of a deployment that succeeded."""
@@ -84,8 +131,10 @@ class Home:
                 *(["--bundle", bundle] if bundle else []),
                 *("--become-password-file", self.folder / "password"),
             ],
+            cwd=self.clone,
             env={
                 **os.environ,
+                "SSL_CERT_FILE": "",
                 "XDG_CONFIG_HOME": str(self.folder),
                 "ANSIBLE_SSH_COMMON_ARGS": f"-F {self.nuc.ssh_config}",
                 "ANSIBLE_TIMEOUT": "120",
@@ -114,7 +163,9 @@ class Home:
     def files(self):
         """The checksum of each unit and each file of settings, by its path."""
         listing = self.nuc.run("sha256sum /etc/systemd/system/homeiq* /etc/homeiq-executor/*")
-        return {path: digest for digest, path in map(str.split, listing.splitlines())}
+        files = {path: digest for digest, path in map(str.split, listing.splitlines())}
+        files.pop("/etc/homeiq-executor/callers.yaml", None)  # The owner's, and no deployment's
+        return files
 
     def stored(self, text):
         """Whether a file of the store holds this text."""

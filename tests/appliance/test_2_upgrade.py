@@ -1,5 +1,6 @@
 """From the latest release to this checkout: first an upgrade that fails, then a good one."""
 
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -26,17 +27,26 @@ pytestmark = pytest.mark.appliance
 
 def test_a_broken_upgrade_rolls_back_and_keeps_the_token_and_audit_log(home):
     """The good upgrade has the same bundle, and so need not upload it again."""
-    settings = home.variables["homeiq_executor_settings"] | {"LOG_LEVEL": "LOUD"}
+    # `tools check` passes, and then the service refuses to start.
+    settings = home.variables["homeiq_executor_settings"] | {"APPROVAL_HA_USERS": "owner"}
+    clone = home.clones_files()
     with home.http() as http:
         earlier = run_snippet(http)
-        done = home.deploy("--rotate-token", homeiq_executor_settings=settings, **ADDITIONS)
+        done = home.deploy(
+            "--with-house",
+            "--rotate-token",
+            homeiq_executor_settings=settings,
+            homeiq_executor_try_tools=False,
+            **ADDITIONS,
+        )
         assert done.returncode != 0
         assert "The previous release and settings are back" in words(done), done.stdout
-        assert "Bad setting. LOG_LEVEL" in words(done), done.stdout
+        assert "Approvals on a phone also need" in words(done), done.stdout
         run_snippet(http)
     assert (home.running_release(), home.files()) == (home.released.name, home.released.files)
     assert audited(home, earlier)
     assert NEWS not in words(done)
+    assert home.clones_files() == clone
 
 
 def test_an_upgrade_lets_runs_in_flight_finish(home, upgrade):
@@ -55,6 +65,14 @@ def test_runs_from_before_and_after_are_kept_where_only_the_service_reads(home, 
         assert fetch(http, upgrade.before.kept) == "from the release"
         assert fetch(http, kept) == "kept"
         assert http.get("/health").json()["problems"] == []
+
+
+def test_the_house_has_moved_and_the_clones_commands_follow_it(home, upgrade):
+    for told in ("Programs that moved: count_up.", "ssh -N -L 8030:", "--uninstall --with-house"):
+        assert told in upgrade.output
+    assert "\nAPPROVAL_TIMEOUT=1500.0\n" in home.nuc.run("cat /etc/homeiq-executor/settings.env")
+    reply = json.loads(home.command("programs", "run", "count_up", "--json"))
+    assert (reply["stdout"], reply["isolation"]) == ("run number 2\n", "microvm")
 
 
 def test_the_operators_additions_are_in_the_release_with_their_hashes(home, upgrade):
@@ -91,6 +109,7 @@ def test_tools_and_secrets_are_roots_and_work(home, upgrade):
         ". root:root 755",
         "admin.env root:root 600",
         "callers.yaml root:homeiq-executor 640",
+        "house root:root 644",
         "secrets.env root:root 600",
         "settings.env root:root 644",
         "token.env root:root 600",

@@ -13,18 +13,6 @@ pytestmark = pytest.mark.appliance
 SOON = "[Timer]\nOnActiveSec=1\nAccuracySec=1\n"
 
 
-@pytest.fixture(scope="module", autouse=True)
-def counter(home, upgrade):
-    """The name of a program that has run once, before this file's kill and reboot."""
-    code = "state['n'] = state.get('n', 0) + 1\nprint('run number', state['n'])"
-    with home.http() as http:
-        admin = {"X-Executor-Token": home.token("admin")}
-        program = {"code": code, "description": "Counts its runs"}
-        http.put("/programs/count_up", json=program, headers=admin).raise_for_status()
-        assert http.post("/programs/count_up/run", json={}).json()["success"]
-    return "count_up"
-
-
 def test_verify_passes_over_ssh(home, upgrade):
     done = home.verify()
     assert done.returncode == 0, done.stdout + done.stderr
@@ -44,10 +32,12 @@ def test_verify_passes_over_ssh(home, upgrade):
 def test_a_second_run_changes_only_the_tools_and_reloads_them(home, upgrade):
     identities = "systemctl show -p InvocationID homeiq-executor homeiq-executor-launcher"
     before, files = home.nuc.run(identities), home.files()
-    (home.folder / "tools.yaml").write_text(TOOLS.replace("self.health", "self.pulse"))
+    home.command("programs", "run", "count_up")  # The NUC's state is now newer than the clone's.
+    runs = home.counted()
+    (home.clone / "tools.yaml").write_text(TOOLS.replace("self.health", "self.pulse"))
     output = home.deployed()
     assert (" changed=1 " in output, "Runs are now kept" in output) == (True, False), output
-    assert home.nuc.run(identities) == before
+    assert (home.nuc.run(identities), home.counted()) == (before, runs)
     changed = [path for path, _ in home.files().items() - files.items()]
     assert changed == ["/etc/homeiq-executor/tools.yaml"]
     with home.http() as http:
@@ -86,18 +76,20 @@ def test_the_service_and_a_kept_file_come_back_after_a_reboot(home, kept):
         assert fetch(http, kept) == "kept"
 
 
-def test_the_example_timer_runs_a_program_which_has_kept_its_state(home, counter):
+def test_the_example_timer_runs_a_program_which_has_kept_its_state(home, upgrade):
+    runs = home.counted()
+    assert runs > 1
     for kind in ("service", "timer"):
         name = f"homeiq-program@.{kind}"
         home.nuc.run(f"cat > /run/systemd/system/{name}", stdin=example(name))
-    unit = f"homeiq-program@{counter}"
+    unit = "homeiq-program@count_up"
     # The example's own time is hours away, so the timer is given one more.
     soon = f"/run/systemd/system/{unit}.timer.d"
     home.nuc.run(f"mkdir {soon}; cat > {soon}/soon.conf", stdin=SOON)
     home.nuc.run(f"systemctl daemon-reload && systemctl start {unit}.timer")
     log = f"journalctl --output=cat --unit={unit}"
     patiently(lambda: re.search("Finished|Failed", home.nuc.run(log)))
-    assert "run number 2\n" in home.nuc.run(log)
+    assert f"run number {runs + 1}\n" in home.nuc.run(log)
     home.nuc.run(
         f"systemctl stop {unit}.timer 'system-homeiq*.slice'"
         " && rm -r /run/systemd/system/homeiq-program* /var/lib/systemd/timers/stamp-homeiq*"

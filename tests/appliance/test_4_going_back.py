@@ -11,10 +11,15 @@ pytestmark = pytest.mark.appliance
 
 
 @pytest.fixture(scope="module")
-def way_back(home, kept):
+def last_count(home, upgrade):
+    return home.counted()
+
+
+@pytest.fixture(scope="module")
+def way_back(home, kept, last_count):
     """The output of deploying the released bundle again, with a new token."""
     home.variables = LATEST.yaml("host.yml")["variables"]
-    return home.deployed("--rotate-token", "-vvv", bundle=home.released.bundle)
+    return home.deployed("--without-house", "--rotate-token", "-vvv", bundle=home.released.bundle)
 
 
 def test_going_back_brings_the_released_units_back_and_keeps_the_store(home, kept, way_back):
@@ -40,8 +45,17 @@ def test_no_secret_reaches_the_playbooks_output_or_the_journal(home, upgrade, ke
     assert [secret for secret in (*tokens, link) if secret in written] == []
 
 
-def test_uninstall_leaves_only_the_audit_log_and_the_store(home, kept):
-    home.deployed("--uninstall")
+@pytest.fixture(scope="module")
+def uninstalled(home, kept, last_count):
+    return home.deployed("--uninstall", "--with-house")
+
+
+def test_the_programs_come_back_to_the_clone_with_their_latest_state(home, last_count, uninstalled):
+    assert "The programs are back" in uninstalled
+    assert home.command("programs", "run", "count_up") == f"run number {last_count + 1}\n"
+
+
+def test_uninstall_leaves_only_the_audit_log_and_the_store(home, kept, uninstalled):
     places = "/etc /opt /usr/local /sys/fs/cgroup /var/log /var/lib"
     left = home.nuc.run(f"find {places} -iname '*homeiq*' -printf '%p %u\\n'")
     assert left == f"/var/log/homeiq-executor root\n{STATE_DIR} root\n"

@@ -24,6 +24,8 @@ homeiq_executor_settings: {}
 
 homeiq_executor_tools_file: ""
 homeiq_executor_tools_secrets: {}
+homeiq_executor_try_tools: false
+homeiq_executor_house: {}
 
 homeiq_executor_extra_requirements: ""
 homeiq_executor_extra_debian_packages: []

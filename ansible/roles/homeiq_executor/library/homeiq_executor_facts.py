@@ -19,6 +19,7 @@ options:
   releases: {description: The folder of releases., type: path, required: true}
   data: {description: The folders that an uninstall keeps., type: list, required: true}
   settings: {description: The service's environment file., type: path, required: true}
+  house: {description: The file that names the house's clone., type: path, required: true}
   packages: {description: The packages needed., type: list, elements: str, required: true}
   unit: {description: The unit that may hold the port., type: str, required: true}
 """
@@ -92,17 +93,19 @@ def main() -> None:
             "releases": {"type": "path", "required": True},
             "data": {"type": "list", "elements": "path", "required": True},
             "settings": {"type": "path", "required": True},
+            "house": {"type": "path", "required": True},
             "packages": {"type": "list", "elements": "str", "required": True},
             "unit": {"type": "str", "required": True},
         },
         supports_check_mode=True,
     )
-    settings = Path(module.params["settings"])
+    settings, house = Path(module.params["settings"]), Path(module.params["house"])
     module.exit_json(
         changed=False,
         data=[folder for folder in module.params["data"] if Path(folder).is_dir()],
         # Test the settings and not the folder, which remains after an upgrade was rolled back.
         had_store=settings.is_file() and b"\nSTATE_DIR=" in b"\n" + settings.read_bytes(),
+        house_from=house.read_text().strip() if house.is_file() else "",
         **system(),
         **processor_and_packages(module),
         **disk(Path(module.params["releases"])),

@@ -50,12 +50,12 @@ options:
       group: {description: Its group. Root owns it., type: str}
       force: {description: If false an existing file keeps its text., type: bool}
       check: {description: A command that is given a copy and must succeed., type: list}
+      checks_read_it_as: {description: A variable that names a copy to checks., type: str}
       reloadable: {description: Whether a reload is enough for a change to it., type: bool}
 """
 
 LOCK = "/run/homeiq-executor-switch.lock"
 _RELOAD_SECONDS = 60
-_RELOAD_VERDICT = re.compile(r"Reloaded the tools file|The tools file was not reloaded: (.*)")
 
 
 class SwitchError(Exception):
@@ -186,26 +186,26 @@ class Service:
             run("systemctl", "start", self._units[0])
             run(*self._self_test)
         except SwitchError as error:
-            raise SwitchError(f"{error}\n{self._journal(began, lines='60')}") from None
+            raise SwitchError(f"{error}\n{self._journal(began)}") from None
 
     def reload(self) -> bool:
-        """Returns whether the log confirms the reload. Raises `SwitchError` if it failed."""
-        began, deadline = time.time(), time.monotonic() + _RELOAD_SECONDS
-        run("systemctl", "reload", self._units[0])  # This only sends the signal.
-        while not (verdict := _RELOAD_VERDICT.search(self._journal(began, lines="all"))):
+        """Returns whether the service confirms the reload. Raises `SwitchError` if it failed."""
+        unit, deadline = self._units[0], time.monotonic() + _RELOAD_SECONDS
+        earlier = self._shows(unit, "StatusText")  # Each reload gives a new one.
+        run("systemctl", "reload", unit)  # This only sends the signal.
+        while (status := self._shows(unit, "StatusText")) in (earlier, ""):
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.5)
-        if verdict[1] is not None:
-            raise SwitchError(verdict[1])
+        if self._shows(unit, "StatusErrno") != "0":
+            raise SwitchError(status)
         return True
 
-    def _journal(self, since: float, lines: str) -> str:
+    def _journal(self, since: float) -> str:
         units = [f"--unit={unit}" for unit in self._units]
         with contextlib.suppress(SwitchError):
             run("journalctl", "--sync")
-            chosen = (f"--lines={lines}", f"--since=@{since:.3f}", *units)
-            return run("journalctl", "--output=cat", *chosen)
+            return run("journalctl", "--output=cat", "--lines=60", f"--since=@{since:.3f}", *units)
         return ""
 
 
@@ -236,21 +236,26 @@ def reload(service: Service, before: Files, after: Files) -> None:
             "The reload failed. The service goes on with the previous tools, and their file is "
             f"back. The cause:\n{error}"
         ) from None
-    if not confirmed:  # LOG_LEVEL=CRITICAL hides the confirmation, so restart instead.
+    if not confirmed:
         switch(service, before, after)
 
 
-def check(entry: Mapping[str, Any], file: File, environment: Mapping[str, str]) -> str:
+def check(entries: Mapping[Path, Any], files: Files, environment: dict[str, str]) -> Iterator[str]:
+    """Run each file's check on a copy, and yield its output."""
     with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch) / Path(entry["path"]).name
-        copy.write_bytes(file.content)
-        copy.chmod(file.mode)
-        try:
-            return run(*entry["check"], str(copy), environment=environment)
-        except SwitchError as error:
-            raise SwitchError(
-                f"{copy.name} was refused, and the service is untouched:\n{error}"
-            ) from None
+        copies = {Path(scratch, path.name): path for path, file in files.items() if file}
+        write({copy: files[path] for copy, path in copies.items()})
+        for copy, path in copies.items():
+            if variable := entries[path]["checks_read_it_as"]:
+                environment[variable] = str(copy)
+        for copy, path in copies.items():
+            try:
+                if command := entries[path]["check"]:
+                    yield run(*command, str(copy), environment=environment)
+            except SwitchError as error:
+                raise SwitchError(
+                    f"{copy.name} was refused, and the service is untouched:\n{error}"
+                ) from None
 
 
 def prune(release: Path, keep: int) -> None:
@@ -291,11 +296,7 @@ def apply(params: Mapping[str, Any], *, check_mode: bool = False) -> dict[str, A
         service.retire(after)
         return result
     environment = as_text({**params["check_secrets"], **params["check_environment"]})
-    result["checks"] = [
-        check(entry, file, environment)
-        for path, entry in entries.items()
-        if entry["check"] and (file := files[path])
-    ]
+    result["checks"] = list(check(entries, files, environment))
     if not down and all(entries[path]["reloadable"] for path in after):
         reload(service, before, after)
     else:
@@ -314,6 +315,7 @@ def main() -> None:
         "group": {"type": "str"},
         "force": {"type": "bool", "default": True},
         "check": {"type": "list", "elements": "str"},
+        "checks_read_it_as": {"type": "str"},
         "reloadable": {"type": "bool", "default": False},
     }
     module = AnsibleModule(

@@ -68,6 +68,13 @@ argument_specs:
         description: The values of the tools file's secrets, and APPROVAL_HA_TOKEN, by name.
         type: dict
         no_log: true
+      homeiq_executor_try_tools:
+        description: Change nothing unless the host reaches each tool's upstream.
+        type: bool
+      homeiq_executor_house:
+        description: What scripts/deploy takes along from a clone. scripts/moving/luggage.py makes it.
+        type: dict
+        no_log: true
       homeiq_executor_extra_requirements:
         description: A requirements file on the control machine, whose wheels go into the guest.
         type: str

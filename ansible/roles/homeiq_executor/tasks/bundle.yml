@@ -47,7 +47,7 @@
 - name: Check the names of the settings
   vars:
     homeiq_executor_unknown: >-
-      {{ homeiq_executor_settings | list | difference(homeiq_executor_free_settings) }}
+      {{ homeiq_executor_chosen | list | difference(homeiq_executor_free_settings) }}
   ansible.builtin.assert:
     quiet: true
     that: homeiq_executor_unknown | length == 0

@@ -6,6 +6,7 @@
     releases: "{{ homeiq_executor_home }}/releases"
     data: ["{{ homeiq_executor_logs }}", "{{ homeiq_executor_state_dir }}"]
     settings: "{{ homeiq_executor_etc }}/settings.env"
+    house: "{{ homeiq_executor_etc }}/house"
     packages: "{{ homeiq_executor_packages }}"
     unit: "{{ homeiq_executor_units | first }}"
   register: homeiq_executor_host
@@ -24,6 +25,10 @@
 
     - name: Switch to it
       ansible.builtin.import_tasks: activate.yml
+
+    - name: Take the house in
+      ansible.builtin.import_tasks: house.yml
+      when: homeiq_executor_house.reports is defined and not ansible_check_mode
 
     - name: Tell the owner what is new
       ansible.builtin.import_tasks: news.yml

@@ -1,7 +1,7 @@
 ---
 - name: Say that runs are kept from now on
   vars:
-    homeiq_executor_days: "{{ homeiq_executor_settings.KEEP_RUNS_DAYS | default('') | int(14) }}"
+    homeiq_executor_days: "{{ homeiq_executor_chosen.KEEP_RUNS_DAYS | default('') | int(14) }}"
   ansible.builtin.debug:
     msg: >-
       Runs are now kept for {{ homeiq_executor_days }} days in {{ homeiq_executor_state_dir }}, with
@@ -10,4 +10,4 @@
   when:
     - not homeiq_executor_host.had_store
     - homeiq_executor_days | int > 0
-    - homeiq_executor_settings.RUN_HISTORY | default('') | int(1) > 0
+    - homeiq_executor_chosen.RUN_HISTORY | default('') | int(1) > 0

@@ -94,3 +94,21 @@
     quiet: true
     that: not (homeiq_executor_admin_token | length > 0 and homeiq_executor_rotate_admin_token | bool)
     fail_msg: The admin's token is your own. To rotate it, change homeiq_executor_admin_token.
+
+- name: Check that the host's house is not dropped by mistake
+  ansible.builtin.assert:
+    quiet: true
+    that: not homeiq_executor_host.house_from or homeiq_executor_house | length > 0
+    fail_msg: >-
+      This host's tools came from {{ homeiq_executor_host.house_from }}, and this deployment would
+      remove them. Deploy from that folder. Or pass --with-house to put this folder's in their
+      place, or --without-house to remove them.
+
+- name: Check that there is one tools file
+  ansible.builtin.assert:
+    quiet: true
+    that: homeiq_executor_tools_file | expanduser | realpath == homeiq_executor_house.tools_file
+    fail_msg: >-
+      The house's tools are in {{ homeiq_executor_house.tools_file }}, and the host's variables name
+      another file. Copy what you need into the first, and remove homeiq_executor_tools_file.
+  when: homeiq_executor_house.tools_file is defined

@@ -10,6 +10,31 @@
       - path: /etc/logrotate.d/homeiq-executor
       - path: "{{ homeiq_executor_command }}"
 
+- name: Give the programs back to the clone
+  when: homeiq_executor_house.reports is defined and not ansible_check_mode
+  block:
+    - name: Take the programs out of the store
+      homeiq_executor_programs:
+        state_dir: "{{ homeiq_executor_state_dir }}"
+      no_log: true
+      failed_when: false
+      register: homeiq_executor_taken
+
+    - name: Check that they could be read
+      ansible.builtin.assert:
+        quiet: true
+        that: homeiq_executor_taken.content is defined
+        fail_msg: "{{ homeiq_executor_taken.msg | default('') }}"
+
+    - name: Hand them to the clone
+      ansible.builtin.copy:
+        dest: "{{ homeiq_executor_house.reports }}/programs.base64"
+        mode: "0600"
+        content: "{{ homeiq_executor_taken.content }}"
+      delegate_to: localhost
+      become: false
+      no_log: true
+
 - name: Remove the releases, settings and secrets
   ansible.builtin.file:
     path: "{{ item }}"

@@ -19,22 +19,31 @@ homeiq_executor_units:
 homeiq_executor_release: "{{ homeiq_executor_home }}/releases/{{ homeiq_executor_about.release }}"
 homeiq_executor_python: "{{ homeiq_executor_release }}/bin/python"
 
+# The host's own variables win over what came along with the house.
+homeiq_executor_chosen: >-
+  {{ homeiq_executor_house.settings | default({}) | combine(homeiq_executor_settings) }}
+homeiq_executor_secrets: >-
+  {{ homeiq_executor_house.secrets | default({}) | combine(homeiq_executor_tools_secrets) }}
+homeiq_executor_authorities: >-
+  {{ {'SSL_CERT_FILE': homeiq_executor_etc ~ '/authorities.pem'}
+     if homeiq_executor_house.authorities is defined else {} }}
+
 homeiq_executor_strict: >-
-  {{ [homeiq_executor_settings.ALLOWED_IMPORTS | default('')] | flatten | join(',') | trim | lower
+  {{ [homeiq_executor_chosen.ALLOWED_IMPORTS | default('')] | flatten | join(',') | trim | lower
      == 'strict' }}
 
 # An empty setting means the default, as it does in the service.
 homeiq_executor_files_size: >-
-  {{ homeiq_executor_settings.MAX_FILES_BYTES | default('') | string | trim or '32MiB' }}
+  {{ homeiq_executor_chosen.MAX_FILES_BYTES | default('') | string | trim or '32MiB' }}
 # The launcher needs only an upper bound, so every prefix counts as binary: 100MB gives 100 MiB.
 homeiq_executor_files_mb: >-
   {{ (homeiq_executor_files_size | regex_replace('(?i)_|i?b(it)?$') | trim | human_to_bytes / 2**20)
      | round(0, 'ceil') | int if not homeiq_executor_strict else 0 }}
 homeiq_executor_packages_pool_size: >-
-  {{ homeiq_executor_settings.PACKAGES_POOL_SIZE | default('')
+  {{ homeiq_executor_chosen.PACKAGES_POOL_SIZE | default('')
      | int([2, homeiq_executor_pool_size | int] | min) if not homeiq_executor_strict else 0 }}
 homeiq_executor_waiting_runs: >-
-  {{ homeiq_executor_settings.MAX_WAITING_RUNS | default('') | int(4)
+  {{ homeiq_executor_chosen.MAX_WAITING_RUNS | default('') | int(4)
      if homeiq_executor_tools_file else 0 }}
 # The most VMs of one template at once. The service refuses a launcher that allows fewer.
 homeiq_executor_slots: >-
@@ -101,10 +110,10 @@ homeiq_executor_addition_settings:
 homeiq_executor_additions: >-
   {{ homeiq_executor_addition_settings | dict2items | rejectattr('value', 'eq', '') | items2dict }}
 homeiq_executor_environment: >-
-  {{ homeiq_executor_settings | combine(homeiq_executor_managed_settings,
+  {{ homeiq_executor_chosen | combine(homeiq_executor_managed_settings, homeiq_executor_authorities,
        homeiq_executor_additions | dict2items | selectattr('key', 'eq', 'EXTRA_IMPORTS') | items2dict) }}
 homeiq_executor_free_settings: >-
   {{ homeiq_executor_about.settings | difference(homeiq_executor_managed_settings | list)
      | difference(['EXECUTOR_API_TOKEN', 'ADMIN_TOKEN', 'APPROVAL_HA_TOKEN', 'LAUNCHER_SOCKET'])
-     | difference(homeiq_executor_addition_settings | list + ['FIRECRACKER_DIR'])
+     | difference(homeiq_executor_addition_settings | list + ['FIRECRACKER_DIR', 'CALLERS_FILE'])
      | sort }}

@@ -1,0 +1,1 @@
+"""The part of scripts/deploy that moves the working folder's house to a host, and back."""
