@@ -9,6 +9,8 @@ import os
 import pty
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 import yaml
@@ -99,7 +101,14 @@ def clone(tmp_path):
     return Clone(tmp_path / "clone")
 
 
-def test_programs_move_once_never_replace_the_hosts_and_come_back(clone, tmp_path):
+@pytest.fixture
+def store():
+    """The host's STATE_DIR. Its owner must reach it, and pytest's folder is closed to others."""
+    with tempfile.TemporaryDirectory() as name:
+        yield Path(name)
+
+
+def test_programs_move_once_never_replace_the_hosts_and_come_back(clone, store, tmp_path):
     with clone.serving() as old, Client(old.url, ADMIN_TOKEN) as admin:
         for name, code in (("count", "'first'"), ("count", COUNT), ("shared", "'the clone'")):
             admin.save_program(name, code, "A program")
@@ -114,8 +123,8 @@ def test_programs_move_once_never_replace_the_hosts_and_come_back(clone, tmp_pat
     (tmp_path / "admin.env").write_text(f"ADMIN_TOKEN={ADMIN_TOKEN}\n")
     tasks = yaml.safe_load((ROLE / "tasks/house.yml").read_text())
     del tasks[-1]["block"][0]  # No systemd reloads this service.
-    here = {"etc": tmp_path, "state_dir": tmp_path / "host"}
-    with keeping(tmp_path / "host") as host, Client(host.url, ADMIN_TOKEN) as admin:
+    here = {"etc": tmp_path, "state_dir": store}
+    with keeping(store) as host, Client(host.url, ADMIN_TOKEN) as admin:
         admin.save_program("shared", "'the host'", "A program")
         deploy = playbook(tmp_path, *tasks, port=host.port, **here)
         told = clone.move("take", "localhost", *deploy).stdout
@@ -141,11 +150,9 @@ def test_programs_move_once_never_replace_the_hosts_and_come_back(clone, tmp_pat
         assert result(again, "count") == 3
     # The host has none left to run, and would give the same again if its reply had been lost.
     programs = load("library/homeiq_executor_programs.py")
-    repeated = programs.take(tmp_path / "host")
+    repeated = programs.take(store)
     assert repeated["changed"] is False
-    assert programs.add(tmp_path / "host", base64.b64decode(repeated["content"]))["added"] == [
-        "count"
-    ]
+    assert programs.add(store, base64.b64decode(repeated["content"]))["added"] == ["count"]
 
 
 def test_the_houses_settings_and_secrets_arrive_as_written_and_no_others(clone, certificate):

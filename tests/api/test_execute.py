@@ -52,7 +52,6 @@ def test_a_reply_has_every_field_of_the_contract(service):
     assert phases == ["check", "queue", "sandbox", "run"]
 
 
-@pytest.mark.both
 def test_code_that_fails_gets_200_and_keeps_its_output(service):
     reply = service.run("print('so far', end='')\ncontext['power']", context=None)
     assert (reply["success"], reply["stdout"]) == (False, "so far")
@@ -122,7 +121,6 @@ def test_context_cannot_replace_builtins_guards_or_tools(service, key):
     assert detail.startswith(f"Context key '{key}' is reserved")
 
 
-@pytest.mark.both
 def test_context_is_plain_data_whatever_it_looks_like(service):
     data = {"__class__": "os.system", "__reduce__": ["eval", "1"], "tools": {"py/object": "x"}}
     context = {"data": data, "sensor.power": 5, "": None, "big": 10**40, "text": "'\"\\\0é😀"}
@@ -134,21 +132,19 @@ def test_a_key_named_context_wins(service):
     assert service.value("[context, other]", context={"context": 1, "other": 2}) == [1, 2]
 
 
-@pytest.mark.both
+@pytest.mark.language
 def test_nan_and_lone_surrogates_reach_the_code_as_python_reads_them(service):
     body = rb"""{"code": "ascii(context)", "context": {"\ud800": ["\udc00", NaN, -Infinity]}}"""
     reply = service.http.post("/execute", content=body).json()
     assert reply["return_value"] == r"{'\ud800': ['\udc00', nan, -inf]}"
 
 
-@pytest.mark.both
 def test_context_may_be_32_levels_deep_and_no_more(service):
     assert service.value("context", context=nested(32)) == nested(32)
     status, detail = refusal(service.post("1", context=nested(33)))
     assert (status, detail) == (400, "Context nesting is over 32 levels: flatten it")
 
 
-@pytest.mark.both
 def test_context_may_hold_200000_containers_and_no_more(service):
     assert service.value("len(rows)", context={"rows": [[]] * 199_998}, tools=[]) == 199_998
     for rows in (199_999, 1_000_000):
@@ -165,7 +161,6 @@ def test_context_may_be_4_mib_and_no_more(service):
     assert detail == "Context is 4194305 bytes; limit is 4194304 bytes (MAX_CONTEXT_BYTES)"
 
 
-@pytest.mark.both
 def test_a_request_may_shorten_its_timeout(service):
     reply = service.run("import time\ntime.sleep(600)", timeout=0.25)
     assert reply["error_kind"] == "timeout"

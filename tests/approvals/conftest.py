@@ -4,14 +4,10 @@ from tests.support.owner import Owner, serving
 
 
 @pytest.fixture(scope="session")
-def asking(isolation, house, tmp_path_factory):
+def asking(house, tmp_path_factory):
     """One run slot and a short queue, so that a waiting run which kept its place would show."""
     settings = {"MAX_CONCURRENT_EXECUTIONS": 1, "MAX_QUEUED_EXECUTIONS": 1, "MAX_WAITING_RUNS": 3}
-    if isolation == "firecracker":  # An emulated guest needs many seconds for large answers.
-        settings |= {"EXECUTION_TIMEOUT": 280, "MAX_CPU_PERCENT": 100}
-    with serving(
-        house, tmp_path_factory.mktemp("tools"), isolation=isolation, **settings
-    ) as service:
+    with serving(house, tmp_path_factory.mktemp("tools"), **settings) as service:
         yield service
 
 

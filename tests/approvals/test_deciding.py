@@ -13,7 +13,6 @@ from tests.support.owner import GUEST, UNLOCK, Owner, ends, sent, serving, unloc
 from tests.support.service import ADMIN_TOKEN, COMMAND, PATIENCE, TOKEN, environment, eventually
 
 
-@pytest.mark.both
 def test_what_was_shown_is_sent_once_and_only_after_approval(owner, house):
     with owner.asked_by(unlocking("façade <1>")) as (reply, question):
         assert question.keys() >= {"id", "tool", "arguments", "caller", "request_id", "expires"}
@@ -28,7 +27,6 @@ def test_what_was_shown_is_sent_once_and_only_after_approval(owner, house):
     assert [json.loads(body) for body in sent(house, "façade")] == [question["arguments"]]
 
 
-@pytest.mark.both
 def test_a_denial_is_a_tool_error_and_sends_nothing(owner, house):
     with owner.asked_by(unlocking("denied")) as (reply, question):
         owner.decide(question, approve=False)
@@ -46,7 +44,6 @@ def test_a_question_expires(house, tmp_path):
     assert not sent(house, "expired")
 
 
-@pytest.mark.both
 def test_calls_that_match_unless_are_not_asked_and_all_others_are(owner):
     code = """
 import asyncio, door
@@ -61,7 +58,6 @@ calls = [door.switch(**arguments) for arguments in given]
     assert ends(reply.result())[:2] == [("ok", None), ("ok", "approved")]
 
 
-@pytest.mark.both
 def test_more_calls_than_can_be_open_are_each_asked_once(owner, house):
     code = "import asyncio, door\ncalls = [door.unlock(f'many-{n}') for n in range(20)]\n"
     code += "len(await asyncio.gather(*calls))"

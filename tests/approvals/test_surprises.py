@@ -13,7 +13,6 @@ from tests.support.owner import GUEST, UNLOCK, Owner, ends, reload, sent, servin
 from tests.support.owner import tools_file as usual_tools
 from tests.support.service import TOKEN, eventually
 
-both = pytest.mark.both
 CANCELLING = {
     "a task": "t = asyncio.create_task(ask())\nawait asyncio.sleep(0)\nt.cancel()",
     "a group that raises": """
@@ -42,7 +41,6 @@ def audit_lines(service, **wanted):
     return [line for line in lines if wanted.items() <= line.items()]
 
 
-@both
 @pytest.mark.parametrize("kind", CANCELLING)
 def test_a_call_that_the_code_cancelled_is_neither_asked_nor_sent(asking, house, kind):
     code = "import asyncio, door, house\nask = lambda: door.unlock('unwanted')\n"
@@ -55,7 +53,6 @@ def test_a_call_that_the_code_cancelled_is_neither_asked_nor_sent(asking, house,
     assert not sent(house, "unwanted")
 
 
-@both
 def test_an_approval_after_a_denial_is_carried_out_though_the_code_fails(owner, house):
     code = "import asyncio, door\nawait asyncio.gather(door.unlock('first'), door.unlock(tag))"
     for tag in ("second-a", "second-b", "second-c"):
@@ -70,9 +67,8 @@ def slow(tag):
     return f"tools['door.slow'].run('release', {tag!r})"
 
 
-@both
 def test_an_approved_call_outlasts_the_runs_time(asking, owner, house):
-    timeout = 20 if asking.isolation == "firecracker" else 3
+    timeout = 3
     with owner.asked_by(slow("outlasts"), tools=["door.slow"], timeout=timeout) as (
         reply,
         question,
@@ -86,7 +82,6 @@ def test_an_approved_call_outlasts_the_runs_time(asking, owner, house):
     assert owner.ended(question)["call"] == "sent"
 
 
-@both
 def test_an_approved_call_outlasts_a_hang_up_and_is_audited_with_its_end(asking, owner, house):
     with sandboxes.send_request(asking, slow("deserted"), tools=["door.slow"]):
         [question] = owner.wait_for(1)

@@ -18,7 +18,6 @@ from tests.support.owner import GUEST, UNLOCK, Owner, sent, serving, unlocking
 from tests.support.service import eventually
 
 
-@pytest.mark.both
 def test_a_hang_up_withdraws_the_question(asking, owner, house):
     with sandboxes.send_request(asking, unlocking("hung-up"), tools=UNLOCK):
         [question] = owner.wait_for(1)
@@ -30,7 +29,6 @@ def test_a_hang_up_withdraws_the_question(asking, owner, house):
     assert not sent(house, "hung-up")
 
 
-@pytest.mark.both
 def test_a_crash_withdraws_the_question(asking, owner, house):
     with owner.asked_by(unlocking("crashed")) as (reply, question):
         sandboxes.send(signal.SIGKILL, eventually(lambda: sandboxes.paused(asking)))

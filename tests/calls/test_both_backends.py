@@ -1,5 +1,6 @@
 """Tools from inside a real sandbox, on one service that has a single turn and a single spare."""
 
+import signal
 import time
 
 import pytest
@@ -10,8 +11,6 @@ from tests.support.house import ROWS
 from tests.support.owner import UNLOCK, Owner, door_tools, sent, unlocking
 from tests.support.service import ADMIN_TOKEN, PATIENCE, Service, eventually
 from tests.support.toolfiles import write
-
-pytestmark = pytest.mark.both
 
 SUMMARY = """
 import house
@@ -37,17 +36,18 @@ def narrow(isolation, house, tmp_path_factory):
         yield service
 
 
-async def test_ten_thousand_rows_become_a_short_summary_through_the_sdk_client(narrow, isolation):
+async def test_ten_thousand_rows_become_a_short_summary_through_the_sdk_client(narrow):
     async with mcp_client(f"{narrow.url}/mcp") as client:
         arguments = {"code": SUMMARY, "context": {"entity": "sensor.power"}}
         result = await client.call_tool("execute_python", arguments)
     reply = result.structured_content
     assert reply["return_value"] == {"rows": ROWS, "mean": 49.5}, reply
-    assert reply["isolation"] == {"firecracker": "microvm", "local": "process"}[isolation]
+    assert reply["isolation"] == "process"
     assert outcomes(reply) == ["ok"]
     assert len(result.content[0].text) < 300
 
 
+@pytest.mark.both
 def test_gather_runs_calls_together(narrow):
     # The stand-in answers none of them until eight are waiting.
     code = """
@@ -57,6 +57,7 @@ await asyncio.gather(*(house.do(action="together", tag=str(n)) for n in range(16
     assert narrow.value(code) == [str(n) for n in range(16)]
 
 
+@pytest.mark.both
 def test_bytes_arrive_whole_and_run_may_be_awaited(narrow):
     code = """
 picture = await tools["house.do"].run("bytes", "x", type="image/jpeg", hex=bytes(range(256)).hex())
@@ -70,6 +71,7 @@ def test_a_forgotten_await_fails_the_run(narrow):
     assert "main() on line 4 was never awaited" in narrow.run(code)["error"]
 
 
+@pytest.mark.both
 def test_python_tools_do_not_deadlock_a_full_pool(narrow):
     code = """
 import asyncio, stats
@@ -83,6 +85,7 @@ first = tools["stats.spread"].run(values=[2, 4, 4, 4, 5, 5, 7, 9])
     ]
 
 
+@pytest.mark.both
 def test_a_run_waits_for_approval_longer_than_its_timeout_while_others_go_on(narrow, house):
     owner, timeout = Owner(narrow), 20 if narrow.isolation == "firecracker" else 3
     code = f"import asyncio, door\n(await asyncio.wait_for(door.unlock('late'), {timeout}))['json']"
@@ -98,6 +101,7 @@ def test_a_run_waits_for_approval_longer_than_its_timeout_while_others_go_on(nar
     assert reply.result()["execution_time"] < timeout
 
 
+@pytest.mark.both
 def test_a_frozen_sandbox_ends_when_its_caller_hangs_up(narrow, house):
     owner = Owner(narrow)
     with sandboxes.send_request(narrow, unlocking("left"), tools=UNLOCK):
@@ -106,3 +110,15 @@ def test_a_frozen_sandbox_ends_when_its_caller_hangs_up(narrow, house):
     owner.wait_for(0)
     assert narrow.wait_for_pool()["failures"] == 0
     assert (sandboxes.paused(narrow), sent(house, '"left"')) == ([], [])
+
+
+@pytest.mark.both
+def test_a_sandbox_that_was_thawed_is_frozen_again_and_can_die_so(narrow, house):
+    owner = Owner(narrow)
+    with owner.asked_by(f"{unlocking('thawed')}\n{unlocking('killed')}") as (reply, first):
+        owner.decide(first)
+        eventually(lambda: sent(house, "thawed"))
+        owner.wait_for(1)
+        sandboxes.send(signal.SIGKILL, eventually(lambda: sandboxes.paused(narrow)))
+        assert reply.result()["error_kind"] == "crashed"
+    assert (outcomes(reply.result()), sent(house, "killed")) == (["ok", "refused"], [])

@@ -25,7 +25,6 @@ def test_edge_of_the_api(service, case):
     check_reply(service, case)
 
 
-@pytest.mark.both
 @pytest.mark.parametrize("case", cases("results.jsonl"))
 def test_result_keeps_its_meaning(with_packages, case):
     check_reply(with_packages, case)

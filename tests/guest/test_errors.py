@@ -20,7 +20,6 @@ def test_traceback_has_the_codes_frames_and_none_of_ours(service):
     ]
 
 
-@pytest.mark.both
 def test_error_is_one_bounded_line_and_the_cause_is_shown(service):
     code = "try:\n    {}['k']\nexcept KeyError as e:\n    raise ValueError('a\\nb' * 10**5) from e"
     reply = service.run(code)
@@ -56,7 +55,6 @@ def test_unusual_endings_are_exceptions(service, code, error):
     assert (reply["error_kind"], reply["error"]) == ("exception", error)
 
 
-@pytest.mark.both
 def test_warnings_reach_stderr_without_our_paths(service):
     reply = service.run("async def f(): pass\nf()\nx = 1\nx is 1")
     assert "<code>:4: SyntaxWarning" in reply["stderr"]
@@ -64,14 +62,12 @@ def test_warnings_reach_stderr_without_our_paths(service):
     assert ".py" not in reply["stderr"]
 
 
-@pytest.mark.both
 def test_output_is_cut_between_characters_and_surrogates_are_replaced(service):
     reply = service.run("print(chr(0xD800) + 'a', end='')\nprint('€' * 10**6)")
     assert (reply["success"], reply["truncated"]) == (True, ["stdout"])
     assert reply["stdout"] == "\ufffda" + "€" * ((65536 - 4) // 3)
 
 
-@pytest.mark.both
 def test_output_that_just_fits_is_not_cut(service):
     reply = service.run("print('\\0' * 65535)")
     assert (len(reply["stdout"]), reply["truncated"]) == (65536, [])

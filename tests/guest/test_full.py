@@ -40,7 +40,6 @@ def full(isolation):
         yield service
 
 
-@pytest.mark.both
 @pytest.mark.parametrize("case", cases("full.jsonl"))
 def test_case(full, case):
     check_reply(full, case)

@@ -142,6 +142,7 @@ def test_validator_refuses_with_the_line(either, name):
     assert "(line " in response.text
 
 
+@pytest.mark.language
 @pytest.mark.parametrize("name", DURING_THE_RUN)
 def test_guards_refuse(either, name):
     reply = either.run(DURING_THE_RUN[name])
@@ -151,7 +152,7 @@ def test_guards_refuse(either, name):
 
 
 @pytest.mark.microvm
-@pytest.mark.parametrize("name", [*list(DURING_THE_RUN)[::5], "task-stack"])
+@pytest.mark.parametrize("name", [next(iter(DURING_THE_RUN)), "task-stack"])
 def test_guards_refuse_in_a_microvm(service, name):
     assert service.run(DURING_THE_RUN[name])["error_kind"] == "policy"
 

@@ -209,9 +209,8 @@ def test_without_a_store_programs_are_off(service):
     )
 
 
-@pytest.mark.both
 def test_a_models_proposal_is_run_by_a_token_without_tools_before_and_after_a_restart(
-    isolation, house, tmp_path
+    house, tmp_path
 ):
     code = """
 import house
@@ -219,7 +218,7 @@ state["runs"] = state.get("runs", 0) + 1
 [state["runs"], (await house.do("echo", "x", days=days))["query"]]
 """
     fields = {"name": "daily_count", "description": "Counts its runs", "tools": ["house.do"]}
-    with keeping(house, tmp_path, isolation) as service:
+    with keeping(house, tmp_path) as service:
         _, text = over_mcp(service, MODEL, "propose_program", code=code, input=DAYS, **fields)
         assert decide(service, "daily_count", json.loads(text)["sha256"]).status_code == 200
         assert "daily_count(days: int" in over_mcp(service, CLOCK, "search_tools", query="runs")[1]
@@ -227,7 +226,7 @@ state["runs"] = state.get("runs", 0) + 1
             1,
             {"days": ["7"]},
         ]
-    with keeping(house, tmp_path, isolation) as service:
+    with keeping(house, tmp_path) as service:
         _, text = over_mcp(
             service, CLOCK, "run_program", name="daily_count", arguments='{"days": 1}'
         )

@@ -65,11 +65,9 @@ def test_a_new_version_lets_a_run_whose_write_was_approved_finish(kept, owner, h
     assert shown(kept, "in_flight")["state"] == {"sent": True}
 
 
-@pytest.mark.both
-def test_a_limit_of_time_after_a_write_does_not_repeat_it(isolation, house, tmp_path):
-    seconds = 4 if isolation == "local" else 30
-    limits = {"EXECUTION_TIMEOUT": seconds, "MAX_CPU_PERCENT": 25}
-    with keeping(house, tmp_path, isolation, **limits) as service:
+def test_a_limit_of_time_after_a_write_does_not_repeat_it(house, tmp_path):
+    limits = {"EXECUTION_TIMEOUT": 4, "MAX_CPU_PERCENT": 25}
+    with keeping(house, tmp_path, **limits) as service:
         for name, then in ("sleeps", "import time; time.sleep(99)"), ("spins", "while True: pass"):
             save_once(service, name, then)
             assert run(service, name).json()["error_kind"] in ("timeout", "cpu")

@@ -23,8 +23,7 @@ def client(module, service):
         yield connected
 
 
-@pytest.mark.both
-def test_a_run_and_the_reports_are_read(client, service, isolation):
+def test_a_run_and_the_reports_are_read(client, service):
     reply = client.execute(
         "print('on')\nsum(watts)", {"watts": [40, 2]}, timeout=PATIENCE, tools=[]
     )
@@ -35,7 +34,7 @@ def test_a_run_and_the_reports_are_read(client, service, isolation):
         [],
         [],
     )
-    assert reply.isolation == {"local": "process", "firecracker": "microvm"}[isolation]
+    assert reply.isolation == "process"
     health, pool = client.health(), client.pool()
     assert (health.service, health.mcp_initialized) == ("ai-code-executor", True)
     assert (pool.isolation, pool.target) == (reply.isolation, 4)

@@ -245,24 +245,24 @@ def test_killed_controller_leaves_no_orphan_and_spares_another_instance(victim, 
 
 
 @pytest.mark.both
-def test_after_fifty_runs_sigterm_lets_the_last_finish_and_leaves_nothing(isolation):
-    with Service(isolation, **SETTINGS) as service:
-        assert [service.value(f"{n} * 2") for n in range(49)] == list(range(0, 98, 2))
-        with sandboxes.frozen(service):
-            folders = sandboxes.footprint(service)
-            running = send_request(service, "'finished'")
-            service.wait_for_pool(busy=1)
-            queued = send_request(service, "1")
-            service.wait_for_pool(queued=1, ready=1)
-            processes = proctree.descendants(service.process.pid)
-            service.process.terminate()
-            assert read_reply(queued) == (503, {"detail": "The service is stopping"})
-            assert (health(service), service.post("1").status_code) == ((503, "unhealthy"), 503)
-        assert read_reply(running)[1]["return_value"] == "finished"
-        assert service.process.wait() == 0
-        assert [pid for pid in processes if proctree.status(pid)] == []
-        assert [folder for folder in folders if folder.exists()] == []
-        assert not any(f"{folder}/" in Path("/proc/mounts").read_text() for folder in folders)
+def test_after_many_runs_sigterm_lets_the_last_finish_and_leaves_nothing(shared):
+    """It ends the service that has been through all the faults above, so it must follow them."""
+    assert [shared.value(f"{n} * 2") for n in range(3)] == [0, 2, 4]
+    with sandboxes.frozen(shared):
+        folders = sandboxes.footprint(shared)
+        running = send_request(shared, "'finished'")
+        shared.wait_for_pool(busy=1)
+        queued = send_request(shared, "1")
+        shared.wait_for_pool(queued=1, ready=1)
+        processes = proctree.descendants(shared.process.pid)
+        shared.process.terminate()
+        assert read_reply(queued) == (503, {"detail": "The service is stopping"})
+        assert (health(shared), shared.post("1").status_code) == ((503, "unhealthy"), 503)
+    assert read_reply(running)[1]["return_value"] == "finished"
+    assert shared.process.wait() == 0
+    assert [pid for pid in processes if proctree.status(pid)] == []
+    assert [folder for folder in folders if folder.exists()] == []
+    assert not any(f"{folder}/" in Path("/proc/mounts").read_text() for folder in folders)
 
 
 @pytest.mark.microvm

@@ -177,9 +177,14 @@ time.sleep(1000)
     return service.run("0", context={"raw": code, "data": data.decode("latin-1")}, **fields)
 
 
-@pytest.mark.both
+# The host reads every lie with the same code. These also strain the channel, which differs in a VM.
+ON_VSOCK = ("oversized", "result-over-the-limit", "endless-output", "endless-calls")
+
+
 class TestALyingGuest:
-    @pytest.mark.parametrize("name", LIES)
+    @pytest.mark.parametrize(
+        "name", [pytest.param(name, marks=[pytest.mark.both] * (name in ON_VSOCK)) for name in LIES]
+    )
     def test_lie_ends_that_run_alone_in_bounded_memory(self, escaped, name):
         before = proctree.kib(escaped.process.pid, "VmHWM")
         reply = lie(escaped, *LIES[name])
@@ -189,6 +194,7 @@ class TestALyingGuest:
         assert proctree.kib(escaped.process.pid, "VmHWM") < before + 50 * 1024
         assert escaped.http.get("/health").json()["status"] == "healthy"
 
+    @pytest.mark.both
     def test_frame_that_is_cut_short_or_slow_meets_the_deadline(self, escaped):
         drip = "while True:\n    stream.write(b' '); stream.flush(); time.sleep(0.1)"
         assert lie(escaped, done()[:-5], timeout=1)["error_kind"] == "timeout"
@@ -199,6 +205,7 @@ class TestALyingGuest:
         calls = lie(escaped, CALL, then=wait)["tool_calls"]
         assert [(call["name"], call["outcome"]) for call in calls] == [("lock.open", "refused")]
 
+    @pytest.mark.both
     def test_code_that_runs_on_after_saying_done_is_killed(self, escaped):
         escaped.wait_for_pool()
         (sandbox,) = sandboxes.pids(escaped)

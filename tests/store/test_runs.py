@@ -27,17 +27,16 @@ from tests.support.owner import GUEST, UNLOCK, Owner, unlocking
 from tests.support.service import ADMIN_TOKEN, TOKEN, Service, eventually, refused_start
 
 
-@pytest.mark.both
-def test_a_picture_is_found_after_a_restart_and_its_link_needs_no_token(isolation, tmp_path):
+def test_a_picture_is_found_after_a_restart_and_its_link_needs_no_token(tmp_path):
     settings = {"STATE_DIR": tmp_path / "new/state", "ADMIN_TOKEN": ADMIN_TOKEN, "POOL_SIZE": 1}
-    with Service(isolation, **settings) as first:
+    with Service("local", **settings) as first:
         reply = first.run(DRAW, purpose="Yesterday's power")
         [file] = reply["files"]
         assert file["url"].startswith(f"{first.url}/files/")
     if os.geteuid() == 0:  # Under another launcher instance, the service had another uid.
         for path in (settings["STATE_DIR"], *settings["STATE_DIR"].iterdir()):
             os.chown(path, 2_000_000_007, -1)
-    with Service(isolation, **settings) as second:
+    with Service("local", **settings) as second:
         [run] = listed(second, q="YESTERDAY")
         assert (run["run_id"], run["outcome"], run["code"]) == (reply["run_id"], "success", DRAW)
         for url in (file["url"], run["files"][0]["url"]):

@@ -37,7 +37,7 @@ def tools_file(house, more_tools=()):
     }
 
 
-def serving(house, folder, more_tools=(), isolation="local", **settings):
+def serving(house, folder, more_tools=(), **settings):
     content = tools_file(house, more_tools)
     usual = {
         "TOOLS_FILE": write(folder / "tools.yaml", content),
@@ -46,7 +46,7 @@ def serving(house, folder, more_tools=(), isolation="local", **settings):
         "APPROVAL_TIMEOUT": PATIENCE,
         "POOL_SIZE": 1,
     }
-    return Service(isolation, **usual | catalogue.SECRETS | settings)
+    return Service("local", **usual | catalogue.SECRETS | settings)
 
 
 def reload(service, content):

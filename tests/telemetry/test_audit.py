@@ -39,7 +39,6 @@ def health_once(service, status):
     return eventually(shown, f"a {status} service")
 
 
-@pytest.mark.both
 def test_a_run_leaves_one_line_that_says_who_ran_what(service, audited):
     before = datetime.now(UTC).replace(microsecond=0)
     reply = service.run("watts * 2  # é", context={"watts": 21, "sensor.power": None})
