@@ -4,10 +4,12 @@ A test's marks choose its tiers, as `MARKS` lists them. One without such a mark 
 """
 
 import contextlib
+import os
 import re
 import signal
 import socket
 import subprocess
+import time
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -33,9 +35,9 @@ MARKS = {tier: {tier} for tier in TIERS} | {
     # Python, and an emulated one takes seconds for each.
     "language": {"quick", "guest_python"},
 }
-# The most that a quick test may take, and the same again for its set-up and its teardown. No test
-# measures time, so this is many times the slowest test on two cores beside an emulator.
-QUICK_SECONDS = 300
+# The most that a quick test may take with a core to itself, and the same again for its set-up and
+# its teardown. No test measures time: this only ends one that hangs.
+QUICK_SECONDS, SLOW_SECONDS = 60, 300
 
 settings.register_profile(
     "seeded",
@@ -55,6 +57,7 @@ def pytest_configure(config):
     for mark, chosen in MARKS.items():
         meanings = "; ".join(f"{tier}, which {TIERS[tier]}" for tier in sorted(chosen))
         config.addinivalue_line("markers", f"{mark}: is in {meanings}")
+    config.addinivalue_line("markers", f"slow: is quick, but may take {SLOW_SECONDS} seconds")
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -79,7 +82,14 @@ def pytest_collection_modifyitems(config, items):
 @contextlib.contextmanager
 def time_limit(seconds):
     """Fail where the main thread waits. The alarm repeats, since the clean-up may hang too."""
-    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"It took over {seconds} seconds"))
+    began = time.monotonic()
+
+    def check(*_):
+        crowding = max(1, os.getloadavg()[0] / os.cpu_count())
+        if time.monotonic() - began >= min(seconds * crowding, 2 * SLOW_SECONDS):
+            pytest.fail(f"It took over {seconds} seconds, allowing for the machine's load")
+
+    signal.signal(signal.SIGALRM, check)
     signal.setitimer(signal.ITIMER_REAL, seconds, seconds / 10)
     try:
         yield
@@ -89,7 +99,8 @@ def time_limit(seconds):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    with time_limit(QUICK_SECONDS if item.config.getoption("tier") == "quick" else 0):
+    seconds = SLOW_SECONDS if item.get_closest_marker("slow") else QUICK_SECONDS
+    with time_limit(seconds if item.config.getoption("tier") == "quick" else 0):
         return (yield)
 
 

@@ -27,6 +27,7 @@ FIT = {
     "releases": [],
     "had_store": False,
     "house_from": "",
+    "data": [],
 }
 
 

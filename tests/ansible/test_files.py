@@ -61,7 +61,7 @@ def written(tmp_path_factory):
 
     task = yaml.safe_load((ROLE / "tasks/activate.yml").read_text())[0]
     arguments = task["homeiq_executor_switch"]
-    arguments["files"].pop()  # The tools file, which none of these hosts has
+    del arguments["files"][-3:]  # The house's files, which none of these hosts has
     show = {
         "vars": {**task["vars"], "arguments": arguments},
         "debug": {"msg": "<{{ inventory_hostname }} {{ arguments | to_json | b64encode }}>"},

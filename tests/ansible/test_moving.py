@@ -108,6 +108,7 @@ def store():
         yield Path(name)
 
 
+@pytest.mark.slow
 def test_programs_move_once_never_replace_the_hosts_and_come_back(clone, store, tmp_path):
     with clone.serving() as old, Client(old.url, ADMIN_TOKEN) as admin:
         for name, code in (("count", "'first'"), ("count", COUNT), ("shared", "'the clone'")):

@@ -64,6 +64,12 @@ HOSTS = {
     "forgot_house": ({"house_from": "/home/o/x on pc"}, {}, {}, "came from /home/o/x on pc"),
     "drops_house": ({"house_from": "/home/o/x on pc"}, {"house": {"reports": "/x"}}, {}, None),
     "two_files": ({}, {"tools_file": "/a", "house": {"tools_file": "/b"}}, {}, "tools are in /b"),
+    "wiped": (
+        {},
+        {"tools_file": "/a", "house": {"tools_file": "/a"}},
+        {},
+        "homeiq-executor is gone",
+    ),
     "new_setting": ({}, {"house": {"settings": {"MAX_FILES": 1}}}, {}, "cannot hold MAX_FILES"),
     "full_disk": ({"free_mb": 1}, {}, {}, "Make room"),
 }

@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 
@@ -28,6 +29,12 @@ VMS = f"{SLICE}/homeiq-executor-launcher.service/vms"
 ADDITIONS = {
     "homeiq_executor_extra_requirements": str(ROOT / "tests/support/extra-requirements.txt"),
     "homeiq_executor_extra_debian_packages": ["coreutils", "dash", "jq"],
+}
+SLIM = {
+    "homeiq_executor_bundle_command": [
+        *(sys.executable, "-P", str(ROOT / "tests/appliance/slim.py")),
+        *("bundle", "--test-firecracker"),
+    ]
 }
 # It has every character that is special to systemd or a shell.
 DASHBOARD_TOKEN = "d4sh'b\"o$a\\r`d#%i;Qz7-Lk2w"
@@ -128,7 +135,7 @@ class Home:
         return subprocess.run(
             [
                 *(ROOT / "scripts/deploy", TARGET, "--test-firecracker", *options),
-                *(["--bundle", bundle] if bundle else []),
+                *(["--bundle", bundle] if bundle else ["-e", json.dumps(SLIM)]),
                 *("--become-password-file", self.folder / "password"),
             ],
             cwd=self.clone,

@@ -7,6 +7,7 @@ from soaking.ledger import Ledger
 from soaking.run import soak
 
 
+@pytest.mark.slow
 def test_a_short_soak_with_faults_gives_no_wrong_answer_and_no_growth():
     assert soak("local", 400)
 

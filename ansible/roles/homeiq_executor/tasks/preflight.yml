@@ -112,3 +112,13 @@
       The house's tools are in {{ homeiq_executor_house.tools_file }}, and the host's variables name
       another file. Copy what you need into the first, and remove homeiq_executor_tools_file.
   when: homeiq_executor_house.tools_file is defined
+
+- name: Check that the programs which moved here are still here
+  ansible.builtin.assert:
+    quiet: true
+    that: homeiq_executor_state_dir in homeiq_executor_host.data
+    fail_msg: >-
+      The clone's programs moved to this host, but {{ homeiq_executor_state_dir }} is gone. Put back
+      a backup. Or delete .deployed.json and pass --with-house, to send them as they were before the
+      move.
+  when: homeiq_executor_house.tools_file is defined and homeiq_executor_house.programs is undefined
