@@ -7,7 +7,7 @@ the metrics, the list of questions and the phone subscribe there.
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from homeiq_executor.record import Record, Stream
 from homeiq_executor.schemas import Approval, CallFacts, CallState, ToolCall
@@ -50,13 +50,32 @@ class Finished:
 
 @dataclass(frozen=True)
 class ProgramChanged:
-    action: Literal["proposed", "saved", "approved", "rejected", "removed", "stopped"]
+    action: Literal[
+        "proposed", "saved", "approved", "rejected", "removed", "stopped", "paused", "resumed"
+    ]
     name: str
     sha256: str | None
     by: str | None
 
 
-Event = Printed | CallChanged | Finished | ProgramChanged
+@dataclass(frozen=True)
+class Fired:
+    """One of a program's triggers has fired, or was found to have been missed."""
+
+    program: str
+    sha256: str
+    trigger: dict[str, Any]  # As `home/triggers/firing.py` makes it of an event
+
+
+@dataclass(frozen=True)
+class Rearmed:
+    """These programs are armed again. Their triggers since this time may have been missed."""
+
+    programs: list[str]
+    since: str
+
+
+Event = Printed | CallChanged | Finished | ProgramChanged | Fired | Rearmed
 Emit = Callable[[Event], None]
 
 

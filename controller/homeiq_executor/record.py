@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from homeiq_executor.schemas import CallFacts, ExecuteReply, ToolCall
 
@@ -23,6 +23,7 @@ class Origin:
     url: str = ""  # The scheme and host at which the request reached us
     caller: str | None = None
     program: str | None = None  # The saved program that it named
+    trigger: dict[str, Any] | None = None  # What started that program, without any state
     status: int | None = None  # Of the HTTP reply. None if the caller hung up.
     outcome: str | None = None  # Why no run came of it, if that was an error
     received: float = field(default_factory=time.time)

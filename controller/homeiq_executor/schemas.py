@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, Field, RootModel, SerializerFunctionWrapHandler, model_serializer
 
 Isolation = Literal["microvm", "process"]
 ErrorKind = Literal["exception", "policy", "timeout", "cpu", "memory", "result", "crashed"]
@@ -248,6 +248,10 @@ class Sensor(BaseModel, strict=True, extra="forbid"):
         None
     )
 
+    @model_serializer(mode="wrap")
+    def _without_nulls(self, fields: SerializerFunctionWrapHandler) -> dict[str, str]:
+        return {key: value for key, value in fields(self).items() if value is not None}
+
 
 class Proposal(BaseModel, strict=True, extra="forbid"):
     """The fields that a program's `sha256` covers."""
@@ -306,8 +310,10 @@ class LastRun(BaseModel):
     success: bool
     error: str | None = None
     sha256: str | None = Field(default=None, description="Of the version that ran, or was to run")
-    result: Any = Field(default=None, description="Null if it is over 16 KiB")
-    result_omitted: bool = Field(default=False, description="Whether it was over 16 KiB")
+    result: Any = None
+    result_omitted: bool = Field(
+        default=False, description="It is over 16 KiB, another caller's, or no longer kept"
+    )
     files: list[LinkedFile] = []
 
 
@@ -350,6 +356,7 @@ class SavedProgram(BaseModel):
     name: str
     sha256: str | None
     status: Literal["active", "proposed", "rejected", "removed"]
+    when_text: str | None = Field(default=None, description="What makes this version run")
 
 
 class ProgramDecision(BaseModel, strict=True):

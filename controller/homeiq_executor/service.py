@@ -22,7 +22,9 @@ from homeiq_executor.execution.executor import Executor
 from homeiq_executor.execution.memory import return_large_buffers
 from homeiq_executor.home.phone.notifier import Notifier
 from homeiq_executor.home.phone.settings import PhoneSettings
+from homeiq_executor.programs.alerts import Alerts
 from homeiq_executor.programs.registry import Programs
+from homeiq_executor.programs.triggered import TriggeredRuns
 from homeiq_executor.sandbox.backends import backend_for
 from homeiq_executor.settings import DEPLOYED_FILE, ENV_FILE, Settings
 from homeiq_executor.store import folder
@@ -66,10 +68,10 @@ def serve(settings: Settings) -> None:
         events, runs = Events(telemetry.observe), RunStore(settings, state)
         executor = Executor(settings, backend, broker, events, runs)
         keeps_programs = settings.admin_token and not moved
-        programs = Programs(executor, state) if state and keeps_programs else None
+        programs = Programs(executor, runs, state) if state and keeps_programs else None
         connected = telemetry.metrics.phone_connected.set
         notifier = Notifier(phone, executor.approvals, broker, events, connected) if phone else None
-        asyncio.run(_run(Service(executor, tokens, telemetry, runs, programs, notifier)))
+        asyncio.run(_run(Service(executor, tokens, telemetry, runs, programs, notifier), phone))
 
 
 def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
@@ -81,7 +83,7 @@ def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
     return files
 
 
-async def _run(service: Service) -> None:
+async def _run(service: Service, phone: PhoneSettings | None) -> None:
     executor, programs, settings = service.executor, service.programs, service.executor.settings
     async with contextlib.AsyncExitStack() as stack:
         reloading = asyncio.create_task(_reload_when_asked(service))
@@ -100,6 +102,9 @@ async def _run(service: Service) -> None:
             await executor.wait_until_working()
             if service.phone:
                 await stack.enter_async_context(service.phone.running())
+            if programs:
+                await stack.enter_async_context(TriggeredRuns(programs).running())
+                stack.callback(asyncio.create_task(Alerts(programs, phone).keep_telling()).cancel)
             url = await stack.enter_async_context(
                 listening(make_app(service), settings.service_host, settings.service_port)
             )

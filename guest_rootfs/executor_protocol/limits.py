@@ -6,6 +6,7 @@ CHUNK_BYTES = 256 * 1024  # Of a file, in one message
 MAX_OPEN_CALLS = 8
 MAX_PICTURE_BYTES = 10_000_000  # The most that a phone shows in a notification
 MAX_STATE_BYTES = 64 * 1024
+MAX_WAKE_TIME = 2**33  # In the year 2242
 MAX_VALUE_DEPTH = 64
 MAX_ERROR_CHARS = 1_000
 MAX_TRACEBACK_CHARS = 8_000

@@ -37,7 +37,7 @@ all, by whoever uses it.
 import struct
 from typing import Any, NamedTuple
 
-VERSION = 6
+VERSION = 7
 VSOCK_PORT = 52
 # The time, entropy, and whether a command follows. It is not a frame, since each page that a parser
 # touched would cost the VM a fault.
@@ -68,11 +68,13 @@ class Run(NamedTuple):
     seconds: float
     timezone: str | None  # None keeps the template's.
     state: str | None  # A JSON object, if this is a saved program
+    trigger: str | None  # JSON, if that program has `when`
+    may_wake: bool
     context: bytes  # A JSON object
 
     @classmethod
     def warming_up(cls, code: str, context: bytes) -> "Run":
-        return cls(code, True, {}, [], {}, 0.0, None, None, context)
+        return cls(code, True, {}, [], {}, 0.0, None, None, None, False, context)
 
 
 class Data(NamedTuple):
@@ -118,6 +120,7 @@ class Resume(NamedTuple):
 
 
 class State(NamedTuple):
+    wake: float | None  # The Unix time that the code gave to `wake`, or 0 to cancel
     value: bytes  # A JSON object
 
 

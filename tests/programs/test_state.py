@@ -92,7 +92,7 @@ def test_the_host_checks_the_state_of_a_guest_that_lies(kept, tmp_path):
     with guests.service_with("no-policy", "local", **settings) as service:
         save(service, "liar", "0", input={"properties": {"raw": {}}})
         for lie in lies:
-            forged = frames.encode(State(lie)) + frames.encode(Done())
+            forged = frames.encode(State(None, lie)) + frames.encode(Done())
             raw = f"import os\nos.write(channel, {forged!r})\nwhile True: pass"
             assert run(service, "liar", arguments={"raw": raw}).json()["error_kind"] == "crashed"
         assert shown(service, "liar")["state"] == {}

@@ -27,7 +27,13 @@ def current_health(service: Service) -> Health:
         f"The audit log {audit_trouble}": audit_trouble is not None,
     }
     problems = [text for text, holds in (fatal | lesser).items() if holds]
-    parts = (service.runs, service.programs and service.programs.database, service.phone)
+    programs = service.programs
+    parts = (
+        service.runs,
+        programs and programs.database,
+        programs and programs.arming,
+        service.phone,
+    )
     problems += [part.trouble for part in parts if part and part.trouble]
     status: HealthStatus = "degraded" if problems else "healthy"
     return Health(

@@ -39,12 +39,18 @@ def _name(incoming: Incoming) -> str:
     reply=schemas.ProgramList,
 )
 async def list_programs(incoming: Incoming) -> schemas.ProgramList:
-    return schemas.ProgramList(await _programs(incoming).summaries(incoming.caller))
+    return schemas.ProgramList(
+        await _programs(incoming).summaries(incoming.caller, incoming.origin.url)
+    )
 
 
 @_Route("GET", _ONE, "A program with its code", who=Who.CALLER_OR_ADMIN, reply=schemas.Program)
 async def show(incoming: Incoming) -> schemas.Program:
-    return await _programs(incoming).details(_name(incoming), incoming.caller)
+    return await _details(incoming)
+
+
+async def _details(incoming: Incoming) -> schemas.Program:
+    return await _programs(incoming).details(_name(incoming), incoming.caller, incoming.origin.url)
 
 
 @Route(
@@ -81,6 +87,18 @@ async def approve(incoming: Incoming) -> SavedProgram:
 @_Deciding("POST", f"{_ONE}/reject", "Reject its proposal", who=Who.ADMIN)
 async def reject(incoming: Incoming) -> SavedProgram:
     return await _programs(incoming).reject(_name(incoming), incoming.body.sha256)
+
+
+@_Route("POST", f"{_ONE}/pause", "Disarm its triggers", who=Who.ADMIN, reply=schemas.Program)
+async def pause(incoming: Incoming) -> schemas.Program:
+    await _programs(incoming).pause(_name(incoming))
+    return await _details(incoming)
+
+
+@_Route("POST", f"{_ONE}/resume", "Arm them again", who=Who.ADMIN, reply=schemas.Program)
+async def resume(incoming: Incoming) -> schemas.Program:
+    await _programs(incoming).resume(_name(incoming))
+    return await _details(incoming)
 
 
 @_Running(

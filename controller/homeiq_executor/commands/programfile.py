@@ -15,7 +15,7 @@ from typing import Any
 
 from homeiq_executor.tools import yamlfile
 
-_FIELDS = ("description", "tools", "input")
+_FIELDS = ("description", "tools", "input", "when", "allow", "sensor")
 _START = re.compile(r"^#[ \t]*///[ \t]*program[ \t]*\n", re.M | re.I)
 _BLOCK = re.compile(r"((?:#.*\n|[ \t]*\n)*?)# ?///[ \t]*(?:\n|\Z)(?:[ \t]*\n)?")
 # A description or a title, with the more deeply indented lines that continue it
@@ -67,6 +67,6 @@ def _prose_quoted(header: str) -> str:
 
 def write(version: Mapping[str, Any]) -> str:
     # `tools` is a list, which makes YAML use block style: one line for each field.
-    header = yamlfile.dump({key: version[key] for key in _FIELDS})
+    header = yamlfile.dump({key: version[key] for key in _FIELDS if version.get(key) is not None})
     comments = "".join(f"# {line}\n" for line in header.removesuffix("\n").split("\n"))
     return f"# /// program\n{comments}# ///\n\n{version['code']}"

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import signal
 from dataclasses import dataclass, field
-from typing import cast, get_args
+from typing import NamedTuple, cast, get_args
 
 from executor_guest.boot import warmup
 from executor_protocol import frames, messages
@@ -15,6 +15,7 @@ from executor_protocol.limits import (
     MAX_ERROR_CHARS,
     MAX_STATE_BYTES,
     MAX_TRACEBACK_CHARS,
+    MAX_WAKE_TIME,
 )
 from homeiq_executor.calls.session import Session
 from homeiq_executor.errors import Reason, Refused
@@ -37,6 +38,12 @@ _LAST = (messages.Done, messages.Exit)
 _GUEST_KINDS = ("exception", "policy", "memory", "result")
 
 
+class ProgramGlobals(NamedTuple):
+    state: str  # JSON
+    trigger: str | None  # JSON, if the program has `when`
+    may_wake: bool
+
+
 @dataclass(frozen=True)
 class Job:
     """What a sandbox is given."""
@@ -44,7 +51,7 @@ class Job:
     source: str
     context: bytes
     files: dict[str, bytes]
-    state: bytes | None  # A saved program's
+    program: ProgramGlobals | None
     timeout: float  # As the request asked. EXECUTION_TIMEOUT caps it.
     tools: Session
     memory: Account
@@ -61,7 +68,7 @@ class Received:
     )
     truncated: list[Stream] = field(default_factory=list)
     value: bytes = b"null"
-    state: bytes | None = None  # A saved program's latest, as a JSON object
+    state: messages.State | None = None  # A saved program's latest
     error_kind: ErrorKind | None = None
     error: str | None = None
     traceback: str | None = None
@@ -144,7 +151,7 @@ class Conversation:
     def _send_job(self) -> "asyncio.Task[None] | None":
         job, tools = self._job, self._job.tools.grant
         sizes = {name: len(content) for name, content in job.files.items()}
-        state = None if job.state is None else job.state.decode()
+        state, trigger, may_wake = job.program or (None, None, False)
         self._link.send(
             messages.Run(
                 job.source,
@@ -155,6 +162,8 @@ class Conversation:
                 self._seconds,
                 job.timezone,
                 state,
+                trigger,
+                may_wake,
                 job.context,
             )
         )
@@ -180,8 +189,8 @@ class Conversation:
                 self._tool_calls().cancel(message)
             case messages.Pause():
                 self._tool_calls().pause(message)
-            case messages.State(value) if self._job.state:
-                self._keep_state(value)
+            case messages.State() if self._job.program:
+                self._keep_state(message)
             case messages.File():
                 self._received.collected.announce(message)
             case messages.Data(chunk):
@@ -209,8 +218,8 @@ class Conversation:
         with contextlib.suppress(TimeoutError, EOFError, ProtocolError):
             async with asyncio.timeout(self._report_seconds):
                 while not isinstance(last := await self._link.receive(), _LAST):
-                    if isinstance(last, messages.State) and self._job.state:
-                        self._keep_state(last.value)
+                    if isinstance(last, messages.State) and self._job.program:
+                        self._keep_state(last)
                     await asyncio.sleep(0)
             self._note_memory(last.memory_kb)
 
@@ -227,14 +236,17 @@ class Conversation:
         if (shown := text[:room].decode(errors="ignore")) or cut:
             self._emit(Printed(stream, shown, cut))
 
-    def _keep_state(self, value: bytes) -> None:
+    def _keep_state(self, state: messages.State) -> None:
+        wake, value = state
         self._states += 1
         # The guest may send its state before each call and each pause, and at the end.
         if self._states > 3 * self._limits.max_tool_calls + 5:
             raise ProtocolError("it sent its state too often")
         if len(value) > MAX_STATE_BYTES or not isinstance(frames.load_strictly(value), dict):
             raise ProtocolError("its state is not a JSON object within the limit")
-        self._received.state = value
+        if wake is not None and not 0 <= wake < MAX_WAKE_TIME:
+            raise ProtocolError("its time to wake is out of range")
+        self._received.state = state
 
     async def _finish(self, done: messages.Done) -> None:
         kind, error = done.error_kind, done.error

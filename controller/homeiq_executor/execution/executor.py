@@ -28,7 +28,7 @@ from homeiq_executor.sandbox.base import Backend
 from homeiq_executor.schemas import ExecuteReply, ExecuteRequest, PoolReport
 from homeiq_executor.settings import Settings
 from homeiq_executor.tools.call_context import WIRE_FACTOR, CallContext
-from homeiq_executor.tools.callers import Caller
+from homeiq_executor.tools.callers import TRIGGER, Caller
 from homeiq_executor.tools.failures import CallRefused
 
 _PYTHON_TOOLS = Caller("(python tool)", ("*",))
@@ -173,7 +173,8 @@ class Executor:
         The end of the block abandons its run, if that is still going on. The run then keeps the
         ticket until it is over.
         """
-        self._rate.count(caller.name)
+        if caller is not TRIGGER:  # Each of its programs has a limit of its own.
+            self._rate.count(caller.name)
         with contextlib.ExitStack() as held:
             held.enter_context(self.admission.queue_place(caller.name))
             ticket = Ticket(caller, origin, held.enter_context(self.memory.account(caller.name)))

@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from executor_protocol.templates import TemplateName
 from homeiq_executor.calls.approvals import Asker
@@ -16,13 +17,20 @@ from homeiq_executor.calls.session import Session
 from homeiq_executor.errors import Reason, Refused, logged_failure
 from homeiq_executor.events import Emit
 from homeiq_executor.execution import files, intake, timezones
-from homeiq_executor.execution.conversation import Conversation, Job, NeverStarted, Received
+from homeiq_executor.execution.conversation import (
+    Conversation,
+    Job,
+    NeverStarted,
+    ProgramGlobals,
+    Received,
+)
 from homeiq_executor.execution.files import Collector
 from homeiq_executor.execution.result import Result
 from homeiq_executor.execution.spec import Resources, RunSpec
 from homeiq_executor.execution.supply import NO_SANDBOX
 from homeiq_executor.record import Details, Record, Stage
 from homeiq_executor.schemas import ExecuteReply
+from homeiq_executor.system import zones
 from homeiq_executor.system.offload import SMALL_BYTES
 from homeiq_executor.tools.failures import CallRefused
 
@@ -54,9 +62,10 @@ class Run:
         self._shared = shared
         self._emit = emit
         grant = Grant(shared.broker, spec.caller, request.tools, spec.origin.program)
-        self._session = Session(
-            grant, shared.settings, shared.tool_context, emit, dry_run=request.dry_run
-        )
+        context = shared.tool_context
+        if spec.program:
+            context = replace(context, allow=spec.program.allow)
+        self._session = Session(grant, shared.settings, context, emit, dry_run=request.dry_run)
         self._received = Received(Collector(shared.settings.guest_limits))
         self._stage: Stage = "queued"
         self._pool_hit: bool | None = None
@@ -184,10 +193,10 @@ class Run:
         try:
             async with scope as self._cancel_scope:
                 if self._cancelled_because is None:
-                    state = None
+                    program = None
                     if self.program:
-                        state = await program_lock.enter_async_context(self.program.locked())
-                    return await self._run_in_a_slot(state)
+                        program = await program_lock.enter_async_context(self.program.locked())
+                    return await self._run_in_a_slot(program)
         except Exception as error:
             if not scope.expired():
                 if isinstance(error, Refused) or not self._started:
@@ -208,23 +217,23 @@ class Run:
         """`_converse` deletes this phase if the sandbox turns out not to have run the code."""
         return "run" in self.origin.phases
 
-    async def _run_in_a_slot(self, state: bytes | None) -> None:
+    async def _run_in_a_slot(self, program: ProgramGlobals | None) -> None:
         shared = self._shared
         if self._spec.for_a_tool:  # Its caller holds a run slot, so taking one could deadlock.
             async with shared.tool_slots:
-                return await self._converse(await self._job(state))
+                return await self._converse(await self._job(program))
         with self.origin.timed("queue"):
             await shared.supplies[self._template].wait_for_template()
             slot = await shared.admission.run_slot(self._spec.caller.name)
         with slot:
             self._spec.memory.refuse_if_overdrawn()
-            await self._converse(await self._job(state))
+            await self._converse(await self._job(program))
         # The sandbox may have died with an approved call under way. The reply says how it ended.
         for call in self._session.close("the run ended"):
             await call.wait_until_ended()
         return None
 
-    async def _job(self, state: bytes | None) -> Job:
+    async def _job(self, program: ProgramGlobals | None) -> Job:
         request, settings, memory = self._request, self._shared.settings, self._spec.memory
         if request.files_from:  # Only now, so that queued requests do not each hold a copy.
             if not self._shared.keeper:
@@ -238,7 +247,7 @@ class Run:
             self._source,
             request.context,
             request.files,
-            state,
+            program,
             timeout,
             self._session,
             memory,
@@ -294,7 +303,7 @@ class Run:
                     and not self._cancel_scope.expired()
                 ):
                     self._cancel_scope.reschedule(None)  # It must finish, also past the deadline.
-                await self.program.check_can_save()
+                await self.program.before_write()
             if self._shared.keeper:
                 await self._shared.keeper.save(self.record())
             if self.program and self._received.state and self._session.writes_sent != [call]:
@@ -316,6 +325,18 @@ class Run:
                 earlier = f"{received.error}. " if received.error else ""
                 lost = f"{earlier}The state could not be saved: {refusal}"
                 received.fail(received.error_kind or "result", lost)
+
+    def _notes(self) -> list[str]:
+        shared, state = self._shared, self._received.state
+        notes = self._session.notes + timezones.notes(
+            self._zone, shared.settings, shared.broker.tools
+        )
+        if self._request.dry_run and state and state.wake:
+            moment = datetime.fromtimestamp(state.wake, zones.zone(self._zone))
+            notes.append(
+                f"wake: a real run would be followed by one at {moment:%Y-%m-%d %H:%M:%S}."
+            )
+        return notes
 
     async def _result(self) -> Result:
         received, session, shared = self._received, self._session, self._shared
@@ -342,7 +363,7 @@ class Run:
             dry_run=self._request.dry_run,
             planned=session.planned,
             note=_DRY_RUN if self._request.dry_run else None,
-            notes=session.notes + timezones.notes(self._zone, shared.settings, shared.broker.tools),
+            notes=self._notes(),
             files_omitted=omitted,
             files=[],
         )

@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from executor_protocol.messages import State
 from executor_protocol.templates import TemplateName
 from homeiq_executor.calls.approvals import Approvals
 from homeiq_executor.calls.broker import Broker
 from homeiq_executor.execution.admission import Admission
+from homeiq_executor.execution.conversation import ProgramGlobals
 from homeiq_executor.execution.files import File
 from homeiq_executor.execution.memory import Account
 from homeiq_executor.execution.samples import Samples
@@ -27,15 +29,20 @@ class Program(Protocol):
     @property
     def sha256(self) -> str: ...
 
+    @property
+    def allow(self) -> Sequence[str]:
+        """The entities and actions that this run may use unasked."""
+
     def check(self) -> None:
         """Refuse a version that may not run."""
 
-    def locked(self) -> contextlib.AbstractAsyncContextManager[bytes]:
-        """Wait until its earlier runs are over, and give its state."""
+    def locked(self) -> contextlib.AbstractAsyncContextManager[ProgramGlobals]:
+        """Wait until its earlier runs are over."""
 
-    async def check_can_save(self) -> None: ...
+    async def before_write(self) -> None:
+        """Refuse a write that could not be remembered, and so might be repeated."""
 
-    async def save(self, state: bytes) -> None: ...
+    async def save(self, state: State) -> None: ...
 
 
 class Keeper(Protocol):

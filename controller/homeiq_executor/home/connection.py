@@ -85,7 +85,11 @@ class Connection:
     async def subscribe(self, kind: str, on_event: _OnEvent, /, **fields: object) -> int:
         """Give the subscription's id. An event that Home Assistant cannot encode comes as `{}`."""
         self._subscribers[number := next(self._ids)] = on_event
-        await self._ask(number, kind, fields)
+        try:
+            await self._ask(number, kind, fields)
+        except CommandFailed:
+            del self._subscribers[number]
+            raise
         return number
 
     async def unsubscribe(self, subscription: int) -> None:

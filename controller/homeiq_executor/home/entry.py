@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import Annotated, Any, ClassVar, Literal
@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from homeiq_executor.home import actions, energy, history, present, sending, statistics
 from homeiq_executor.home.house import listed
-from homeiq_executor.home.link import HomeLink
+from homeiq_executor.home.link import HomeLink, Snapshot
 from homeiq_executor.home.operations import OPERATIONS, TABLE
 from homeiq_executor.home.pictures import Pictures, checked_picture
 from homeiq_executor.home.rules import Rules
@@ -102,6 +102,10 @@ class HomeAssistantEntry(Origin):
         session.headers["Authorization"] = f"Bearer {(self.admin_token or self.token).strip()}"
         return session
 
+    async def snapshot(self) -> Snapshot:
+        async with self.link.in_use():
+            return await self.link.snapshot()
+
     def session(self) -> aiohttp.ClientSession:
         session = super().session()
         session.headers.update(self.headers)
@@ -180,9 +184,7 @@ class HomeAssistantTool(Tool):
         return await self.entry.link.time_zone()
 
     async def _rules(self) -> Rules:
-        async with self.entry.link.in_use():
-            house = (await self.entry.link.snapshot()).house
-        return Rules(self.entry.allow, self.entry.ask, house)
+        return Rules(self.entry.allow, self.entry.ask, (await self.entry.snapshot()).house)
 
     async def plan(self, arguments: Arguments, budget: Budget, context: CallContext) -> Plan:
         picture = b""
@@ -197,7 +199,7 @@ class HomeAssistantTool(Tool):
             )
         elif self.effect == "write":
             async with asyncio.timeout(self.timeout):
-                planner = actions.Planner(await self._rules())
+                planner = actions.Planner((await self._rules()).for_program(context.allow))
             if self.operation == "notify":
                 plan = await asyncio.to_thread(planner.notify, plan.arguments, picture)
             else:
@@ -274,3 +276,9 @@ class HomeAssistantTool(Tool):
                 if ":" not in pattern and not any(covers([pattern], name) for name in names):
                     found += f"; `{field}` has {pattern}, which matches nothing"
         return found
+
+
+def houses(tools: Mapping[str, Tool]) -> dict[str, HomeAssistantEntry]:
+    """The entries behind these tools, by their names in the tools file."""
+    ours = ((name, tool) for name, tool in tools.items() if isinstance(tool, HomeAssistantTool))
+    return {name.partition(".")[0]: tool.entry for name, tool in ours}

@@ -224,6 +224,10 @@ class House:
         kind = " or ".join(domains) or "entity"
         raise CallRefused(f"there is no {kind} '{{}}'{{}}", entity_id, hint)
 
+    def has_action(self, action: str) -> bool:
+        domain, _, service = action.partition(".")
+        return service in self.services.get(domain, ())
+
     def of(self, *domains: str) -> list[Entity]:
         return [entity for entity in self.entities.values() if entity.domain in domains]
 

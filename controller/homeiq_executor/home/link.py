@@ -13,7 +13,7 @@ import contextvars
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import aiohttp
 
@@ -165,6 +165,12 @@ class HomeLink:
             self._spares.append(spare)
         else:
             await spare.aclose()
+
+    async def command(self, kind: str, /, **fields: object) -> Any:
+        """One command of our own, outside any call. Raises `ToolFailure`."""
+        with as_tool_failures():
+            async with contextlib.aclosing(await self._log_in(2**20, _LOGIN_SECONDS)) as connection:
+                return await connection.command(kind, **fields)
 
     @contextlib.asynccontextmanager
     async def in_use(self) -> AsyncIterator[None]:

@@ -4,7 +4,7 @@ An action that these tables do not know is refused, so a new integration opens n
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from homeiq_executor.home import content, things
 from homeiq_executor.home.house import Entity, House, Json
@@ -41,6 +41,11 @@ class Rules:
     allow: Sequence[str]
     ask: Sequence[str]
     house: House
+
+    def for_program(self, allow: Sequence[str]) -> "Rules":
+        """With a program's own `allow`, but for any name in it that would lift a refusal."""
+        refused = (name for name in allow if self.house.has_action(name) and not self.permits(name))
+        return replace(self, allow=[*self.allow, *set(allow).difference(refused)])
 
     def permits(self, action: str) -> bool:
         """A glob in `allow` spares an approval. Only an exact name lifts a refusal."""

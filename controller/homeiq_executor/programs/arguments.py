@@ -9,7 +9,17 @@ from homeiq_executor.tools.arguments import Schema
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.failures import CallRefused
 
-_OUR_GLOBALS = ("context", "state", "trigger", "tools", "ToolError", "display", "exit", "quit")
+_OUR_GLOBALS = (
+    "context",
+    "state",
+    "trigger",
+    "wake",
+    "tools",
+    "ToolError",
+    "display",
+    "exit",
+    "quit",
+)
 
 
 def checked(given: dict[str, Any], schema: Schema, tools: list[str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import contextlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Literal
@@ -12,12 +13,14 @@ from typing import Literal
 from homeiq_executor.errors import Reason, Refused
 from homeiq_executor.events import ProgramChanged
 from homeiq_executor.execution.executor import Executor
-from homeiq_executor.programs import tables, versions
+from homeiq_executor.programs import history, tables, versions
+from homeiq_executor.programs.arming import Arming
 from homeiq_executor.programs.locks import ProgramLocks
 from homeiq_executor.programs.tables import Saved
 from homeiq_executor.programs.versions import Version
 from homeiq_executor.schemas import Program, ProgramSummary, ProgramVersion, Proposal, SavedProgram
 from homeiq_executor.store.database import Database
+from homeiq_executor.store.runs import RunStore
 from homeiq_executor.tools.callers import ADMIN, Caller, covers
 from homeiq_executor.tools.tool import Tool
 
@@ -26,10 +29,13 @@ MAX_PROPOSALS = 20  # Pending proposals from one caller
 
 
 class Programs:
-    def __init__(self, executor: Executor, folder: Path) -> None:
+    def __init__(self, executor: Executor, runs: RunStore, folder: Path) -> None:
         self.database = Database(folder / "programs.db", tables.SCHEMA)
         self.executor = executor
+        self.runs = runs
         self.locks = ProgramLocks(executor.settings)
+        self.changed = asyncio.Event()  # Set when the owner may need to be told of something
+        self.arming = Arming(self.database, executor, self.changed.set)
 
     @property
     def _tools(self) -> Mapping[str, Tool]:
@@ -77,7 +83,9 @@ class Programs:
 
         await self._change(save if caller is ADMIN else propose)
         status: Literal["active", "proposed"] = "active" if caller is ADMIN else "proposed"
-        return SavedProgram(name=name, sha256=version.sha256, status=status)
+        return SavedProgram(
+            name=name, sha256=version.sha256, status=status, when_text=version.when_text
+        )
 
     async def approve(
         self, name: str, sha256: str, writes: list[str] | None = None
@@ -120,6 +128,28 @@ class Programs:
         [change] = await self._change(remove)
         return SavedProgram(name=name, sha256=change.sha256, status="removed")
 
+    async def pause(self, name: str, limit: str | None = None) -> None:
+        """Disarm a program: for the owner, or because it has met this limit."""
+        await self._set_paused(name, paused=True, limit=limit)
+
+    async def resume(self, name: str) -> None:
+        await self._set_paused(name, paused=False, limit=None)
+
+    async def _set_paused(self, name: str, *, paused: bool, limit: str | None) -> None:
+        def change(db: Connection) -> list[ProgramChanged]:
+            saved = _existing(db, name)
+            if not saved.active:
+                raise _conflict(f"'{name}' is only a proposal, so nothing makes it run yet")
+            if saved.activity.paused == paused and (limit or not saved.activity.limit):
+                return []
+            tables.note(db, name, paused=paused, limit=limit, heard=None)
+            by = None if limit else ADMIN.name
+            return [
+                ProgramChanged("paused" if paused else "resumed", name, saved.active.sha256, by)
+            ]
+
+        await self._change(change)
+
     async def stop_outdated(self) -> None:
         """Stop each program whose approval the current tools file has invalidated.
 
@@ -141,12 +171,14 @@ class Programs:
         # Ignore a database failure: /health reports it, and each run repeats the check.
         with contextlib.suppress(Refused):
             await self._change(stop)
+        await self.arming.update()
 
-    async def summaries(self, caller: Caller) -> list[ProgramSummary]:
+    async def summaries(self, caller: Caller, url: str = "") -> list[ProgramSummary]:
+        """`url` is where the request came to, for the links to files."""
         seen = (_as_seen_by(caller, saved) for saved in await self.database.read(tables.every))
-        return [self._summary(saved) for saved in seen if saved.active or saved.proposal]
+        return [await self._summary(one, caller, url) for one in seen if one.active or one.proposal]
 
-    async def details(self, name: str, caller: Caller) -> Program:
+    async def details(self, name: str, caller: Caller, url: str) -> Program:
         def read(db: Connection) -> tuple[Saved, list[Version], str | None]:
             if caller is ADMIN:
                 return _existing(db, name), tables.earlier(db, name), tables.state(db, name)
@@ -156,7 +188,7 @@ class Programs:
         if not (shown := saved.active or saved.proposal):
             raise no_such_program(name)
         return Program(
-            **self._summary(saved).model_dump(exclude={"proposal"}),
+            **(await self._summary(saved, caller, url)).model_dump(exclude={"proposal"}),
             code=shown.code,
             active=self._view(saved.active) if saved.active else None,
             proposal=self._view(saved.proposal) if saved.proposal else None,
@@ -188,10 +220,16 @@ class Programs:
     def _view(self, version: Version) -> ProgramVersion:
         return ProgramVersion(**{**dict(version), "writes": version.writes_now(self._tools)})
 
-    def _summary(self, saved: Saved) -> ProgramSummary:
+    async def _summary(self, saved: Saved, caller: Caller, url: str) -> ProgramSummary:
         shown = saved.active or saved.proposal
         assert shown
         problem = _why_stopped(saved, self._tools)
+        has_triggers = bool(saved.active and saved.active.when)
+        why_not_armed = self.arming.why_not_armed(saved) if has_triggers else None
+        wake, last_run = saved.activity.wake, saved.activity.last_run
+        if last_run:
+            live = [run.record()] if (run := self.executor.runs.get(last_run.run_id or "")) else []
+            last_run = await history.shown(last_run, caller, self.runs, live, url)
         return ProgramSummary.model_validate(
             dict(shown)
             | {
@@ -199,6 +237,11 @@ class Programs:
                 "status": "stopped" if problem else "active" if saved.active else "proposed",
                 "problem": problem,
                 "proposal": dict(saved.proposal) if saved.proposal else None,
+                "armed": has_triggers and not why_not_armed,
+                "why_not_armed": why_not_armed,
+                "paused": saved.activity.paused,
+                "next_wake": wake and datetime.fromtimestamp(wake, UTC).isoformat(),
+                "last_run": last_run,
             }
         )
 
@@ -212,6 +255,8 @@ class Programs:
             for change in changes:
                 self.executor.events.emit(change)
                 self._stop_runs(change)
+            if changes:
+                await self.arming.update()
             return changes
 
         return await asyncio.shield(write())
@@ -279,5 +324,5 @@ def _as_seen_by(caller: Caller, saved: Saved) -> Saved:
         return saved
     own = saved.proposal if saved.proposal and saved.proposal.by == caller.name else None
     if covers(caller.programs, saved.name):
-        return Saved(saved.name, saved.active, own, saved.stopped)
+        return Saved(saved.name, saved.active, own, saved.stopped, saved.activity)
     return Saved(saved.name, proposal=own)

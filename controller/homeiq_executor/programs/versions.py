@@ -12,7 +12,8 @@ from typing import Any, Literal
 from executor_guest.policy import rules
 from homeiq_executor.errors import Refused, bad_field
 from homeiq_executor.execution import intake
-from homeiq_executor.programs import arguments, rebinding
+from homeiq_executor.home.triggers.config import WAKE
+from homeiq_executor.programs import arguments, rebinding, unattended
 from homeiq_executor.schemas import ExecuteRequest, ProgramVersion, Proposal
 from homeiq_executor.settings import Settings
 from homeiq_executor.system.offload import SMALL_BYTES, offload
@@ -42,6 +43,15 @@ class Version(ProgramVersion):
     """A stored version. `writes` lists the tools that wrote when it was proposed or approved."""
 
     signature: str
+    house: str | None = None  # The entry that `when` and `allow` refer to
+
+    @property
+    def may_wake(self) -> bool:
+        return any(trigger["trigger"] == WAKE for trigger in self.when or ())
+
+    @property
+    def house_triggers(self) -> list[dict[str, Any]]:
+        return [trigger for trigger in self.when or () if trigger["trigger"] != WAKE]
 
     def writes_now(self, tools: Mapping[str, Tool]) -> list[str]:
         return [name for name in self.tools if name in tools and tools[name].effect == "write"]
@@ -71,11 +81,18 @@ async def checked(
     # Python reads all three line ends alike, and git may turn one into another.
     code = re.sub(r"\r\n?", "\n", proposal.code)
     request = intake.compact(ExecuteRequest(code=code), settings)
-    _check_code(request, tools, callable_, settings)
+    source = _check_code(request, tools, callable_, settings)
     schema, signature = await _checked_schema(name, proposal.input, settings)
+    _canonical(proposal.when, "when")
+    more = await unattended.checked(proposal, tools, callable_)
+    unattended.check_code(source, more["when"] or (), schema, list(arguments.declared(schema)))
+    more["sensor"] = proposal.sensor.model_dump() if proposal.sensor else None
     fields = {"code": code, "description": proposal.description, "input": schema, "tools": tools}
+    # A field that is not given is not hashed, so a program without these keeps its hash.
+    fields |= {key: more[key] for key in ("when", "allow", "sensor") if more[key] is not None}
     return Version.model_validate(
         fields
+        | more
         | {
             "sha256": hashlib.sha256(_canonical(fields, "description")).hexdigest(),
             "writes": [tool for tool in tools if callable_[tool].effect == "write"],
@@ -101,7 +118,7 @@ def _why_not(name: str, callable_: Mapping[str, Tool]) -> str:
 
 def _check_code(
     request: intake.Request, tools: list[str], callable_: Mapping[str, Tool], settings: Settings
-) -> None:
+) -> str:
     def modules(names: Mapping[str, Tool] | list[str]) -> list[str]:
         return sorted({name.partition(".")[0] for name in names})
 
@@ -119,6 +136,7 @@ def _check_code(
             f"line {line} would replace `state`, the dict that the program keeps between its runs. "
             "Give that variable another name",
         )
+    return source
 
 
 async def _checked_schema(

@@ -90,7 +90,7 @@ def snapshot(record: Record, max_chars: int) -> PastRun:
     details, origin = record.details, record.origin
     assert details
     assert record.run_id
-    reply, mask = details.reply, _masking(record, details)
+    reply, mask = details.reply, masking_for(record, details)
     raw: list[tuple[str, bytes | bytearray]] = [*details.output.items(), ("result", details.value)]
     texts = {name: data[: 4 * max_chars + 4].decode(errors="ignore") for name, data in raw}
     texts["code"] = frames.well_formed(details.code[: max_chars + 1])
@@ -135,7 +135,7 @@ def _past_call(call: RecordedCall, mask: Callable[[str], str]) -> PastCall:
     )
 
 
-def _masking(record: Record, details: Details) -> Callable[[str], str]:
+def masking_for(record: Record, details: Details) -> Callable[[str], str]:
     """A function that masks the run's secrets.
 
     They are a lock's or an alarm's code, and any name of an unknown tool that the code did not

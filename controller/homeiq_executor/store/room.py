@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from homeiq_executor.store import sqlitefile
 from homeiq_executor.store.tables import CHUNK_BYTES
+from homeiq_executor.tools.callers import TRIGGER
 
 _MIB = 2**20
 LEAST_FREE_BYTES = _MIB // 2  # With less, no run is saved. The rest is for programs.
@@ -70,12 +71,13 @@ def make(db: Connection, max_bytes: int, size: int = 0, caller: str = "", spare:
     while (excess := _used(db) - target) > 0:
         usage = _usage(db)
         usage.sort(key=lambda one: -(one.reads + one.files + size * (one.caller == caller)))
-        first = [
+        first = [(TRIGGER.name, "folded reads")] + [
             (one.caller, kind)
             for one in usage
             for kind in (["files", "reads"] if one.files > one.reads else ["reads", "files"])
         ]
-        last = [(one.caller, "writes") for one in sorted(usage, key=lambda one: -one.writes)]
+        last = [(TRIGGER.name, "folded writes")]
+        last += [(one.caller, "writes") for one in sorted(usage, key=lambda one: -one.writes)]
         too_many_writes = sum(one.writes for one in usage) > _WRITES_SHARE * room
         groups = last + first if too_many_writes else first + last
         if not any(_evict(db, owner, kind, spare, excess) for owner, kind in groups):
@@ -88,8 +90,9 @@ def disk_takes(db: Connection, size: int) -> bool:
 
 
 def _evict(db: Connection, caller: str, kind: str, spare: str, most: int) -> bool:
-    which = {"files": "file_bytes", "reads": "NOT wrote", "writes": "wrote"}[kind]
-    condition = f"caller = ? AND {which} AND run_id != ?"
+    which = {"files": "file_bytes", "reads": "NOT wrote", "writes": "wrote"}
+    which |= {"folded reads": "folded AND NOT wrote", "folded writes": "folded AND wrote"}
+    condition = f"caller = ? AND {which[kind]} AND run_id != ?"
     return delete(db, condition, [caller, spare], most, only_files=kind == "files")
 
 
@@ -126,7 +129,7 @@ def keep_newest(db: Connection, most_runs: int, most_bytes: int) -> None:
     db.execute(
         "DELETE FROM runs WHERE id IN (SELECT id FROM ("
         "  SELECT id, count(*) OVER newer AS place, sum(size) OVER newer AS total"
-        "  FROM runs WINDOW newer AS (ORDER BY began DESC)"
+        "  FROM runs WINDOW newer AS (ORDER BY folded, began DESC)"
         ") WHERE place > ? OR (total > ? AND place > 1))",
         (most_runs, most_bytes),
     )

@@ -43,6 +43,12 @@ _MIGRATIONS = (
     );
     CREATE INDEX usage ON runs (caller, wrote, began, size, file_bytes)
     """,
+    # A triggered run is `folded` once its program has ten newer ones. Only a search then lists it.
+    """
+    ALTER TABLE runs ADD COLUMN folded INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX listed ON runs (began) WHERE NOT folded;
+    CREATE INDEX triggered ON runs (program, began) WHERE caller = 'trigger' AND NOT folded
+    """,
 )
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from executor_protocol.frames import well_formed
 from homeiq_executor.store.kept import EPOCH, PastRun
 from homeiq_executor.store.sqlitefile import error_code
+from homeiq_executor.tools.callers import TRIGGER
 
 Row = dict[str, Any]
 
@@ -20,6 +21,12 @@ MICROSECOND = timedelta(microseconds=1)
 _MAX_PAGE_BYTES = 4 * 2**20
 _FIELDS = tuple(PastRun.model_fields)  # Each has a column.
 _LISTS = ("context_keys", "truncated", "cut", "tool_calls", "notes", "files", "files_omitted")
+_FOLD_OLDER = """
+    UPDATE runs SET folded = 1 WHERE id IN (
+        SELECT id FROM runs WHERE program = ? AND caller = 'trigger' AND NOT folded
+        ORDER BY began DESC LIMIT -1 OFFSET 10
+    )
+"""
 
 
 class Query(NamedTuple):
@@ -103,6 +110,8 @@ def put(db: Connection, row: Row, contents: Mapping[int, bytearray]) -> bytes:
             row["began"] += 1
         row["link_key"] = secrets.token_bytes(32)
         insert(db, row)
+        if row["caller"] == TRIGGER.name:
+            db.execute(_FOLD_OLDER, [row["program"]])
     for place, data in contents.items():
         for start in range(0, len(data) or 1, CHUNK_BYTES):
             values = place, start // CHUNK_BYTES, data[start : start + CHUNK_BYTES], row["run_id"]
@@ -159,7 +168,7 @@ def page(db: Connection, query: Query, live: Sequence[Found]) -> tuple[list[Foun
     parts += [("search", _folded(query.text))] if query.text else []
     stored = db.execute(
         "SELECT began, run_id FROM runs WHERE began >= ? AND began < ?"
-        + "".join(f" AND instr({column}, ?)" for column, _ in parts)
+        + ("".join(f" AND instr({column}, ?)" for column, _ in parts) or " AND NOT folded")
         + " ORDER BY began DESC LIMIT ?",
         [query.began.start, query.began.stop, *(p for _, p in parts), query.limit + len(live) + 1],
     )

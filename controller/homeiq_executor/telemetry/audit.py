@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from datetime import UTC, datetime
 
-from homeiq_executor.events import CallChanged, Event, Finished, ProgramChanged
+from homeiq_executor.events import CallChanged, Event, Finished, ProgramChanged, Rearmed
 from homeiq_executor.record import Record, RecordedCall
 from homeiq_executor.telemetry.destination import Stream
 from homeiq_executor.telemetry.spool import Spool
@@ -34,6 +34,8 @@ class AuditLog:
                 self.spool.put(_question_line(event))
             case ProgramChanged():
                 self.spool.put(_line("program", time.time(), **vars(event)))
+            case Rearmed():
+                self.spool.put(_line("rearmed", time.time(), **vars(event)))
 
     def close(self) -> None:
         self._end_window()
@@ -79,6 +81,7 @@ def _request_line(record: Record) -> bytes:
         outcome=record.outcome,
         program=origin.program,
         program_sha256=record.program_sha256,
+        **({"trigger": origin.trigger} if origin.trigger else {}),
         dry_run=record.dry_run,
         code_sha256=record.code_sha256,
         code_bytes=record.code_bytes,

@@ -79,6 +79,8 @@ class Metrics:
         match event:
             case Finished(record) if record.origin.method:
                 self._add_request(record)
+            case Finished(record) if record.origin.trigger:
+                self._add_run(record)
             case CallChanged(state=state) if event.is_about_its_question:
                 self._approvals.labels(state).inc()
                 self._waiting.inc(1 if state == "asked" else -1)
@@ -88,9 +90,12 @@ class Metrics:
         method = origin.method if origin.method in _METHODS else "other"
         self._requests.labels(method, origin.route, origin.status or _HUNG_UP).inc()
         self._durations.labels(method, origin.route).observe(record.seconds)
+        self._add_run(record)
+
+    def _add_run(self, record: Record) -> None:
         if record.reached_sandbox:
             self._runs.labels(record.outcome).inc()
-        for phase, seconds in origin.phases.items():
+        for phase, seconds in record.origin.phases.items():
             self._phases.labels(phase).observe(seconds)
         for call in record.calls:
             self._tool_calls.labels(call.entry.effect or "unknown", call.entry.outcome).inc()

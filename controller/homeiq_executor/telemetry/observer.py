@@ -35,7 +35,7 @@ class Telemetry:
         self.metrics.observe(event)
         if isinstance(event, Finished) and is_audited(record := event.record):
             by_a_caller = record.origin.method and record.origin.caller not in (None, ADMIN.name)
-            if by_a_caller and record.outcome:
+            if (by_a_caller or record.origin.trigger) and record.outcome:
                 self.recent.append(replace(record, details=None))
 
     def close(self) -> None:

@@ -40,6 +40,7 @@ class CallContext:
     # Takes what a write did to each entity, for the run's record
     report_changes: Callable[[list[dict[str, Any]]], None] = lambda _changes: None
     attachment: bytes = b""  # Of the call's plan
+    allow: Sequence[str] = ()  # A saved program's: what the owner let it do in the house unasked
 
     async def make_room(self, read: int, *, most: int | None = None) -> None:
         """Call this with the number of bytes read so far, while reading an answer.

@@ -19,6 +19,8 @@ OPERATOR = Caller("operator", ("*",), ("*",))
 # The holder of ADMIN_TOKEN, who decides approvals and can run only saved programs. The brackets
 # keep this name from clashing with a caller in the tools file.
 ADMIN = Caller("(admin)", programs=("*",))
+# Runs the programs that have `when`. It has no token.
+TRIGGER = Caller("trigger", programs=("*",))
 
 
 def covers(patterns: Iterable[str], name: str) -> bool:

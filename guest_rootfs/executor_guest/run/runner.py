@@ -49,7 +49,7 @@ class Runner:
 
     def run(self, run: Run, after_code: Callable[[], None] | None = None) -> Done | Rejected:
         """`after_code` is called as soon as the code has ended, however it did."""
-        state = ProgramState(self._channel, self._variables, run.state) if run.state else None
+        state = ProgramState(self._channel, self._variables, run) if run.state else None
         with violations.recording() as refused:
             try:
                 done = self._result(self._evaluate(run, state, after_code))

@@ -1,14 +1,16 @@
-"""A saved program's global `state`, which the next run must get back unchanged."""
+"""A saved program's global `state`, which the next run must get back unchanged, and `wake`."""
 
 import contextlib
 import signal
+import time
+from datetime import datetime, timedelta
 from typing import Any
 
 from executor_guest.channel import Channel
 from executor_guest.run import results
 from executor_protocol import frames
-from executor_protocol.limits import MAX_STATE_BYTES
-from executor_protocol.messages import State
+from executor_protocol.limits import MAX_STATE_BYTES, MAX_WAKE_TIME
+from executor_protocol.messages import Run, State
 
 _TIMERS = {signal.SIGALRM: signal.ITIMER_REAL, signal.SIGPROF: signal.ITIMER_PROF}
 
@@ -19,11 +21,21 @@ class ProgramState:
     A run that has written keeps its state however it ends, or the next run would write again.
     """
 
-    def __init__(self, channel: Channel, variables: dict[str, Any], initial: str) -> None:
+    def __init__(self, channel: Channel, variables: dict[str, Any], run: Run) -> None:
+        assert run.state
         self._channel = channel
         self._variables = variables
-        self._latest = initial.encode()
+        self._latest = State(None, run.state.encode())
+        self._wake: float | None = None
         self._has_written = False
+
+        def wake(time: object) -> None:
+            self._wake = 0.0 if time is None else _unix_time(time)
+
+        if run.trigger:
+            variables["trigger"] = frames.load(run.trigger.encode())
+        if run.may_wake:
+            variables["wake"] = wake
 
     def send(self) -> None:
         """Raises `ResultError` if the state cannot be saved as it is."""
@@ -46,7 +58,8 @@ class ProgramState:
 
     def _savable(self) -> dict[str, Any]:
         state = self._variables["state"]
-        kept = {key: value for key, value in frames.load(self._latest).items() if key in state}
+        latest = frames.load(self._latest.value)
+        kept = {key: value for key, value in latest.items() if key in state}
         room = MAX_STATE_BYTES - len(frames.dump(kept))
         for key, value in state.items():
             with contextlib.suppress(Exception):
@@ -56,9 +69,9 @@ class ProgramState:
         return kept
 
     def _send(self, encoded: bytes) -> None:
-        if encoded != self._latest:
-            self._channel.send(State(encoded))
-            self._latest = encoded
+        if (message := State(self._wake, encoded)) != self._latest:
+            self._channel.send(message)
+            self._latest = message
 
     def _send_and_time_out(self, number: int, _frame: object) -> None:
         """Afterwards the same timer kills the process, so that PID 1 reports the right limit."""
@@ -67,6 +80,18 @@ class ProgramState:
         signal.setitimer(_TIMERS[signal.Signals(number)], 1e-6)
         while True:
             pass
+
+
+def _unix_time(when: object) -> float:
+    if isinstance(when, timedelta):
+        seconds = time.time() + when.total_seconds()
+    elif isinstance(when, datetime):
+        seconds = datetime.timestamp(when)  # pandas' own method would take a naive time for UTC.
+    else:
+        raise TypeError(f"wake() takes a datetime, a timedelta or None, and not {when!r:.50}")
+    if not 0 < seconds < MAX_WAKE_TIME:
+        raise ValueError(f"wake() cannot wait for {when}")
+    return seconds
 
 
 def _to_json(state: object) -> bytes:

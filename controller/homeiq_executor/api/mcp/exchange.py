@@ -108,7 +108,7 @@ class Exchange:
 
     async def run_program(self, arguments: dict[str, Any]) -> Result:
         assert self.programs
-        name, fields = _named(arguments, "arguments", "dry_run")
+        name, fields = _named(arguments, "arguments", "dry_run", "trigger")
         limits = {"timeout": self.client.run_seconds, "deadline": self._deadline()}
         body = frames.dump(fields)
         run = await run_program(self.programs, self.ticket, name, body, self._listen, **limits)
@@ -116,7 +116,7 @@ class Exchange:
 
     async def propose_program(self, arguments: dict[str, Any]) -> SavedProgram:
         assert self.programs
-        name, fields = _named(arguments, "input", "tools")
+        name, fields = _named(arguments, "input", "tools", "when", "allow", "sensor")
         proposal = intake.validated(Proposal, fields)
         return await self.programs.put(name, proposal, self.caller, self.tools)
 
@@ -159,4 +159,10 @@ def _described(program: ProgramSummary) -> str:
         "stopped": f"It cannot run until the owner approves it again: {program.problem}.",
     }
     notes = [*program.description.splitlines(), f"A saved program. {status[program.status]}"]
+    if program.when_text:
+        notes.append(f"Its triggers: {'; '.join(program.when_text.splitlines())}.")
+    if program.why_not_armed:
+        notes.append(f"They are not armed: {program.why_not_armed}.")
+    if (last := program.last_run) and last.trigger:
+        notes.append(f"Its last run, at {last.trigger['time']}: {last.error or 'success'}")
     return "\n".join([f"program {program.signature}", *(f"    # {note}" for note in notes)])

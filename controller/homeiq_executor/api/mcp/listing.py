@@ -20,6 +20,27 @@ _DRY_RUN = {
     "type": "boolean",
     "description": "True to try it out: reads are real, and writes are listed but not made",
 }
+_PROPOSING = """\
+Save code as a program. With `when` it runs by itself, as for "tell me when..." or "every Monday". \
+Without `when` it runs only by run_program. The owner approves it once. Try the code first with \
+execute_python and dry_run, giving `trigger` and `state` in the context.
+`when` takes Home Assistant's triggers, without templates. Test conditions in the code.
+{"trigger":"time","at":"07:00","weekday":["mon"]}
+{"trigger":"time_pattern","minutes":"/15"}
+{"trigger":"sun","event":"sunset","offset":"-00:15"}
+{"trigger":"state","entity_id":"binary_sensor.x","from":"off","to":"on","for":{"minutes":10}}
+{"trigger":"numeric_state","entity_id":"sensor.x","below":5,"for":{"minutes":3}}
+{"trigger":"zone","entity_id":"person.x","zone":"zone.home","event":"leave"}
+{"trigger":"calendar","entity_id":"calendar.x","event":"start"}
+{"trigger":"wake"}: code may call wake(datetime or timedelta) for one more run then. It replaces \
+an earlier wake, and wake(None) cancels. Use it to wait; never sleep. execute_python has no wake.
+Without `from`, a state trigger also fires when a device comes back from "unavailable".
+The global `trigger` is None in a run by hand, or else a dict with kind, time, any `id` that you \
+gave, and for an entity: entity_id, from_state and to_state, as in trigger["to_state"]["state"].
+The global `state` is a dict of plain JSON, up to 64 KiB, that is kept between runs; give no other \
+variable that name. Each argument is a global; give an optional one a `default`.
+Nobody sees a triggered run's result: tell the person with the house's notify tool, which takes a \
+chart as image=. A write that needs approval asks at each run, unless its entity is in `allow`."""
 _FILES = {
     "type": "array",
     "description": "Files for the working folder, each with either text or content",
@@ -75,14 +96,7 @@ def _for_programs() -> list[types.Tool]:
     )
     propose = types.Tool(
         name=PROPOSE,
-        description=(
-            "Propose code as a saved program, so that it can run again without you, such as every "
-            "morning. Try the code with execute_python first. It runs only once the owner has "
-            "approved it. Each argument is a global; give an optional one a `default`. The global "
-            "`state` is a dict of plain JSON, up to 64 KiB, that is kept from one run "
-            "to the next; give no other variable that name. For a phone, return a dict with a "
-            "`summary` text, and draw one figure."
-        ),
+        description=_PROPOSING,
         input_schema=_schema(
             {
                 "name": _text("Such as weekly_energy: a-z, 0-9 and _"),
@@ -95,6 +109,16 @@ def _for_programs() -> list[types.Tool]:
                     "type": "array",
                     "items": {"type": "string"},
                     "description": "The exact name of every tool that it calls",
+                },
+                "when": {"type": "array", "items": {"type": "object"}, "description": "Triggers"},
+                "allow": {
+                    "type": "array",
+                    "items": {"type": "string"},
+                    "description": "Exact entities, or actions, that it may use without asking",
+                },
+                "sensor": {
+                    "type": "object",
+                    "description": "For a number or a time: unit, device_class, state_class",
                 },
             },
         ),

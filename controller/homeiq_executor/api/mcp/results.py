@@ -15,6 +15,7 @@ from mcp import types
 from homeiq_executor.api.mcp.exchange import Client
 from homeiq_executor.execution.files import File
 from homeiq_executor.execution.result import Result
+from homeiq_executor.home.triggers.words import WAKES
 from homeiq_executor.schemas import ExecuteReply, SavedProgram
 from homeiq_executor.system.offload import SMALL_BYTES
 
@@ -40,7 +41,20 @@ def of_text(text: str, *, failed: bool = False) -> types.CallToolResult:
 
 
 def of_proposal(saved: SavedProgram) -> types.CallToolResult:
-    note = "It cannot run until the owner approves it, under Programs in the console. Tell them so."
+    triggers = (saved.when_text or "").splitlines()
+    if not triggers:
+        runs = (
+            "Even then nothing will make it run by itself, since it has no `when`: it runs only "
+            "when someone calls run_program."
+        )
+    elif triggers == [WAKES]:
+        runs = "Then start it once with run_program: only its own wake() makes it run by itself."
+    else:
+        runs = f"Then it runs by itself, and needs no automation: {'; '.join(triggers)}."
+    note = (
+        f"It cannot run until the owner approves it, under Programs in the console. {runs} "
+        "Tell them so."
+    )
     fields = saved.model_dump() | {"note": note}
     text = types.TextContent(text=json.dumps(fields))
     return types.CallToolResult(content=[text], structured_content=fields)

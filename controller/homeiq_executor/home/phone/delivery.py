@@ -4,7 +4,7 @@ import fnmatch
 import functools
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from homeiq_executor.home.connection import CommandFailed, Connection
@@ -85,7 +85,7 @@ def phones_of(service: str, devices: list[_Device]) -> list[_Device]:
     return [phone for phone in phones if fit(phone) == best]
 
 
-async def push(connection: Connection, service: str, data: dict[str, object]) -> None:
+async def push(connection: Connection, service: str, data: Mapping[str, object]) -> None:
     """Send a notification, and raise `CommandFailed` if the push fails.
 
     The notify action reports success either way, so look for a new error in Home Assistant's log.
@@ -102,5 +102,5 @@ async def _push_failures(connection: Connection) -> dict[float, str]:
     return {one["timestamp"]: one["message"][-1] for one in entries if one["name"] == _PUSH_LOGGER}
 
 
-async def _notify(connection: Connection, service: str, data: dict[str, object]) -> None:
+async def _notify(connection: Connection, service: str, data: Mapping[str, object]) -> None:
     await connection.command("call_service", domain="notify", service=service, service_data=data)

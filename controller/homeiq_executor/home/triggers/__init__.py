@@ -1,0 +1,1 @@
+"""A program's `when`: Home Assistant's own triggers, to which the service subscribes."""

@@ -1,0 +1,139 @@
+"""Checks the triggers of a proposal.
+
+Home Assistant checks each value's format. It would also accept a template, an entity that does not
+exist, or a state that never comes, so those are refused here.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from datetime import timedelta
+from types import MappingProxyType
+from typing import Any
+
+from homeiq_executor.home.house import ENTITY_ID, Entity, House, Json, nearest, number
+from homeiq_executor.tools.failures import CallRefused
+
+WAKE = "wake"
+_KEYS = MappingProxyType(
+    {
+        "time": ("at", "weekday"),
+        "time_pattern": ("hours", "minutes", "seconds"),
+        "sun": ("event", "offset"),
+        "state": ("entity_id", "attribute", "from", "not_from", "to", "not_to", "for"),
+        "numeric_state": ("entity_id", "attribute", "above", "below", "for"),
+        "zone": ("entity_id", "zone", "event"),
+        "calendar": ("entity_id", "event", "offset"),
+        WAKE: (),
+    }
+)
+_DOMAINS = MappingProxyType({"zone": ("person", "device_tracker"), "calendar": ("calendar",)})
+_ON_OR_OFF = "binary_sensor switch light fan input_boolean automation script siren update calendar"
+_STATES = MappingProxyType(
+    dict.fromkeys(_ON_OR_OFF.split(), ("on", "off"))
+    | dict.fromkeys(("cover", "valve"), ("open", "opening", "closed", "closing"))
+    | {
+        "lock": ("locked", "locking", "unlocked", "unlocking", "open", "opening", "jammed"),
+        "sun": ("above_horizon", "below_horizon"),
+    }
+)
+NO_STATE = ("unavailable", "unknown")
+_MAX_CHARS = 8000  # Of one trigger, as JSON
+
+
+def each(value: Any) -> list[Any]:
+    """Home Assistant takes one value wherever it takes a list."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def seconds(period: Any) -> float:
+    """A `for` or an `offset` that Home Assistant has accepted."""
+    if isinstance(period, dict):
+        return timedelta(**{unit: float(count) for unit, count in period.items()}).total_seconds()
+    if isinstance(period, str) and ":" in period:
+        parts = zip(period.lstrip("+-").split(":"), (3600, 60, 1), strict=False)
+        total = sum(float(count) * size for count, size in parts)
+        return -total if period.startswith("-") else total
+    return float(period or 0)
+
+
+def shaped(given: Json) -> Json:
+    """The trigger, with its kind under `trigger`. Raises `CallRefused`."""
+    trigger = dict(given)
+    if "trigger" not in trigger:
+        trigger["trigger"] = trigger.pop("platform", None)  # Home Assistant takes either key.
+    kind, text = trigger["trigger"], json.dumps(trigger)
+    if not isinstance(kind, str) or kind not in _KEYS:
+        raise CallRefused("`trigger` must be one of {}", ", ".join(_KEYS))
+    if len(text) > _MAX_CHARS:
+        raise CallRefused(f"a trigger may take {_MAX_CHARS} characters")
+    if re.search(r"\{[{%#]", text) or "value_template" in trigger:
+        raise CallRefused("a trigger takes no template; decide that in the code")
+    takes = (*_KEYS[kind], "id", "alias")
+    for key in trigger.keys() - {"trigger", *takes}:
+        raise CallRefused("{} takes {}, and not `{}`", kind, ", ".join(takes), key[:50])
+    return trigger
+
+
+def entity_ids(trigger: Json) -> list[str]:
+    """The entities that can fire it."""
+    times = (at.get("entity_id") if isinstance(at, dict) else at for at in each(trigger.get("at")))
+    names = [*each(trigger.get("entity_id")), *filter(_is_entity_id, times)]
+    return [part.strip().lower() for name in names for part in str(name).split(",")]
+
+
+def _is_entity_id(value: object) -> bool:
+    return isinstance(value, str) and bool(ENTITY_ID.fullmatch(value.strip().lower()))
+
+
+def named_in(trigger: Json) -> list[str]:
+    """Those entities, and the ones that it compares them with."""
+    others = filter(_is_entity_id, map(trigger.get, ("zone", "above", "below")))
+    return [*entity_ids(trigger), *(str(name).strip().lower() for name in others)]
+
+
+def check(trigger: Json, house: House) -> None:
+    """Raises `CallRefused` if it names what the house lacks or hides, or could never fire."""
+    kind, attribute = trigger["trigger"], trigger.get("attribute")
+    for name in named_in(trigger):
+        house.entity(name)
+    for key in ("entity_id", "at", "weekday", "to", "from"):
+        if trigger.get(key) == []:
+            raise CallRefused("`{}` is empty", key)
+    if "zone" in trigger:
+        house.entity(str(trigger["zone"]), "zone")
+    entities = [house.entity(name, *_DOMAINS.get(kind, ())) for name in entity_ids(trigger)]
+    for entity in entities:
+        if attribute is not None:
+            # An attribute may be absent just now, so only a likely misspelling is refused.
+            name, known = str(attribute), {key: key for key in entity.attributes}
+            is_secret = not house.scrubbed({name: ""})
+            if is_secret or (name not in known and entity.state not in (*NO_STATE, "off", "idle")):
+                raise CallRefused(
+                    "{} has no attribute '{}'{}", entity.id, name, nearest(name, known)
+                )
+        elif kind == "state":
+            _check_states(trigger, entity)
+        elif kind == "numeric_state" and entity.state not in NO_STATE:
+            if number(entity.state) is None:
+                raise CallRefused("the state of {} is no number; use `state`", entity.id)
+        elif kind == "time" and entity.domain == "sensor":
+            device_class = entity.attributes.get("device_class")
+            if device_class not in ("timestamp", "uptime"):
+                raise CallRefused("the state of {} is no time", entity.id)
+
+
+def _check_states(trigger: Json, entity: Entity) -> None:
+    listed = entity.attributes.get("options") or entity.attributes.get("hvac_modes")
+    possible = _STATES.get(entity.domain, each(listed))
+    for wanted in _states_in(trigger):
+        if not isinstance(wanted, str):
+            raise CallRefused('a state is text: write it in quotes, such as "on" or "21"')
+        if possible and wanted not in (*possible, *NO_STATE, "*"):
+            states = ", ".join(map(str, possible))
+            raise CallRefused("{} is never '{}'; its states are {}", entity.id, wanted, states)
+
+
+def _states_in(trigger: Json) -> Iterator[object]:
+    for key in ("from", "not_from", "to", "not_to"):
+        yield from each(trigger.get(key))

@@ -1,0 +1,97 @@
+"""Finds triggers that were missed while they were not armed, where the house still shows that."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime, timedelta
+
+from homeiq_executor.home.connection import CommandFailed, Connection
+from homeiq_executor.home.house import Entity, House, Json, number
+from homeiq_executor.home.link import Snapshot
+from homeiq_executor.home.times import DAY, Clock
+from homeiq_executor.home.triggers.config import each, entity_ids, seconds
+
+_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_SUN_DRIFT_SECONDS = 300  # By about this much, a day's sunset may differ from the one before.
+
+
+async def since(
+    heard: float, config: Json, snapshot: Snapshot, connection: Connection
+) -> AsyncIterator[Json]:
+    """Yield a trigger for each entity, or one for the clock, that was probably missed.
+
+    A `for` that was being counted is among them, since Home Assistant does not resume the count.
+    """
+    kind, house = config["trigger"], snapshot.house
+    clock = Clock(snapshot.config["time_zone"])
+    missed = {"kind": kind, "time": clock.now, "missed": True}
+    if any(heard < moment <= clock.now for moment in _last_week(config, clock)):
+        yield missed
+    if kind == "sun" and (sun := house.entities.get("sun.sun")):
+        key = "next_rising" if config["event"].lower() == "sunrise" else "next_setting"
+        last = _unix(sun.attributes[key]) - DAY + seconds(config.get("offset"))
+        if heard + _SUN_DRIFT_SECONDS < last < clock.now - _SUN_DRIFT_SECONDS:
+            yield missed
+    if kind in ("state", "numeric_state", "zone") and "attribute" not in config:
+        before = heard - seconds(config.get("for"))
+        for entity in filter(None, map(house.entities.get, entity_ids(config))):
+            matches = _unix(entity.last_changed) > before and _matches(config, entity.state, house)
+            if matches and await _is_new(config, entity, house, before, connection):
+                yield missed | {"entity_id": entity.id}
+
+
+def _last_week(config: Json, clock: Clock) -> list[float]:
+    """The times of a `time` trigger, on today and the seven days before."""
+    today = datetime.fromtimestamp(clock.now, clock.zone)
+    days = (today - timedelta(days=count) for count in range(8))
+    weekdays = each(config.get("weekday")) or _WEEKDAYS
+    times = [[*map(int, at.split(":")), 0] for at in each(config.get("at")) if ":" in at]
+    return [
+        day.replace(hour=hour, minute=minute, second=second, microsecond=0).timestamp()
+        for day in days
+        for hour, minute, second, *_ in times
+        if _WEEKDAYS[day.weekday()] in weekdays
+    ]
+
+
+def _matches(config: Json, state: str, house: House) -> bool:
+    if config["trigger"] == "zone":
+        zone = house.entities.get(config["zone"])
+        is_inside = bool(zone and state == ("home" if zone.id == "zone.home" else zone.name))
+        return is_inside != (config.get("event") == "leave")
+    if config["trigger"] == "state":
+        wanted = each(config.get("to"))
+        return (state in wanted or not wanted) and state not in each(config.get("not_to"))
+
+    def limit(side: str, default: float) -> float:
+        entity = house.entities.get(str(config.get(side)))
+        given = number(entity.state if entity else str(config.get(side)))
+        return default if given is None else given
+
+    value = number(state)
+    return value is not None and limit("above", value - 1) < value < limit("below", value + 1)
+
+
+async def _is_new(
+    config: Json, entity: Entity, house: House, before: float, connection: Connection
+) -> bool:
+    """Whether the entity has come to match since that time, as far as its history says."""
+    if config["trigger"] == "state" and not entity.changed_at_restart:
+        return True
+    start, end = (datetime.fromtimestamp(at, UTC).isoformat() for at in (before, before + 0.001))
+    with contextlib.suppress(CommandFailed, LookupError):
+        history = await connection.command(
+            "history/history_during_period",
+            start_time=start,
+            end_time=end,
+            entity_ids=[entity.id],
+            no_attributes=True,
+        )
+        earlier = history[entity.id][0]["s"]
+        if config["trigger"] == "state":
+            return bool(earlier != entity.state and entity.state != "unavailable")
+        return not _matches(config, earlier, house)
+    return False
+
+
+def _unix(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
