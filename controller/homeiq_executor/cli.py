@@ -35,11 +35,11 @@ def _options(
     """Run model-written Python in throw-away Firecracker microVMs."""
 
 
-def serve() -> None:
+def serve(triggers: bool = typer.Option(True, help="Let programs run by themselves.")) -> None:
     """Serve the HTTP API until SIGTERM, with settings from the environment or .env."""
     from homeiq_executor import service
 
-    service.serve(load_settings())
+    service.serve(load_settings(), triggers=triggers)
 
 
 def main() -> None:

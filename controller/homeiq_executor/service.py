@@ -40,7 +40,7 @@ from homeiq_launcher import systemd
 log = logging.getLogger(__name__)
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: Settings, *, triggers: bool = True) -> None:
     """Raises `SetupError` if the service cannot start."""
     logging.basicConfig(level=settings.log_level, format="%(asctime)s %(levelname)s %(message)s")
     for chatty in ("httpx", "httpcore"):
@@ -71,7 +71,8 @@ def serve(settings: Settings) -> None:
         programs = Programs(executor, runs, state) if state and keeps_programs else None
         connected = telemetry.metrics.phone_connected.set
         notifier = Notifier(phone, executor.approvals, broker, events, connected) if phone else None
-        asyncio.run(_run(Service(executor, tokens, telemetry, runs, programs, notifier), phone))
+        service = Service(executor, tokens, telemetry, runs, programs, notifier)
+        asyncio.run(_run(service, phone, triggers))
 
 
 def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
@@ -83,7 +84,7 @@ def _reopened_files(settings: Settings) -> list[tuple[keptfiles.Use, Path]]:
     return files
 
 
-async def _run(service: Service, phone: PhoneSettings | None) -> None:
+async def _run(service: Service, phone: PhoneSettings | None, triggers: bool) -> None:
     executor, programs, settings = service.executor, service.programs, service.executor.settings
     async with contextlib.AsyncExitStack() as stack:
         reloading = asyncio.create_task(_reload_when_asked(service))
@@ -102,8 +103,9 @@ async def _run(service: Service, phone: PhoneSettings | None) -> None:
             await executor.wait_until_working()
             if service.phone:
                 await stack.enter_async_context(service.phone.running())
-            if programs:
-                await stack.enter_async_context(TriggeredRuns(programs).running())
+            triggered = programs and TriggeredRuns(programs)  # It also notes each last run.
+            if programs and triggered and triggers:
+                await stack.enter_async_context(triggered.running())
                 stack.callback(asyncio.create_task(Alerts(programs, phone).keep_telling()).cancel)
             url = await stack.enter_async_context(
                 listening(make_app(service), settings.service_host, settings.service_port)

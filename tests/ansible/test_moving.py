@@ -24,6 +24,7 @@ from tests.support.toolfiles import write
 from virtual_nuc.machine import free_port
 
 COUNT = "state['n'] = state.get('n', 0) + 1\nstate['n']"
+ALARM = "import datetime\nwake(datetime.timedelta(days=1))"
 SECRET = "0123{{6*7}}'#Qz7-Lk2w"
 TOOLS = {"callers": {"panel": {"token": "${PANEL_TOKEN}", "tools": []}}}
 DOT_ENV = f"""
@@ -114,6 +115,9 @@ def test_programs_move_once_never_replace_the_hosts_and_come_back(clone, store, 
         for name, code in (("count", "'first'"), ("count", COUNT), ("shared", "'the clone'")):
             admin.save_program(name, code, "A program")
         assert result(old, "count") == 1
+        admin.save_program("alarm", ALARM, "A program", when=[{"trigger": "wake"}])
+        result(old, "alarm")
+        wake = admin.program("alarm").next_wake
         refusal = clone.move("decide", "localhost", "--with-house")
         assert (refusal.returncode, "service is running" in refusal.stdout) == (2, True)
     before = clone.files()
@@ -129,13 +133,15 @@ def test_programs_move_once_never_replace_the_hosts_and_come_back(clone, store, 
         admin.save_program("shared", "'the host'", "A program")
         deploy = playbook(tmp_path, *tasks, port=host.port, **here)
         told = clone.move("take", "localhost", *deploy).stdout
-        assert "Programs that moved: count." in told, told
+        assert "Programs that moved: alarm, count." in told, told
+        assert (admin.program("alarm").armed, admin.program("alarm").next_wake) == (True, wake)
         assert "keeps its own: shared." in told
         assert result(host, "shared") == "the host"
         assert [version.code for version in admin.program("count").versions] == ["'first'"]
         assert (clone.folder / ".deployed.json").stat().st_mode & 0o777 == 0o600
         assert clone.run(*COMMAND, "programs", "run", "count").stdout == "2\n"
 
+        admin.remove_program("alarm")
         admin.remove_program("shared")
         assert clone.move("decide", "localhost").stdout == "take\n"
         with clone.serving() as later:

@@ -1,11 +1,15 @@
 """The role's switch, on files in a temporary folder and a stand-in for systemd."""
 
 import os
+import signal
+import socket
 import subprocess
 
 import pytest
 
 from tests.ansible.playing import load
+from tests.support.service import Service
+from tests.support.toolfiles import write
 
 BLANK = dict.fromkeys(
     ("content", "variables", "secret_set", "group", "check", "checks_read_it_as", "reloadable")
@@ -191,6 +195,24 @@ def test_a_reload_that_the_service_does_not_confirm_becomes_a_restart(host):
     host.verdict, host.switch._RELOAD_SECONDS = None, 0
     host.deploy("one", tools=tools_file("b"))
     assert (host.starts, host.files()["tools"].content) == (2, b"b")
+
+
+def test_the_service_gives_systemd_each_reloads_verdict(tmp_path):
+    tools, address = tmp_path / "tools.yaml", f"homeiq-test-{os.getpid()}"
+    settings = {"TOOLS_FILE": write(tools, {"tools": {}}), "NOTIFY_SOCKET": f"@{address}"}
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{address}")
+        with Service("local", POOL_SIZE=0, **settings) as service:
+            assert systemd.recv(4096) == b"READY=1"
+            verdicts = []
+            for content in ({"tools": {}}, {"tools": {}}, {"tols": {}, "calers": {}}):
+                write(tools, content)
+                service.process.send_signal(signal.SIGHUP)
+                lines = systemd.recv(4096).decode().splitlines()
+                verdicts.append(dict(line.split("=", 1) for line in lines))
+    assert [verdict["ERRNO"] for verdict in verdicts] == ["0", "0", "22"]
+    assert len({verdict["STATUS"] for verdict in verdicts}) == 3
+    assert "is it `callers`?" in verdicts[-1]["STATUS"]
 
 
 def test_check_mode_reports_a_change_and_makes_none(host):

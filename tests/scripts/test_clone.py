@@ -5,9 +5,21 @@ import re
 import shlex
 
 from tests.support import docs
-from tests.support.service import COMMAND, ROOT, TOKEN, environment
+from tests.support.service import COMMAND, ROOT, TOKEN, environment, eventually
 from tests.support.terminal import in_a_shell, running
 from virtual_nuc.machine import free_port
+
+WAKING_COUNTER = """\
+# /// program
+# description: Counts its runs, and wakes after the first
+# when: [{trigger: wake}]
+# ///
+from datetime import timedelta
+state["n"] = state.get("n", 0) + 1
+if state["n"] == 1:
+    wake(timedelta())
+state["n"]
+"""
 
 
 def test_the_tokens_outlast_a_restart_and_the_command_finds_them(tmp_path):
@@ -51,17 +63,20 @@ def test_programs_are_saved_and_run_with_no_service_and_no_setting(tmp_path):
     env = environment("local", SERVICE_PORT=free_port()) | {"PATH": "/usr/bin:/bin"}
     del env["ISOLATION"]
     (tmp_path / ".env").write_text("HA_TOKEN=only-the-houses\n")
-    (tmp_path / "count.py").write_text("state['n'] = state.get('n', 0) + 1\nstate['n']")
+    (tmp_path / "count.py").write_text(WAKING_COUNTER)
     programs = f"{shlex.join(COMMAND)} programs"
-    line = f"{programs} save count.py --description Counts 2>&1 && {programs} run count"
+    line = f"{programs} save count.py 2>&1 && {programs} run count"
     note, saved, result = in_a_shell(line, tmp_path, env).decode().splitlines()
     assert ("ISOLATION=local" in note, saved[:15], result) == (True, "count is active", "1")
     assert (tmp_path / ".env").read_text() == "HA_TOKEN=only-the-houses\n"
+    shown = json.loads(in_a_shell(f"{programs} show count --json", tmp_path, env))
+    assert (shown["state"], shown["armed"], shown["last_run"]["result"]) == ({"n": 1}, False, 1)
 
-    # The commands' services have left the port and the store, and scripts/run has the program.
+    # The commands' services have left the port, the store and the wake to scripts/run.
     env |= {"ISOLATION": "local", "POOL_SIZE": "0", "EXECUTOR_API_TOKEN": TOKEN}
     with running(tmp_path, env):
-        assert in_a_shell(f"{programs} run count 2>&1", tmp_path, env) == b"2\n"
+        eventually(lambda: '"caller":"trigger"' in (tmp_path / "log").read_text())
+        assert in_a_shell(f"{programs} run count 2>&1", tmp_path, env) == b"3\n"
 
 
 def test_a_command_whose_service_cannot_start_gives_the_cause(command, tmp_path):

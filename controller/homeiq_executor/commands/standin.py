@@ -1,4 +1,7 @@
-"""A service that lasts for one command, in a clone whose own service is not running."""
+"""A service that lasts for one command, in a clone whose own service is not running.
+
+It fires no trigger: listing the programs must not act on the house.
+"""
 
 import contextlib
 import os
@@ -20,7 +23,7 @@ from homeiq_executor.settings import (
     load_settings,
 )
 
-_SERVE = (sys.executable, "-P", "-m", "homeiq_executor", "serve")
+_SERVE = (sys.executable, "-P", "-m", "homeiq_executor", "serve", "--no-triggers")
 # Stops the service when its input closes, and so when this process ends, however that ends.
 _UNTIL_EOF = 'exec 3<&0; (read -r _ <&3; kill $$) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
 

@@ -45,6 +45,8 @@ class Arming:
         if saved.activity.paused:
             limit = saved.activity.limit
             return f"it was paused, since {limit}" if limit else "it is paused"
+        if not self._is_running:
+            return "this service holds no triggers"
         return self._why_not_subscribed(saved.name) if saved.active.house_triggers else None
 
     def _why_not_subscribed(self, name: str) -> str | None:
