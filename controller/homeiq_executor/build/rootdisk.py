@@ -64,6 +64,7 @@ def byte_compile(python: Path, folder: Path, shown_as: str) -> None:
     run(
         *(libraries / "ld-linux-x86-64.so.2", "--library-path", libraries),
         *(python / "usr/bin" / _PYTHON, "-ISB", "-m", "compileall", "-q", "-d", shown_as),
+        *("-x", "/homeiq_executor/examples/"),  # A program may have `await` at its top level.
         *("--invalidation-mode", "unchecked-hash", folder),
     )
 

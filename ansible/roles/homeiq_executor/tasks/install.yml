@@ -70,7 +70,7 @@
           mkdir -p tree ../releases
           tar -xzf "$archive" -C tree
           {% if not homeiq_executor_about.compiled %}
-          tree/bin/python -I -m compileall -q -j 0 tree/lib
+          tree/bin/python -I -m compileall -q -j 0 -x /homeiq_executor/examples/ tree/lib
           {% endif %}
           sync --file-system tree
           mv -T tree {{ homeiq_executor_release | quote }}
