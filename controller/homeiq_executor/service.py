@@ -93,7 +93,7 @@ async def _run(service: Service, phone: PhoneSettings | None, triggers: bool) ->
             # Entered first, so that it closes last.
             await stack.enter_async_context(service.runs.running())
             if programs:
-                stack.push_async_callback(programs.database.close)
+                stack.push_async_callback(programs.close)
                 await programs.database.open()
                 await programs.stop_outdated()
             stack.push_async_callback(lambda: _close(executor.broker.tools))
@@ -103,9 +103,8 @@ async def _run(service: Service, phone: PhoneSettings | None, triggers: bool) ->
             await executor.wait_until_working()
             if service.phone:
                 await stack.enter_async_context(service.phone.running())
-            triggered = programs and TriggeredRuns(programs)  # It also notes each last run.
-            if programs and triggered and triggers:
-                await stack.enter_async_context(triggered.running())
+            if programs and triggers:
+                await stack.enter_async_context(TriggeredRuns(programs).running())
                 stack.callback(asyncio.create_task(Alerts(programs, phone).keep_telling()).cancel)
             url = await stack.enter_async_context(
                 listening(make_app(service), settings.service_host, settings.service_port)

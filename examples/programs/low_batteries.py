@@ -1,6 +1,8 @@
 # /// program
-# description: Batteries that are low or no longer report, by area
-# tools: [home.entities]
+# description: Each Saturday, the batteries that are low or no longer report, if there are any
+# tools: [home.entities, home.notify]
+# when:
+#   - {trigger: time, at: "10:00", weekday: sat}
 # input:
 #   type: object
 #   additionalProperties: false
@@ -24,4 +26,6 @@ for battery in await home.entities(domain=["sensor", "binary_sensor"], device_cl
     by_area.setdefault(battery["area"] or "No area", []).append(f"{device} ({problem})")
 
 lines = [f"{area}: {', '.join(devices)}" for area, devices in sorted(by_area.items())]
+if trigger and lines:  # A run by hand only gives its result.
+    await home.notify("\n".join(lines), title="Batteries")
 _ = {"summary": "\n".join(lines) or "No battery is low.", "by_area": by_area}

@@ -1,6 +1,8 @@
 # /// program
 # description: Tells the household once when a device goes offline, and once when it is back
 # tools: [home.entities, home.notify]
+# when:
+#   - {trigger: time_pattern, minutes: /15}
 # ///
 
 import home
@@ -17,16 +19,15 @@ for entities in devices.values():
     name, works = entities[0]["device"], any(one["state"] != "unavailable" for one in entities)
     online[name] = online.get(name, True) and works
 
-# `state` is this program's own memory. It is saved only if the run succeeds, so a message that
-# could not be sent is tried again on the next run.
-known = state.get("offline", [])
-state["offline"] = sorted(device for device in online if not online[device])
+known = state.get("offline", [])  # `state` is this program's own memory.
+offline = sorted(device for device in online if not online[device])
 news = {
-    "Offline": [device for device in state["offline"] if device not in known],
+    "Offline": [device for device in offline if device not in known],
     "Back": [device for device in known if online.get(device)],
 }
 
 message = " ".join(f"{what}: {', '.join(names)}." for what, names in news.items() if names)
 if message:
     await home.notify(message, title="Devices")
-_ = {"summary": message or "Nothing has changed.", "offline": state["offline"]}
+state["offline"] = offline  # Only now, so that a message that failed is tried again.
+_ = {"summary": message or "Nothing has changed.", "offline": offline}

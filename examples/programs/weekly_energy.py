@@ -1,6 +1,8 @@
 # /// program
-# description: The last seven days' electricity against the seven before, with a chart
-# tools: [home.overview, home.energy]
+# description: Each Monday, the last seven days' electricity against the seven before, with a chart
+# tools: [home.overview, home.energy, home.notify]
+# when:
+#   - {trigger: time, at: "07:00", weekday: mon}
 # input:
 #   type: object
 #   additionalProperties: false
@@ -47,12 +49,16 @@ elif priced and known == days:
 names = {"consumption": "Used", "grid_import": "From the grid", "solar": "Solar"}
 bars = now[list(names)].astype(float).where(now["consumption"].notna(), axis="index")
 bars = bars.dropna(axis="columns", how="all").rename(columns=names)
+chart = None
 if known:
     bars.index = pd.to_datetime(bars.index).strftime("%a\n%d" if days <= 14 else "%d %b")
     axes = bars.plot.bar(
         rot=0 if days <= 14 else 90, xlabel="", ylabel="kWh", title="Electricity by day"
     )
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=3, frameon=False)
-    axes.figure.tight_layout()
+    chart = axes.figure
+    chart.tight_layout()
 
+if trigger:  # A run by hand only gives its result.
+    await home.notify(f"{summary}.", title="Weekly energy", image=chart)
 _ = {"summary": f"{summary}.", "used_kwh": round(used, 1) if known == days else None}

@@ -274,6 +274,7 @@ def _things(now):
         "binary_sensor.back_door", "Back door", "Kitchen", device_class="door", is_on=False
     )
     yield _Sensor("sensor.house_power", "House power", facts.power(now), "W", "power")
+    yield _Sensor("sensor.washer_power", "Washer power", 0, "W", "power", state_class=None)
     yield _Sensor("sensor.router_signal", "Router signal", -61, "dBm", None, state_class=None)
     now_shows = _thermostat(now)
     now_shows["native_target_temperature"] = now_shows.pop("temperature")

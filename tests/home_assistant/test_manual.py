@@ -92,6 +92,7 @@ def test_a_model_is_told_the_tools_and_the_zone_briefly(service):
 
 def run_example(service, name):
     saved = programfile.parse((ROOT / "examples/programs" / f"{name}.py").read_text())
+    saved["when"] = [{"trigger": "wake"}]  # So that it runs only by hand
     Owner(service).ask("PUT", f"/programs/{name}", json=saved).raise_for_status()
     reply = service.http.post(f"/programs/{name}/run", json={}).raise_for_status().json()
     assert reply["success"], reply["traceback"]

@@ -154,7 +154,7 @@ def test_the_weekly_report_says_that_data_is_missing(whole, dashboard):
     dashboard(grid="late", solar="recent_solar")
     code = (ROOT / "examples/programs/weekly_energy.py").read_text()
     code = code.replace("import home", "import relayed as home")
-    report = whole.load_packages().value(code, context={"days": 7}, tools=TOOLS)
+    report = whole.load_packages().value(code, context={"days": 7, "trigger": None}, tools=TOOLS)
     assert report["summary"].startswith("Data is missing for 1 of the last 7 days. On the other 6")
     assert ("%" in report["summary"], report["used_kwh"]) == (False, None)
 

@@ -1,10 +1,12 @@
 """`when` and `allow`, against Home Assistant's own triggers."""
 
+import re
 import signal
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from homeiq_executor.commands import programfile
 from tests.home_assistant import household
 from tests.home_assistant.instance import URL
 from tests.home_assistant.phone import Phone
@@ -18,7 +20,7 @@ from tests.home_assistant.programs import (
 )
 from tests.programs.keeping import ask, audited, decide, kept_runs, put, run, save, shown
 from tests.support.owner import Owner, reload
-from tests.support.service import ADMIN_TOKEN, TOKEN, eventually
+from tests.support.service import ADMIN_TOKEN, ROOT, TOKEN, eventually
 
 pytestmark = pytest.mark.home_assistant
 
@@ -363,3 +365,22 @@ def test_what_was_missed_during_a_kill_is_on_record_and_on_the_phone(
         # The owner's token is `admin_token`, with which no code acts, so the owner's taps count.
         eventually(lambda: again.http.get("/health").json()["status"] == "healthy")
     home.http.delete(f"/api/states/{level}")
+
+
+def test_the_terminal_shows_what_is_approved_and_pauses(service, command):
+    def programs(*arguments, stdin=b""):
+        status, out, err = command(
+            "programs", *arguments, "--url", service.url, stdin=stdin, ADMIN_TOKEN=ADMIN_TOKEN
+        )
+        assert status == 0, err
+        return out
+
+    programs("save", "--propose", ROOT / "examples/programs/lights_at_sunset.py")
+    review = programs("approve", "lights_at_sunset", stdin=b"y\n")
+    assert "Runs by itself: Every day at sunset" in review
+    assert "whoever runs it: Film night (scene.film_night)" in review
+    assert re.search("sample trigger would call home.call_service with .*film_night.*}\n", review)
+    assert "Not armed: it is paused" in programs("pause", "lights_at_sunset")
+    assert "Not armed" not in programs("resume", "lights_at_sunset")
+    fields = programfile.parse(programs("show", "lights_at_sunset"))
+    assert save(service, "lights_at_sunset", **fields) in review

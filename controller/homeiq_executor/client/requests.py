@@ -121,6 +121,13 @@ class Requests:
         path = f"{_program(name)}/run"
         return Request("POST", path, _as(ExecuteReply), body, retried=True)
 
+    def try_program(
+        self, name: str, sha256: str, *, trigger: Mapping[str, Any] | None = None
+    ) -> Request[ExecuteReply]:
+        """A dry run of its proposal, or of its active version. Needs ADMIN_TOKEN."""
+        body = _body(sha256=sha256, dry_run=True, trigger=trigger)
+        return Request("POST", f"{_program(name)}/try", _as(ExecuteReply), body)
+
     def approve_program(self, name: str, sha256: str) -> Request[schemas.SavedProgram]:
         """Needs ADMIN_TOKEN. Raises `NotRun` if the proposal no longer has this hash."""
         return Request("POST", f"{_program(name)}/approve", _SAVED, _body(sha256=sha256))

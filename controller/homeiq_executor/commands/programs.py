@@ -1,9 +1,7 @@
 """homeiq-executor programs"""
 
 import contextlib
-import difflib
 import json
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from homeiq_executor.commands import programfile, remote, run, showing, standin
+from homeiq_executor.commands import programfile, remote, reviewing, run, showing, standin
 from homeiq_executor.display import visible
 from homeiq_executor.errors import SetupError
 from homeiq_executor.schemas import Program, ProgramVersion
@@ -55,10 +53,7 @@ def list_(url: remote.Url = None, as_json: run.AsJson = False) -> None:
         print(json.dumps([program.model_dump() for program in programs], indent=2))
         return
     for program in programs:
-        waits = f"; a proposal by {program.proposal.by} waits" if program.proposal else ""
-        problem = f"; {program.problem}" if program.problem else ""
-        print(visible(f"{program.name}  {program.status}, {program.sha256[:12]}{waits}{problem}"))
-        print("   ", visible(program.description))
+        print(reviewing.summary(program))
     if not programs:
         print("There are no programs.")
 
@@ -77,9 +72,9 @@ def show(
         print(program.model_dump_json(indent=2))
         return
     version = _proposal_of(program) if proposal or not program.active else program.active
-    print(_heading(program, version), file=sys.stderr)
+    print(reviewing.heading(program, version), file=sys.stderr)
     text = programfile.write(version.model_dump())
-    print(_escaped(text) if sys.stdout.isatty() else text, end="")
+    print(reviewing.escaped(text) if sys.stdout.isatty() else text, end="")
 
 
 @app.command()
@@ -121,7 +116,9 @@ def save(
                     file=sys.stderr,
                 )
             raise
-    print(f"{saved.name} is {saved.status}: {saved.sha256}")
+        print(f"{saved.name} is {saved.status}: {saved.sha256}")
+        if saved.when_text and saved.status == "active":
+            _show_running(client.program(saved.name))
 
 
 @app.command("run")
@@ -135,6 +132,9 @@ def run_(
     out: run.Out = None,
     purpose: run.Purpose = None,
     dry_run: run.DryRun = False,
+    triggered: Annotated[
+        bool, typer.Option("--triggered", help="As if its first trigger had fired.")
+    ] = False,
     url: remote.Url = None,
     as_json: run.AsJson = False,
 ) -> None:
@@ -149,6 +149,8 @@ def run_(
     def start(client: "Client") -> Any:
         typed = _typed(arg, client.program(name).input) if arg else {}
         options: dict[str, Any] = {"files": files, "purpose": purpose, "dry_run": dry_run}
+        if triggered and (version := client.program(name).active):
+            options["trigger"] = version.sample_trigger or {}
         return client.stream_program(name, given | typed, **options)
 
     with standin.unless_served(url):
@@ -159,16 +161,40 @@ def run_(
 @app.command()
 def approve(name: _Name, sha256: _Hash = None, url: remote.Url = None) -> None:
     """Show a proposal or a stopped program, ask, and approve exactly what was shown."""
+    from homeiq_executor.client import NotRun
+
     with _asking(url, remote.ADMIN) as client:
         if sha256 is None:
             program = client.program(name)
             stopped = program.status == "stopped" and not program.proposal
             version = program.active if stopped and program.active else _proposal_of(program)
-            print(_for_review(program, version))
+            print(reviewing.for_review(program, version))
+            if version.sample_trigger and version is program.proposal:
+                with contextlib.suppress(NotRun):  # Approving gives the same cause.
+                    print(
+                        reviewing.trial(
+                            client.try_program(name, version.sha256, trigger=version.sample_trigger)
+                        )
+                    )
             typer.confirm(f"Approve {name}?", abort=True)
             sha256 = version.sha256
         client.approve_program(name, sha256)
-    print(f"{name} is active: {sha256}")
+        print(f"{name} is active: {sha256}")
+        _show_running(client.program(name))
+
+
+@app.command()
+def pause(name: _Name, url: remote.Url = None) -> None:
+    """Keep a program from running by itself. It can still be run by hand."""
+    with _asking(url, remote.ADMIN) as client:
+        print(reviewing.summary(client.pause_program(name)))
+
+
+@app.command()
+def resume(name: _Name, url: remote.Url = None) -> None:
+    """Let a paused program run by itself again."""
+    with _asking(url, remote.ADMIN) as client:
+        print(reviewing.summary(client.resume_program(name)))
 
 
 @app.command()
@@ -188,41 +214,15 @@ def remove(name: _Name, url: remote.Url = None) -> None:
     print(f"Removed {name}")
 
 
+def _show_running(program: Program) -> None:
+    for line in reviewing.running(program):
+        print(visible(line))
+
+
 def _proposal_of(program: Program) -> ProgramVersion:
     if not program.proposal:
         showing.stop(f"No proposal for {program.name} waits", showing.EXIT_FAILED)
     return program.proposal
-
-
-def _heading(program: Program, version: ProgramVersion) -> str:
-    status = "proposed" if version is program.proposal else program.status
-    return visible(f"{program.name}, {status}, by {version.by} at {version.time}: {version.sha256}")
-
-
-def _for_review(program: Program, version: ProgramVersion) -> str:
-    """Show a version as a diff against the active one.
-
-    Every line of the file gets a prefix, so that code cannot imitate this command's own output.
-    """
-    new = programfile.write(version.model_dump()).split("\n")
-    old = programfile.write(program.active.model_dump()).split("\n") if program.active else []
-    lines = [_heading(program, version)]
-    for change, start, end, new_start, new_end in difflib.SequenceMatcher(
-        a=old, b=new
-    ).get_opcodes():
-        if change != "equal":
-            lines += [f"- {line}" for line in old[start:end]]
-        mark = "|" if change == "equal" else "+"
-        lines += [f"{mark} {line}" for line in new[new_start:new_end]]
-    if program.problem:
-        lines.append(f"It was stopped: {program.problem}")
-    lines.append(f"Its tools: {', '.join(version.tools) or 'none'}")
-    lines.append(f"Of those, these write: {', '.join(version.writes) or 'none'}")
-    return _escaped("\n".join(lines))
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[^\n\t]+", lambda found: visible(found[0]), text)
 
 
 def _typed(pairs: list[str], schema: dict[str, Any]) -> dict[str, Any]:

@@ -11,13 +11,14 @@ from sqlite3 import Connection
 from typing import Literal
 
 from homeiq_executor.errors import Reason, Refused
-from homeiq_executor.events import ProgramChanged
+from homeiq_executor.events import Event, Finished, ProgramChanged
 from homeiq_executor.execution.executor import Executor
 from homeiq_executor.programs import history, tables, versions
 from homeiq_executor.programs.arming import Arming
 from homeiq_executor.programs.locks import ProgramLocks
 from homeiq_executor.programs.tables import Saved
 from homeiq_executor.programs.versions import Version
+from homeiq_executor.record import Record
 from homeiq_executor.schemas import Program, ProgramSummary, ProgramVersion, Proposal, SavedProgram
 from homeiq_executor.store.database import Database
 from homeiq_executor.store.runs import RunStore
@@ -36,6 +37,23 @@ class Programs:
         self.locks = ProgramLocks(executor.settings)
         self.changed = asyncio.Event()  # Set when the owner may need to be told of something
         self.arming = Arming(self.database, executor, self.changed.set)
+        self._noting: set[asyncio.Task[None]] = set()
+        executor.events.subscribe(self._observe)
+
+    def _observe(self, event: Event) -> None:
+        match event:
+            case Finished(record) if record.origin.program and record.run_id and not record.dry_run:
+                self._noting.add(task := asyncio.create_task(self._note(record)))
+                task.add_done_callback(self._noting.remove)
+
+    async def _note(self, record: Record) -> None:
+        with contextlib.suppress(Refused):
+            if await self.database.write(lambda db: history.note(db, record), durable=False):
+                self.changed.set()
+
+    async def close(self) -> None:
+        await asyncio.gather(*self._noting, return_exceptions=True)
+        await self.database.close()
 
     @property
     def _tools(self) -> Mapping[str, Tool]:

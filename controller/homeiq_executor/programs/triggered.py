@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import contextvars
-import functools
 import secrets
 import time
 from collections import defaultdict, deque
@@ -16,7 +15,6 @@ from homeiq_executor.events import Event, Finished, Fired, ProgramChanged
 from homeiq_executor.home.house import Json
 from homeiq_executor.home.triggers import firing
 from homeiq_executor.home.triggers.config import WAKE
-from homeiq_executor.programs import history
 from homeiq_executor.programs.registry import Programs
 from homeiq_executor.programs.running import run_program
 from homeiq_executor.programs.wakes import Wakes
@@ -68,16 +66,8 @@ class TriggeredRuns:
                 self._start(self._drop(event, _MISSED))
             case Fired():
                 self._queue(event)
-            case Finished(record) if record.origin.program and record.run_id and not record.dry_run:
-                self._start(self._note(record))
             case ProgramChanged(action=action) if action not in ("proposed", "rejected", "paused"):
                 self._times.pop(event.name, None)
-
-    async def _note(self, record: Record) -> None:
-        with contextlib.suppress(Refused):
-            note = functools.partial(history.note, record=record)
-            if await self._programs.database.write(note, durable=False):
-                self._programs.changed.set()
 
     def _queue(self, fired: Fired) -> None:
         name, kind = fired.program, fired.trigger["kind"]
