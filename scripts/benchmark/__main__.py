@@ -19,11 +19,11 @@ from virtual_nuc.workbench import ROOT
 _EPILOG = """
 Parts: hits (pool hits), cycle (an empty pool), packages (pandas and a chart), calls (fifty tool
 calls), week (a week of readings from a tool, drawn), history (the same from a real Home Assistant,
-on `local`; needs micromamba), house (states and plans there, and with 41,000 entities), rest
-(scaling, compute, bursts, throughput).
+on `local`; needs micromamba), triggers (a program beside an automation there), house (states and plans
+there, and with 41,000 entities), rest (scaling, compute, bursts, throughput).
 For example: scripts/bench --local --only calls week. The store has its own: scripts/bench --store.
 """
-_WITH_A_HOUSE = ("history", "house")
+_WITH_A_HOUSE = ("history", "triggers", "house")
 _BESIDE_THE_HOUSE = [sys.executable, "-m", "tests.home_assistant.by_hand", "--beside"]
 
 
@@ -39,7 +39,9 @@ def _measure(isolation: str, rounds: int, parts: list[str]) -> Run:
             beside = _run([*_BESIDE_THE_HOUSE, sys.executable, *measure, *with_a_house])
             result["samples"] |= _result(beside)["samples"]
         elif with_a_house:
-            print("There is no micromamba, so history and house are left out.", file=sys.stderr)
+            print(
+                "There is no micromamba, so the parts with a house are left out.", file=sys.stderr
+            )
     else:
         cache = Cache(load_settings().cache_dir, lambda text: print(text, file=sys.stderr))
         images = {"product": anywhere.product_images(cache)}

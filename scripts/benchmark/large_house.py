@@ -37,7 +37,7 @@ def measure(samples: defaultdict[str, list[float]], rounds: int) -> None:
     with _service() as (_, service):
         _states(service, samples, "states", rounds)
     flows = "/api/config/config_entries/flow"
-    with contextlib.closing(_Rest(os.environ["HA_OWNER"])) as owner:
+    with contextlib.closing(Rest(os.environ["HA_OWNER"])) as owner:
         flow = owner.request("POST", flows, {"handler": "untidy"})["flow_id"]
         owner.request("POST", f"{flows}/{flow}", {"many": True})
     time.sleep(12)  # Home Assistant saves its registries after ten seconds.
@@ -66,7 +66,7 @@ def _states(
     service: Connection, samples: defaultdict[str, list[float]], name: str, rounds: int
 ) -> None:
     service.execute(_STATES)  # This loads the house.
-    with contextlib.closing(_Rest(os.environ["HA_TOKEN"])) as rest:
+    with contextlib.closing(Rest(os.environ["HA_TOKEN"])) as rest:
         for _ in range(rounds):
             wait_for_rest(service, 0.05)
             ours = service.execute(_STATES)
@@ -88,7 +88,7 @@ async def _get_states() -> float:
         return time.perf_counter() - began
 
 
-class _Rest:
+class Rest:
     """Home Assistant's REST API, on one kept connection."""
 
     def __init__(self, token: str) -> None:

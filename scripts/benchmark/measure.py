@@ -14,13 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import proctree
-from benchmark import baselines, large_house, questions, snippets
+from benchmark import baselines, large_house, questions, snippets, triggers
 from benchmark.target import Connection, Target, body_of, serving, wait_for_rest
 
 Samples = defaultdict[str, list[float]]
 _IDLE_SECONDS = 10
 _CALLERS = 4
-PARTS = ("hits", "cycle", "packages", "calls", "week", "history", "house", "rest")
+PARTS = ("hits", "cycle", "packages", "calls", "week", "history", "triggers", "house", "rest")
 
 
 class Bench:
@@ -237,6 +237,8 @@ def measure(isolation: str, rounds: int, parts: Collection[str]) -> Samples:
                 _bench(isolation, samples, **pools, **house.settings) as bench,
             ):
                 bench.question(name, code, house, count)
+    if "triggers" in parts:  # Before the house is made large
+        triggers.measure(samples, rounds)
     if "house" in parts:
         large_house.measure(samples, rounds)
     if "rest" in parts:

@@ -68,10 +68,10 @@ def stand_in() -> Iterator[House]:
             process.join()
 
 
-def home_assistant() -> contextlib.AbstractContextManager[House]:
+def home_assistant(**more: str) -> contextlib.AbstractContextManager[House]:
     """The seeded house of `scripts/house`, which must be running, with its token in HA_TOKEN."""
     entry = {"kind": "home_assistant", "url": _HOME_ASSISTANT, "token": "${HA_TOKEN}"}
-    return _house({"home": entry}, {"home.history": _PlainHistory()})
+    return _house({"home": entry | more}, {"home.history": _PlainHistory()})
 
 
 @contextlib.contextmanager

@@ -72,6 +72,14 @@ def _targets(run: Run) -> Iterator[Row]:
     yield from at_most("Fifty tool calls, against warm CPython", "calls", 2)
     yield from at_most("A week's readings drawn, against warm CPython", "week", 1.25)
     yield from at_most("The same from Home Assistant, by `home.history`", "history", 1.25)
+    if run.samples.get("trigger"):
+        mine, other = run.p50("trigger"), run.p50("trigger.baseline")
+        measured = f"{ms(mine - other)} more ({ms(mine)} against {ms(other)})"
+        title = "From a change of state to a program's write, against an automation"
+        yield row(title, "at most 25 ms more", measured, mine - other <= 0.025)
+    yield from under(
+        "99 more armed programs, as a share of a core", "trigger.idle", 0.001, "{:.2%}"
+    )
     yield from at_most("Fifty `home.state` calls, against fifty REST reads", "states", 4)
     yield from at_most("The same with 5,000 entities of 41,000 registered", "many.states", 4)
     yield from at_most("There, `entities(area=…)` against `get_states`", "many.area", 1, "many.all")

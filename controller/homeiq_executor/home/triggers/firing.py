@@ -6,7 +6,7 @@ from datetime import datetime
 from homeiq_executor.home.house import House, Json, number
 from homeiq_executor.home.link import Snapshot
 from homeiq_executor.home.times import Clock
-from homeiq_executor.home.triggers.config import each, entity_ids
+from homeiq_executor.home.triggers.config import each, entity_ids, seconds
 
 _STATES = ("from_state", "to_state")
 _HAS_STATES = ("state", "numeric_state", "zone")
@@ -19,10 +19,12 @@ def of_event(config: Json, event: Json) -> Json:
     trigger = {"kind": config["trigger"]} | {key: event[key] for key in keys if event.get(key)}
     trigger |= {key: event[key] for key in _STATES if key in event}
     trigger |= {"id": config["id"]} if "id" in config else {}
-    # Home Assistant's clock may be ahead of ours, and `missed` compares this time with its times.
-    theirs = event.get("now") or (event.get("to_state") or {}).get("last_changed")
-    moment = datetime.fromisoformat(theirs).timestamp() if theirs else 0
-    return trigger | {"time": moment if "now" in event else max(time.time(), moment)}
+    # Home Assistant's own time, where it gives one, since `missed` compares this with its times
+    theirs = event.get("now") or (event.get("to_state") or {}).get("last_updated")
+    if not theirs:
+        return trigger | {"time": time.time()}
+    moment = datetime.fromisoformat(theirs).timestamp() + seconds(config.get("for"))
+    return trigger | {"time": moment}
 
 
 def for_code(trigger: Json, snapshot: Snapshot) -> Json:
