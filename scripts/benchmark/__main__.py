@@ -19,8 +19,8 @@ from virtual_nuc.workbench import ROOT
 _EPILOG = """
 Parts: hits (pool hits), cycle (an empty pool), packages (pandas and a chart), calls (fifty tool
 calls), week (a week of readings from a tool, drawn), history (the same from a real Home Assistant,
-on `local`; needs micromamba), triggers (a program beside an automation there), house (states and plans
-there, and with 41,000 entities), rest (scaling, compute, bursts, throughput).
+on `local`; needs micromamba), triggers (a program beside an automation there), house (states and
+plans there, and with 41,000 entities), rest (scaling, compute, bursts, throughput).
 For example: scripts/bench --local --only calls week. The store has its own: scripts/bench --store.
 """
 _WITH_A_HOUSE = ("history", "triggers", "house")

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.programs.keeping import run, save, shown
 from tests.support import catalogue, sandboxes
 from tests.support.calling import mcp_client, outcomes
 from tests.support.house import ROWS
@@ -29,6 +30,7 @@ def narrow(isolation, house, tmp_path_factory):
         EXECUTION_TIMEOUT=PATIENCE,
         MAX_CONCURRENT_EXECUTIONS=1,
         POOL_SIZE=1,
+        STATE_DIR=tmp_path_factory.mktemp("state") / "state",
         ADMIN_TOKEN=ADMIN_TOKEN,
         APPROVAL_TIMEOUT=PATIENCE,
         **catalogue.SECRETS,
@@ -122,3 +124,19 @@ def test_a_sandbox_that_was_thawed_is_frozen_again_and_can_die_so(narrow, house)
         sandboxes.send(signal.SIGKILL, eventually(lambda: sandboxes.paused(narrow)))
         assert reply.result()["error_kind"] == "crashed"
     assert (outcomes(reply.result()), sent(house, "killed")) == (["ok", "refused"], [])
+
+
+@pytest.mark.both
+def test_a_program_is_woken_in_a_new_sandbox_and_writes(narrow, house, isolation):
+    code = """
+from datetime import timedelta
+state["kinds"] = [*state.get("kinds", []), trigger and trigger["kind"]]
+if trigger:
+    tools["door.switch"].run(domain="light", by="its wake")
+else:
+    wake(timedelta(seconds=1))
+"""
+    save(narrow, "woken", code, tools=["door.switch"], when=[{"trigger": "wake"}])
+    assert run(narrow, "woken").json()["isolation"] == {"local": "process"}.get(isolation, "microvm")
+    eventually(lambda: shown(narrow, "woken")["state"] == {"kinds": [None, "wake"]})
+    assert (len(sent(house, "its wake")), shown(narrow, "woken")["next_wake"]) == (1, None)
