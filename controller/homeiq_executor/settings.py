@@ -104,7 +104,6 @@ class Settings(BaseSettings):
     max_queued_executions: int = Field(32, ge=0)
     queue_timeout: _Seconds = 30
     rate_limit_per_minute: int = Field(600, ge=0)
-    arm_triggers: bool = True
     max_triggers_per_minute: int = Field(30, ge=1)
 
     enable_mcp_network_tools: bool = False

@@ -137,6 +137,8 @@ else:
     wake(timedelta(seconds=1))
 """
     save(narrow, "woken", code, tools=["door.switch"], when=[{"trigger": "wake"}])
-    assert run(narrow, "woken").json()["isolation"] == {"local": "process"}.get(isolation, "microvm")
+    assert run(narrow, "woken").json()["isolation"] == {"local": "process"}.get(
+        isolation, "microvm"
+    )
     eventually(lambda: shown(narrow, "woken")["state"] == {"kinds": [None, "wake"]})
     assert (len(sent(house, "its wake")), shown(narrow, "woken")["next_wake"]) == (1, None)

@@ -76,7 +76,7 @@ def triggered(service, name, after=None):
         return last and last["trigger"] and last["run_id"] != (after or {}).get("run_id") and last
 
     last = eventually(found, f"a triggered run of {name}")
-    assert last["success"], last
+    assert last["success"], last["error"]
     return last
 
 

@@ -43,7 +43,6 @@ def unless_served(url: str | None) -> Iterator[None]:
     if state.exists() and not os.access(state, os.R_OK):
         raise SetupError(f"{state} is another user's since it was served as root. Use scripts/run.")
     chosen = {"STATE_DIR": str(state), "ISOLATION": isolation, "LOG_LEVEL": "ERROR"}
-    chosen["ARM_TRIGGERS"] = "false"
     alone = dict.fromkeys(("POOL_SIZE", "PACKAGES_POOL_SIZE", "DRAIN_SECONDS"), "0")
     with (
         tempfile.TemporaryFile("w+") as log,

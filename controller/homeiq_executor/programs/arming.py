@@ -42,8 +42,6 @@ class Arming:
         assert saved.active
         if saved.stopped or saved.active.why_unsafe(self._executor.broker.tools):
             return "it is stopped"
-        if not self._executor.settings.arm_triggers:
-            return "this service runs no program by itself (ARM_TRIGGERS)"
         if saved.activity.paused:
             limit = saved.activity.limit
             return f"it was paused, since {limit}" if limit else "it is paused"
