@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from homeiq_executor.errors import Refused
 from homeiq_executor.store import links
 from tests.store.helpers import DRAW, PNG, fetch
 
@@ -68,7 +69,7 @@ def test_a_link_expires_after_a_day(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: now + 86_398)
     assert links.place_of(KEY, token, name) == 3
     monkeypatch.setattr(time, "time", lambda: now + 86_700)
-    with pytest.raises(links.LinkExpired):
+    with pytest.raises(Refused, match="has expired"):
         links.place_of(KEY, token, name)
 
 

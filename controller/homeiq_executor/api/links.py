@@ -30,11 +30,7 @@ _UNKNOWN = "This link is not valid, or its file is no longer kept"
 async def download(incoming: Incoming) -> web.StreamResponse:
     request, store, parts = incoming.http, incoming.service.runs, incoming.http.match_info
     found = await store.find(parts["run_id"])
-    try:
-        place = links.place_of(found.link_key, parts["token"], parts["name"]) if found else None
-    except links.LinkExpired:
-        expired = "This link has expired. The console's Runs has a new one"
-        raise Refused(Reason.EXPIRED, expired) from None
+    place = links.place_of(found.link_key, parts["token"], parts["name"]) if found else None
     if found is None or place is None or place not in found.kept_files:
         raise Refused(Reason.NOT_FOUND, _UNKNOWN)
     file = found.run.files[place]

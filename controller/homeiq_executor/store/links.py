@@ -8,12 +8,10 @@ import hmac
 import re
 import time
 
+from homeiq_executor.errors import Reason, Refused
+
 LIFETIME_SECONDS = 24 * 3600
 _TOKEN = re.compile(r"([0-9]{1,3})-([0-9]{1,12})-[0-9a-f]{32}")
-
-
-class LinkExpired(Exception):
-    pass
 
 
 def path(key: bytes, run_id: str, place: int, name: str) -> str:
@@ -24,14 +22,17 @@ def path(key: bytes, run_id: str, place: int, name: str) -> str:
 
 
 def place_of(key: bytes, token: str, name: str) -> int | None:
-    """Return the index of the file that a link names, or None if its signature is wrong."""
+    """Return the index of the file that a link names, or None if its signature is wrong.
+
+    Raises `Refused` if the link has expired.
+    """
     if not (parts := _TOKEN.fullmatch(token)):
         return None
     place, expiry = map(int, parts.groups())
     if not hmac.compare_digest(token, _token(key, place, expiry, name)):
         return None
     if expiry < time.time():
-        raise LinkExpired
+        raise Refused(Reason.EXPIRED, "This link has expired. The console's Runs has a new one")
     return place
 
 
