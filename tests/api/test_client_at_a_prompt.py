@@ -15,7 +15,8 @@ import pandas as pd
 import pytest
 
 from homeiq_executor import Client, ExecuteReply, NotRun, OutcomeUnknown
-from tests.support.service import PATIENCE, TOKEN
+from homeiq_executor.client import Sensor
+from tests.support.service import ADMIN_TOKEN, PATIENCE, TOKEN, Service
 
 
 @pytest.fixture(scope="module")
@@ -140,3 +141,23 @@ def test_the_clients_own_timeout_is_named_when_it_strikes():
         named = r"0\.5 seconds, which is the `timeout` of the client"
         with Client(url, TOKEN, timeout=0.5) as client, pytest.raises(OutcomeUnknown, match=named):
             client.execute("1", timeout=300)
+
+
+def test_the_client_reaches_a_programs_triggers_and_sensor():
+    settings = {"ADMIN_TOKEN": ADMIN_TOKEN, "STATE_DIR": "state", "POOL_SIZE": 1}
+    with (
+        Service("local", **settings) as service,
+        Client(service.url, ADMIN_TOKEN, timeout=PATIENCE) as admin,
+        Client(service.url, TOKEN, timeout=PATIENCE) as caller,
+    ):
+        when, sensor = [{"trigger": "wake"}], Sensor(unit="W")
+        admin.save_program("woken", "trigger", "Gives its trigger", when=when, sensor=sensor)
+        saved = admin.program("woken")
+        assert (saved.when, saved.sensor) == (when, sensor)
+        with pytest.raises(NotRun, match="allow"):  # It has no house, so the field has arrived.
+            admin.save_program("other", "1", "One", allow=["light.hall"])
+        trigger = {"kind": "wake", "time": datetime(2030, 1, 2, tzinfo=UTC)}
+        reply = caller.run_program("woken", trigger=trigger)
+        assert reply.return_value == {"kind": "wake", "time": "2030-01-02T00:00:00+00:00"}
+        assert admin.pause_program("woken").paused
+        assert not admin.resume_program("woken").paused
