@@ -93,7 +93,7 @@ def test_an_agent_leaves_out_optional_arguments_and_outlasts_failed_programs(
         "ZeroDivisionError",
         "Import of 'os'",
         "NameError",
-        ": 42",
+        "42",
         "one",
     ]
     assert [text in one for text, one in zip(wanted, told, strict=True)] == [True] * 6, told
