@@ -19,6 +19,7 @@ from pydantic import ByteSize
 from homeiq_executor.build.cache import Cache
 from homeiq_executor.build.images import build_images, make_current
 from homeiq_executor.commands.build import cache_with_progress
+from homeiq_executor.commands.deployed import Deployed
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import CLONE_STATE_DIR, ENV_FILE, Settings, load_settings
 from homeiq_executor.system import textfiles
@@ -107,6 +108,9 @@ def _serve_here(settings: Settings, token: str) -> NoReturn:
     if settings.state_dir is None:
         os.environ["STATE_DIR"] = kept = str(CLONE_STATE_DIR.absolute())
         _say(f"Runs and programs are kept in {kept}. KEEP_RUNS_DAYS=0 keeps no run.")
+    if deployed := Deployed.read():
+        _say(f"The house is on {deployed.host}, which runs its programs. To bring them back:")
+        _say(f"  scripts/deploy {deployed.target} -K --uninstall --with-house")
     _announce_when_up(settings.own_url, token)
     command = [*_COMMAND, "serve"]
     if needs_root:

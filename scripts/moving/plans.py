@@ -50,11 +50,11 @@ def take(target: str, playbook: Sequence[str]) -> int:
 def leave(target: str, playbook: Sequence[str]) -> int:
     """Deploy without the house, even to a host that has it. Its programs stay there."""
     deployed = Deployed.read()
-    with _private_folder() as reports:
+    if not deployed or deployed.host != target.rpartition("@")[2]:
+        return _play(playbook, {"house": {"unwanted": True}})
+    with _private_folder() as reports:  # The tokens may change, and the commands need them.
         status = _play(playbook, {"house": {"reports": str(reports)}})
-        if deployed and deployed.host == target.rpartition("@")[2]:
-            arrived = deployed.programs_arrived
-            _record(target, reports, deployed.authorities, programs_arrived=arrived)
+        _record(target, reports, deployed.authorities, programs_arrived=deployed.programs_arrived)
     return status
 
 

@@ -62,7 +62,7 @@ HOSTS = {
     "old_bundle": ({}, {}, {"settings": []}, "too old for this playbook"),
     "too_new": ({}, {"settings": {"MAX_FILES": 1}}, {}, "is newer than this bundle"),
     "forgot_house": ({"house_from": "/home/o/x on pc"}, {}, {}, "came from /home/o/x on pc"),
-    "drops_house": ({"house_from": "/home/o/x on pc"}, {"house": {"reports": "/x"}}, {}, None),
+    "drops_house": ({"house_from": "/home/o/x on pc"}, {"house": {"unwanted": True}}, {}, None),
     "two_files": ({}, {"tools_file": "/a", "house": {"tools_file": "/b"}}, {}, "tools are in /b"),
     "wiped": (
         {},
