@@ -84,7 +84,7 @@ class _Soak:
         refused = {
             (one["trigger"]["entity_id"], round(_unix(one["trigger"]["time"]), 5))
             for one in lines
-            if "trigger" in one and one["outcome"] != "success"
+            if one.get("trigger") and one["outcome"] != "success"
         }
         written = Counter(json.loads(seen.body)["number"] for seen in self._ledger.seen)
 

@@ -81,7 +81,7 @@ def _request_line(record: Record) -> bytes:
         outcome=record.outcome,
         program=origin.program,
         program_sha256=record.program_sha256,
-        **({"trigger": origin.trigger} if origin.trigger else {}),
+        trigger=origin.trigger,
         dry_run=record.dry_run,
         code_sha256=record.code_sha256,
         code_bytes=record.code_bytes,
