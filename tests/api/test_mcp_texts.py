@@ -19,7 +19,7 @@ def served(house, closed_socket, tmp_path_factory):
     content = {
         "instructions": OWNERS,
         "tools": {
-            "home": {"kind": "home_assistant", "url": url, "token": "${HA_TOKEN}"},
+            "home": {"kind": "home_assistant", "url": url, "token": "${HA_TOKEN}", "inspect": True},
             "house.do": catalogue.doing(house),
             "house.change": catalogue.doing(house, effect="write", method="POST"),
         },
@@ -61,6 +61,7 @@ def test_no_text_is_long_enough_to_be_cut_and_none_is_lost(served):
     for said in (
         "home.energy(start",
         "home.notify(message",
+        "home.traces(automation_id",
         "complete",
         "Limits: ",
         "search_tools",

@@ -19,7 +19,9 @@ from tests.support.toolfiles import write
 
 RUNNING = ROOT / ".venv/house.pid"
 URL = "http://127.0.0.1:8030"
-CALLERS = """
+MORE = """
+    admin_token: ${HA_ADMIN_TOKEN}
+    inspect: true
 callers:
   assist:
     token: ${ASSIST_TOKEN}
@@ -39,9 +41,10 @@ def serve():
         with HomeAssistant(python, folder / "config") as home, Phone(home, home.token, "pixel"):
             settings = {
                 "SERVICE_PORT": 8030,
-                "TOOLS_FILE": write(folder / "tools.yaml", ENTRY.read_text() + CALLERS),
+                "TOOLS_FILE": write(folder / "tools.yaml", ENTRY.read_text() + MORE),
                 "ENABLE_MCP_NETWORK_TOOLS": True,
                 "HA_TOKEN": home.add_user("executor", admin=False)[1],
+                "HA_ADMIN_TOKEN": home.token,
                 "ASSIST_TOKEN": ASSIST_TOKEN,
                 "ADMIN_TOKEN": ADMIN_TOKEN,
                 "STATE_DIR": folder / "state",

@@ -18,7 +18,8 @@ URL = "http://127.0.0.1:8123"  # The namespace is ours, so the usual port is fre
 _CONFIGURATION = """
 homeassistant:
   {time_zone: Europe/Berlin, currency: EUR, unit_system: metric, country: DE,
-   latitude: 52.5, longitude: 13.4}
+   latitude: 52.5, longitude: 13.4, packages: !include_dir_named packages,
+   media_dirs: {local: MEDIA}}
 api:
 automation: !include automations.yaml
 automation of the house:
@@ -52,6 +53,7 @@ scene:
   - {name: Film night, entities: {light.living_room_lamp: "on", light.living_room_ceiling: "off"}}
   - {name: Arrival, entities: {light.garden_lamp: "on", switch.gate_relay: "on"}}
   - {name: Holiday, entities: {light.hall_lamp: "on", switch.boiler: "off"}}
+scene from the editor: !include scenes.yaml
 script:
   good_night:
     sequence: [{action: light.turn_off, target: {entity_id: light.hall_ceiling}}]
@@ -98,10 +100,11 @@ def _install_seeding(folder):
         (folder / f"{name}.py").write_text(module)
 
 
-def _install_untidy(folder):
+def _install(folder):
+    """An integration that is one file of this package."""
     folder.mkdir()
-    shutil.copy(Path(__file__).with_name("untidy.py"), folder / "__init__.py")
-    manifest = {"domain": folder.name, "name": "Untidy", "version": "1", "config_flow": True}
+    shutil.copy(Path(__file__).with_name(f"{folder.name}.py"), folder / "__init__.py")
+    manifest = {"domain": folder.name, "name": folder.name, "version": "1", "config_flow": True}
     (folder / "manifest.json").write_text(json.dumps(manifest))
     (folder / "config_flow.py").touch()
 
@@ -166,6 +169,8 @@ class HomeAssistant:
         self.command("energy/save_prefs", **household.ENERGY)
         self.add_integration("switch_as_x", entity_id="switch.gate_relay", target_domain="lock")
         self.add_integration("shopping_list")
+        self.add_integration("pool_cloud")
+        self.post("/api/events/doorbell_rang")
         for item, bought in household.SHOPPING.items():
             named = {"entity_id": "todo.shopping_list", "item": item}
             self.post("/api/services/todo/add_item", **named)
@@ -179,12 +184,19 @@ class HomeAssistant:
         eventually(lambda: self.command("energy/info")["cost_sensors"], "the cost sensor")
 
     def _configure(self):
-        (self.folder / "configuration.yaml").write_text(_CONFIGURATION)
+        (
+            media := self.folder / "media"
+        ).mkdir()  # In a container, the default is the host's /media.
+        (self.folder / "configuration.yaml").write_text(_CONFIGURATION.replace("MEDIA", str(media)))
         (self.folder / "automations.yaml").write_text("[]\n")
+        (self.folder / "scenes.yaml").write_text("[]\n")
+        (self.folder / "packages").mkdir()
+        shutil.copy(Path(__file__).with_name("household.yaml"), self.folder / "packages")
         if (ROOT / "custom_components").exists():
             shutil.copytree(ROOT / "custom_components", self.folder / "custom_components")
         _install_seeding(self.folder / "custom_components/seeded_house")
-        _install_untidy(self.folder / "custom_components/untidy")
+        _install(self.folder / "custom_components/untidy")
+        _install(self.folder / "custom_components/pool_cloud")
         (self.folder / ".storage").mkdir()
         data = {"stable": _HTTP, "pending": None, "yaml_migration_done": True}
         store = {"key": "http", "version": 3, "minor_version": 2, "data": data}

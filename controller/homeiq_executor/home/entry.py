@@ -1,8 +1,9 @@
 """The house's entry in the tools file, and the tools that it makes from `OPERATIONS`."""
 
 import asyncio
+import contextlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import Annotated, Any, ClassVar, Literal
@@ -10,13 +11,23 @@ from typing import Annotated, Any, ClassVar, Literal
 import aiohttp
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from homeiq_executor.home import actions, energy, history, present, sending, statistics
+from homeiq_executor.home import (
+    actions,
+    automations,
+    energy,
+    history,
+    present,
+    problems,
+    sending,
+    statistics,
+    traces,
+)
 from homeiq_executor.home.house import listed
 from homeiq_executor.home.link import HomeLink, Snapshot
-from homeiq_executor.home.operations import OPERATIONS, TABLE
+from homeiq_executor.home.operations import INSPECTING, OPERATIONS, TABLE
 from homeiq_executor.home.pictures import Pictures, checked_picture
 from homeiq_executor.home.rules import Rules
-from homeiq_executor.home.session import HomeSession, home_session
+from homeiq_executor.home.session import HomeSession, home_session, require_admin
 from homeiq_executor.tools import connections
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
@@ -39,6 +50,8 @@ _READS = MappingProxyType(
         "calendar": present.calendar,
         "forecast": present.forecast,
         "todo": present.todo,
+        "traces": traces.traces,
+        "problems": problems.problems,
     }
 )
 _NEEDS = MappingProxyType({"statistics": "recorder", "forecast": "weather"})
@@ -71,7 +84,7 @@ class HomeAssistantEntry(Origin):
         for name in entry.keys() & Tool.model_fields.keys() - cls.model_fields.keys():
             raise ValueError(
                 f"home_assistant takes no `{name}`, "
-                "only url, token, hide, allow, ask, admin_token, timeout, headers, private"
+                "only url, token, hide, allow, ask, admin_token, inspect, timeout, headers, private"
             )
         return entry
 
@@ -130,6 +143,7 @@ class HomeAssistantEntry(Origin):
                 audit=list(_AUDITED) if operation.effect == "write" or name == "camera" else [],
             )
             for name, operation in OPERATIONS.items()
+            if self.inspect or name not in INSPECTING
         }
 
 
@@ -219,8 +233,11 @@ class HomeAssistantTool(Tool):
                 return await sending.write(
                     link, self.entry.pictures, arguments, context, self.timeout
                 )
-        async with home_session(link, context) as session:
+        async with self._session(context) as session:
             house = session.house
+            if self.operation == "automations":
+                rest = self.entry.url, self.entry.admin_session
+                return await automations.automations(session, arguments, *rest)
             if self.operation == "actions":
                 planner = actions.Planner(Rules(self.entry.allow, self.entry.ask, house))
                 domains = listed(arguments.get("domain"))
@@ -229,6 +246,14 @@ class HomeAssistantTool(Tool):
                 return await _READS[self.operation](session, arguments)
         camera = present.available(house.entity(arguments["entity_id"], "camera", "image"))
         return await self._picture(f"/api/{camera.domain}_proxy/{camera.id}", context)
+
+    @contextlib.asynccontextmanager
+    async def _session(self, context: CallContext) -> AsyncIterator[HomeSession]:
+        admin = self.entry.admin_link if self.operation in INSPECTING else None
+        async with home_session(self.entry.link, context, admin) as session:
+            if admin:
+                await require_admin(await session.connect(), "`inspect`")
+            yield session
 
     async def _picture(self, path: str, context: CallContext) -> Unparsed:
         url, headers = (
@@ -246,7 +271,7 @@ class HomeAssistantTool(Tool):
     async def probe(self, context: CallContext) -> str:
         if self.operation == "overview":
             await self.entry.connect_test()
-        async with home_session(self.entry.link, context) as session:
+        async with self._session(context) as session:
             if self.operation == "overview":
                 return await self._report(session)
             needed = _NEEDS.get(self.operation, self.operation)

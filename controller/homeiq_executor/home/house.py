@@ -102,7 +102,7 @@ class House:
         device_list, areas, floors, labels = lists
         self.services = services
         self._hide = hide
-        self._registry = dict(registry)
+        self.registry = dict(registry)
         # Every state is made anew at a start, so the oldest state says when that was.
         started = min((state["last_changed"] for state in states), default="2000-01-01")
         self._start_up_ends = (datetime.fromisoformat(started) + _START_UP).isoformat()
@@ -118,8 +118,12 @@ class House:
                 self.twins[entry["entity_id"]] = [switch]
         # Many fields of actions take an entity's id in the registry in place of its entity_id.
         self.by_registry_id = {entry.get("id"): entry["entity_id"] for entry in entries}
-        self._devices = devices = {device["id"]: device for device in device_list}
+        self.devices = devices = {device["id"]: device for device in device_list}
         self._hidden = derived.hidden(hide, states, registry, self.twins)
+        self.hidden_names = {  # By id, to be masked in free text
+            name: by_id.get(name, {}).get("attributes", {}).get("friendly_name")
+            for name in self._hidden
+        }
         self._hidden_sources = {
             source
             for name in self._hidden
@@ -154,12 +158,12 @@ class House:
     def _ties(self, state: Json) -> object:
         """The parts of a state on which `hide` or the rules for other entities depend."""
         name = state["entity_id"]
-        sources = derived.sources(name, state, self._registry.get(name, {})) if self._hide else ()
+        sources = derived.sources(name, state, self.registry.get(name, {})) if self._hide else ()
         return state["attributes"].get("device_class"), self._hidden_sources.intersection(sources)
 
     def _entity(self, state: Json) -> Entity:
-        attributes, devices = state["attributes"], self._devices
-        entry = self._registry.get(state["entity_id"], {})
+        attributes, devices = state["attributes"], self.devices
+        entry = self.registry.get(state["entity_id"], {})
         device = devices.get(entry.get("device_id", ""), {})
         parent = devices.get(device.get("parent_device_id", ""), {})
         area_id = entry.get("area_id") or device.get("area_id") or parent.get("area_id")

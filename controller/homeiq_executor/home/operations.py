@@ -19,6 +19,7 @@ _NAMES: Schema = {
 }
 _PLACES = dict.fromkeys(["area", "floor", "label"], _NAMES)
 TABLE: Schema = {"type": "array", "items": {"type": "object"}}
+INSPECTING = ("automations", "traces", "problems")  # Offered only with the entry's `inspect`
 
 
 class Operation(NamedTuple):
@@ -28,7 +29,7 @@ class Operation(NamedTuple):
     output: Schema = TABLE
     effect: Literal["read", "write"] = "read"
     takes_data: bool = False
-    brief: str = ""  # For MCP's short description, in which all fourteen must fit
+    brief: str = ""  # For MCP's short description, in which all must fit
 
     @property
     def input(self) -> Schema:
@@ -136,6 +137,30 @@ OPERATIONS = MappingProxyType(
             {"entity_id": _TEXT},
             {},
             {"type": "string", "format": "binary"},
+        ),
+        "automations": Operation(
+            "Automations, scripts and scenes; entity_id finds those that use it, also by its area, "
+            "device or group (uses_by). Rows: entity_id, name, domain, state, last_triggered, "
+            "entities (that it names), missing (named, but gone), unavailable, config (secrets "
+            "are '[redacted]').",
+            {},
+            {"search": _NAME, "entity_id": _NAME},
+            brief="config, missing",
+        ),
+        "traces": Operation(
+            "Why an automation or script did or did not run: its last runs, newest first. Rows: "
+            "time, trigger, outcome (finished, stopped, error, skipped, running, not_triggered), "
+            "step, why, step_config, actions (those it called). With no run, a note says why.",
+            {"automation_id": _like(_NAME, "automation.hall_light")},
+            {"limit": {"type": "integer", "minimum": 1, "maximum": 100, "default": 5}},
+            brief="why it ran or not",
+        ),
+        "problems": Operation(
+            "What is failing. Rows: kind (integration, repair, run or log), source, severity, "
+            "message, time (the last), count.",
+            {},
+            {},
+            brief="errors",
         ),
         "actions": Operation(
             "What call_service may do. Rows: domain, service, fields, asks (True, False or "

@@ -7,6 +7,7 @@ and a restart of the service forgets nothing.
 import asyncio
 import contextlib
 import contextvars
+import io
 import logging
 import re
 import secrets
@@ -17,6 +18,7 @@ import aiohttp
 
 from homeiq_executor.home.connection import CommandFailed, Connection
 from homeiq_executor.home.link import HomeLink, as_tool_failures
+from homeiq_executor.home.session import require_admin
 from homeiq_executor.tools.call_context import Binary
 from homeiq_executor.tools.failures import CallRefused, ToolFailure, Transient, bad_status
 
@@ -63,14 +65,9 @@ class Pictures:
 
     @contextlib.asynccontextmanager
     async def _as_admin(self) -> AsyncIterator[Connection]:
-        """Asks who the user is, since an upload by any other user counts as a failed login."""
         with as_tool_failures():
             async with contextlib.aclosing(await self._link.borrow(_MAX_LISTING_BYTES)) as admin:
-                if not (await admin.command("auth/current_user"))["is_admin"]:
-                    raise CallRefused(
-                        "a picture needs an administrator's token. The owner can give one as "
-                        "`admin_token` in the house's entry of the tools file"
-                    )
+                await require_admin(admin, "a picture")
                 yield admin
 
     async def require_upload(self) -> None:
@@ -85,10 +82,11 @@ class Pictures:
             folders = await _folders(admin)
             await _remove_old(admin, folders, _MOST_KEPT - 1)
         form = aiohttp.FormData({"media_content_id": folders[0]})
-        form.add_field("file", content, filename=name, content_type=f"image/{kind(content)}")
+        form.add_field("file", io.BytesIO(content), filename=name, content_type=f"image/{kind(content)}")
         self._tidy_after(_TIDY_EVERY_SECONDS)
         async with self._http() as http:
-            status = (await http.post(self._upload_url, data=form)).status
+            headers = {"Content-Type": (body := form()).content_type}  # The session adds none.
+            status = (await http.post(self._upload_url, data=body, headers=headers)).status
         if status == 401:  # It counts as a failed login.
             raise self._link.token_was_refused()
         if status != 200:

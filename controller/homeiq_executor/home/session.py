@@ -13,6 +13,7 @@ from homeiq_executor.home.link import HomeLink, Snapshot, as_tool_failures
 from homeiq_executor.home.times import Clock
 from homeiq_executor.system.offload import offload
 from homeiq_executor.tools.call_context import WIRE_FACTOR, CallContext, Unparsed
+from homeiq_executor.tools.failures import CallRefused
 
 _LEAST_WIRE_BYTES = 24 * 2**20  # However small answers must be, the list of statistics must arrive.
 _BYTES_PER_ENTITY = 400  # About the size of a row, to judge whether an answer is much work
@@ -85,16 +86,32 @@ class HomeSession:
         return self.answer(lambda: make().packed(self.context.max_bytes), entities)
 
 
+async def require_admin(connection: Connection, what: str) -> None:
+    """Ask first, since over REST a refusal of any other user counts as a failed login."""
+    if not (await connection.command("auth/current_user"))["is_admin"]:
+        raise CallRefused(
+            f"{what} needs an administrator's token. The owner can give one as `admin_token` in "
+            "the house's entry of the tools file"
+        )
+
+
 async def _parsed(parse: Callable[[], _Result], size: int) -> _Result:
     return await offload(parse, size=size)
 
 
 @contextlib.asynccontextmanager
-async def home_session(link: HomeLink, context: CallContext) -> AsyncIterator[HomeSession]:
-    """Whatever goes wrong with a connection inside the block becomes a `ToolFailure`."""
+async def home_session(
+    link: HomeLink, context: CallContext, commands: HomeLink | None = None
+) -> AsyncIterator[HomeSession]:
+    """Whatever goes wrong with a connection inside the block becomes a `ToolFailure`.
+
+    The house is as `link` sees it. The session's commands go over `commands`, if that is given.
+    """
+    commands = commands or link
     async with (
         link.in_use(),
-        contextlib.aclosing(HomeSession(link, await link.snapshot(), context)) as session,
+        commands.in_use(),
+        contextlib.aclosing(HomeSession(commands, await link.snapshot(), context)) as session,
     ):
         with as_tool_failures():
             yield session
