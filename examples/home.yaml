@@ -13,3 +13,4 @@ tools:
     # hide: [camera.bedroom, "device_tracker.*"]  # In no answer, and never a target
     # allow: [vacuum.start]                       # More actions that run unasked
     # ask: [switch.boiler]                        # These always wait for you; needs ADMIN_TOKEN
+    # inspect: true                               # Read automations and errors; needs an admin

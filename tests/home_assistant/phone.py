@@ -26,14 +26,18 @@ class _Relay(BaseHTTPRequestHandler):
 
 
 class Phone:
-    """A context manager. The relay refuses the first `failures` pushes."""
+    """A context manager. The relay refuses the first `failures` pushes.
 
-    def __init__(self, home, token, name, manufacturer="Google", failures=0):
+    A `local` phone takes pushes only over its own connection, and has none.
+    """
+
+    def __init__(self, home, token, name, manufacturer="Google", failures=0, local=False):
         self._home, self._name = home, name
         self.received, self.failures = [], failures
         self._relay = ThreadingHTTPServer(("127.0.0.1", 0), _Relay)
         self._relay.phone = self
         app = {"push_url": f"http://127.0.0.1:{self._relay.server_port}", "push_token": "none"}
+        app = {"push_websocket_channel": True} if local else app
         about = dict.fromkeys(["app_id", "app_name", "app_version", "model", "os_name"], "1")
         about |= {"device_name": name, "device_id": name, "app_data": app}
         about |= {"manufacturer": manufacturer, "os_version": "36"}

@@ -150,8 +150,8 @@ def test_a_picture_that_cannot_be_shown_is_refused(sender, folder, arguments, sa
 
 def test_a_picture_stays_only_if_a_phone_was_told_of_it(sender, folder, home):
     before = names(folder)
-    with Phone(home, home.token, "away", failures=2):
-        assert "ToolError" in notify(sender, f"image={PNG}")["error"]
+    with Phone(home, home.token, "away", local=True):
+        assert "id(s) [redacted] not connected" in notify(sender, f"image={PNG}")["error"]
         assert names(folder) == before
         with Phone(home, home.token, "here"):
             reached = notify(sender, f"image={PNG}")["return_value"]["entities"]

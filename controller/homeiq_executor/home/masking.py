@@ -209,13 +209,12 @@ class Masks:
     def _without_hidden(self, text: str) -> str:
         for name in filter(self.has_hidden_id, ids_in(text, self._house)):
             text = re.sub(rf"\b{re.escape(name)}\b", HIDDEN, text, flags=re.I)
-        words = set(re.findall(r"\w+", text.lower())) & self._hidden_names.keys()
-        names = [name for word in words for name in self._hidden_names[word]]
+        words = set(re.findall(r"\w+", text.lower()))
+        names = [name for word in words for name in self._hidden_names.get(word, ())]
         for name in sorted(names, key=len, reverse=True):
-            if name.lower() in text.lower():
-                # A name of one word, such as Work, is often an ordinary word too.
-                flags = re.I if " " in name else re.NOFLAG
-                text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", HIDDEN, text, flags=flags)
+            # A name of one word, such as Work, is often an ordinary word too.
+            flags = re.I if " " in name else re.NOFLAG
+            text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", HIDDEN, text, flags=flags)
         return text
 
     def error(self, text: str) -> str | None:
@@ -236,7 +235,7 @@ def _is_secret(key: str, step: Json) -> bool:
 
 
 def _hidden(house: House) -> tuple[set[str], dict[str, list[str]]]:
-    """The devices that have only hidden entities; and hidden names, by their first word."""
+    """The devices that have only hidden entities; and hidden names, each under one of its words."""
     if not house.hidden_names:
         return set(), {}
     shown = house.entities.values()
@@ -255,6 +254,7 @@ def _hidden(house: House) -> tuple[set[str], dict[str, list[str]]]:
     names -= {area["name"] for area in house.places["area"].values()}
     by_word: dict[str, list[str]] = {}
     for text in map(str, filter(None, names)):
-        if first := re.search(r"\w+", text.lower()):
-            by_word.setdefault(first[0], []).append(text)
+        if words := re.findall(r"\w+", text.lower()):
+            rarest = min(words, key=lambda word: len(by_word.get(word, ())))
+            by_word.setdefault(rarest, []).append(text)
     return set(map(str, devices)), by_word

@@ -82,7 +82,9 @@ class Pictures:
             folders = await _folders(admin)
             await _remove_old(admin, folders, _MOST_KEPT - 1)
         form = aiohttp.FormData({"media_content_id": folders[0]})
-        form.add_field("file", io.BytesIO(content), filename=name, content_type=f"image/{kind(content)}")
+        form.add_field(
+            "file", io.BytesIO(content), filename=name, content_type=f"image/{kind(content)}"
+        )
         self._tidy_after(_TIDY_EVERY_SECONDS)
         async with self._http() as http:
             headers = {"Content-Type": (body := form()).content_type}  # The session adds none.

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 
 from homeiq_executor.home import effects
 from homeiq_executor.home.connection import CommandFailed
@@ -13,6 +14,7 @@ from homeiq_executor.home.session import HomeSession, home_session
 from homeiq_executor.home.times import Clock
 from homeiq_executor.tools.call_context import Arguments, CallContext, Noted, Unparsed
 from homeiq_executor.tools.failures import ToolFailure, too_slow
+from homeiq_executor.tools.redaction import MARK
 
 OWN_NOTIFICATIONS = "notify.persistent_notification"
 _CONFIRM_SECONDS = 3
@@ -20,6 +22,7 @@ AFTER_ANSWER_SECONDS = _CONFIRM_SECONDS + 8  # With time to replace a dead conne
 _POLL_SECONDS = 0.02
 _BEFORE_ACTING = ("invalid_format", "not_found", "unauthorized")  # Codes of Home Assistant's errors
 _MOST_NAMED = 10
+_WEBHOOKS = re.compile(r"(?<=webhook id\(s\) )\w+(, \w+)*")  # One can act as its phone's user.
 
 
 async def write(
@@ -92,7 +95,7 @@ class _Write:
                 "call_service", domain=self._domain, service=service, **fields
             )
         except CommandFailed as error:
-            message = self._house.scrubbed(str(error))
+            message = _WEBHOOKS.sub(MARK, self._house.scrubbed(str(error)))
             self._errors[f"{self._domain}.{service}"] = CommandFailed(message, error.code)
         except (OSError, ToolFailure):
             raise ToolFailure(
