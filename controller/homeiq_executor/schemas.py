@@ -309,6 +309,9 @@ class LastRun(BaseModel):
     outcome: str = Field(description="As in the audit log")
     success: bool
     error: str | None = None
+    harmless: bool = Field(
+        default=False, description="It failed, but the owner denied a call or its wake had moved"
+    )
     sha256: str | None = Field(default=None, description="Of the version that ran, or was to run")
     result: Any = None
     result_omitted: bool = Field(

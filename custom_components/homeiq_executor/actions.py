@@ -1,24 +1,27 @@
 """The actions `run_program` and `execute`. Their data reaches the code as JSON, never as source."""
 
+from pathlib import Path
 from typing import Any
 
 import probatio
 from homeassistant.core import HomeAssistant, ServiceCall, ServiceResponse, SupportsResponse
 from homeassistant.helpers import config_validation as cv
 from homeassistant.helpers import service
+from homeassistant.util.yaml import load_yaml_dict
 
-from .api import DOMAIN, ExecutorError
-from .coordinator import Chart, Coordinator, text_of
+from .api import BadRequest, ExecutorError
+from .const import DOMAIN
+from .coordinator import Coordinator
+from .results import Chart, first_picture, text_of
 
-# Not SVG: it can hold a script, and the image proxy would serve it from Home Assistant's origin.
-_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_DESCRIPTIONS = Path(__file__).with_name("services.yaml")
 _SHARED: dict[Any, Any] = {
     probatio.Optional("purpose"): cv.string,
     probatio.Optional("dry_run", default=False): cv.boolean,
 }
 _RUN_PROGRAM = {
     probatio.Required("name"): probatio.All(
-        cv.string, probatio.Strip, cv.matches_regex(r"[a-z][a-z0-9_]*\Z")
+        cv.string, probatio.Strip, cv.matches_regex(r"(button\.\w+|[a-z][a-z0-9_]*)\Z")
     ),
     probatio.Optional("arguments", default=dict): dict,
 }
@@ -39,6 +42,40 @@ def register_actions(hass: HomeAssistant) -> None:
     )
 
 
+async def offer_programs(coordinator: Coordinator) -> None:
+    """Keep the list in the form of `run_program` the same as the service's."""
+    hass = coordinator.hass
+    form = (await hass.async_add_executor_job(load_yaml_dict, _DESCRIPTIONS))["run_program"]
+    choice = form["fields"]["name"]["selector"]["select"]
+
+    def update() -> None:
+        if (names := sorted(coordinator.data.programs)) != choice["options"]:
+            choice["options"] = names
+            service.async_set_service_schema(hass, DOMAIN, "run_program", form)
+            register_actions(hass)  # An open page reads the form again only after a registration.
+
+    service.async_set_service_schema(hass, DOMAIN, "run_program", form)
+    coordinator.follow(update)
+
+
+async def run_program(coordinator: Coordinator, name: str, body: dict[str, Any]) -> dict[str, Any]:
+    """Run a program, and show the run in its entities. Raises `ExecutorError` if it fails."""
+    path = f"/programs/{name}/run"
+    if body.get("dry_run"):
+        return _response(await coordinator.run(path, body))
+    with coordinator.awaiting_reply(name):
+        try:
+            reply = await coordinator.run(path, body)
+        except ExecutorError as error:
+            if error.translation_key == "refused":
+                await coordinator.keep_refusal(name, error.cause)
+            raise
+        file = first_picture(reply["files"])
+        chart = Chart(media_type=file["media_type"], content=file["content"]) if file else None
+        await coordinator.keep_reply(name, reply, chart)
+    return _response(reply, coordinator.image_entity(name) if chart else None)
+
+
 def _coordinator(call: ServiceCall) -> Coordinator:
     coordinator: Coordinator = service.async_get_config_entry(call.hass, DOMAIN, None).runtime_data
     return coordinator
@@ -47,16 +84,12 @@ def _coordinator(call: ServiceCall) -> Coordinator:
 async def _run_program(call: ServiceCall) -> ServiceResponse:
     coordinator, body = _coordinator(call), dict(call.data)
     name = body.pop("name")
-    reply = await coordinator.run(f"/programs/{name}/run", body)
-    if body["dry_run"]:
-        return _response(reply)
-    charts = [
-        Chart(media_type=file["media_type"], content=file["content"])
-        for file in reply["files"]
-        if file["media_type"] in _PICTURES
-    ]
-    await coordinator.keep(name, reply, charts[0] if charts else None)
-    return _response(reply, coordinator.image_entity(name) if charts else None)
+    # A blueprint can offer a list of entities, but none of programs.
+    if name.startswith("button."):
+        if name not in (programs := coordinator.entities()):
+            raise BadRequest("not_a_program", name)
+        name = programs[name]
+    return await run_program(coordinator, name, body)
 
 
 async def _execute(call: ServiceCall) -> ServiceResponse:
@@ -78,4 +111,4 @@ def _response(reply: dict[str, Any], image_entity: str | None = None) -> dict[st
     for file in reply["files"]:
         del file["content"]
     image = image_entity and f"/api/image_proxy/{image_entity}"
-    return {**reply, "text": text_of(reply), "image": image}
+    return {**reply, "text": text_of(reply["return_value"], reply["stdout"]), "image": image}

@@ -4,10 +4,15 @@ from typing import Any
 
 import probatio
 from homeassistant.core import HomeAssistant
+from homeassistant.helpers import area_registry as ar
+from homeassistant.helpers import device_registry as dr
+from homeassistant.helpers import floor_registry as fr
 from homeassistant.helpers import llm
 
-from .api import ANSWER_SECONDS, DOMAIN, RUN_SECONDS, ExecutorError, loads
-from .coordinator import ASSIST, Chart, Coordinator
+from .api import ANSWER_SECONDS, RUN_SECONDS, ExecutorError, loads
+from .const import DOMAIN
+from .coordinator import Coordinator
+from .results import ASSIST, Chart
 
 _PICTURES_PROMPT = (
     "You cannot see pictures. To show one to the person, put its `address` in a Markdown image."
@@ -38,7 +43,9 @@ class ExecutorApi(llm.API):
             tools.append(_Tool(self._coordinator, tool, summary))
             if rest:
                 prompt.append(f"About {tool['name']}:\n{rest}")
-        prompt += filter(None, [server.get("instructions"), _PICTURES_PROMPT])
+        # The room comes last, so that a model's cache of the rest serves every speaker.
+        room = _room_prompt(self.hass, llm_context.device_id)
+        prompt += filter(None, [server.get("instructions"), _PICTURES_PROMPT, room])
         return llm.APIInstance(self, "\n\n".join(prompt), llm_context, tools)
 
 
@@ -56,6 +63,11 @@ class _Tool(llm.Tool):
         self, hass: HomeAssistant, tool_input: llm.ToolInput, llm_context: llm.LLMContext
     ) -> llm.ToolResult:
         arguments = {name: _unwrapped(value) for name, value in tool_input.tool_args.items()}
+        program = arguments.get("name") if self.name == "run_program" else ""
+        with self._coordinator.awaiting_reply(str(program)):
+            return await self._call(hass, arguments)
+
+    async def _call(self, hass: HomeAssistant, arguments: dict[str, Any]) -> llm.ToolResult:
         call = {"name": self.name, "arguments": arguments}
         result = await _mcp(self._coordinator, "tools/call", call, RUN_SECONDS)
         first, *blocks = result["content"]
@@ -66,14 +78,29 @@ class _Tool(llm.Tool):
         reply = loads(first["text"])
         chart = _add_files(reply, blocks)
         if reply.get("program") and not reply.get("dry_run"):
-            await self._coordinator.keep(reply["program"], reply, chart)
+            await self._coordinator.keep_reply(reply["program"], reply | result["_meta"], chart)
         if chart:
-            await self._coordinator.keep(ASSIST, {"success": True}, chart)
+            self._coordinator.results.add_chart(ASSIST, chart)
+            await self._coordinator.publish()
             if state := hass.states.get(self._coordinator.image_entity(ASSIST) or ""):
                 # The timestamp keeps a browser from showing the previous chart from its cache.
                 time = f"&time={state.last_updated_timestamp}"
                 reply["picture"] = {"address": state.attributes["entity_picture"] + time}
         return llm.ToolResult(reply, failed)
+
+
+def _room_prompt(hass: HomeAssistant, device_id: str | None) -> str | None:
+    """Name the area of the device that the person speaks to, if it has one."""
+    device = dr.async_get(hass).async_get(device_id) if device_id else None
+    area_id = dr.async_get_effective_area_id(hass, device) if device else None
+    if not (area := ar.async_get(hass).async_get_area(area_id or "")):
+        return None
+    floor = fr.async_get(hass).async_get_floor(area.floor_id or "")
+    place = f'"{area.name}"' + (f', on the floor "{floor.name}"' if floor else "")
+    return (
+        f'The person is speaking in the area {place}. "Here", "this room" and a request that names '
+        "no place mean that area."
+    )
 
 
 async def _mcp(coordinator: Coordinator, method: str, params: object, seconds: float) -> Any:

@@ -3,27 +3,32 @@
 from collections.abc import Mapping
 from typing import Any
 
-import probatio
 from homeassistant.config_entries import SOURCE_USER, ConfigFlow, ConfigFlowResult
 from homeassistant.const import CONF_TOKEN, CONF_URL, CONF_VERIFY_SSL
 from homeassistant.helpers.selector import TextSelector, TextSelectorConfig, TextSelectorType
 from yarl import URL
 
-from .api import DOMAIN, Executor, ExecutorError
+from .api import Executor, ExecutorError
+from .const import DOMAIN, SUPPORTED, VERSIONS
 
-_FORM = probatio.Schema(
-    {
-        probatio.Required(CONF_URL): TextSelector(),
-        probatio.Required(CONF_TOKEN): TextSelector(
-            TextSelectorConfig(type=TextSelectorType.PASSWORD)
-        ),
-        probatio.Required(CONF_VERIFY_SSL, default=True): bool,
-    }
-)
+if SUPPORTED:
+    import probatio
+
+    _FORM = probatio.Schema(
+        {
+            probatio.Required(CONF_URL): TextSelector(),
+            probatio.Required(CONF_TOKEN): TextSelector(
+                TextSelectorConfig(type=TextSelectorType.PASSWORD)
+            ),
+            probatio.Required(CONF_VERIFY_SSL, default=True): bool,
+        }
+    )
 
 
 class ExecutorFlow(ConfigFlow, domain=DOMAIN):
     async def async_step_user(self, user_input: dict[str, Any] | None = None) -> ConfigFlowResult:
+        if not SUPPORTED:
+            return self.async_abort(reason="unsupported_version", description_placeholders=VERSIONS)
         entry = None
         if self.source != SOURCE_USER:
             entry = self.hass.config_entries.async_get_known_entry(self.context["entry_id"])
@@ -59,9 +64,7 @@ class ExecutorFlow(ConfigFlow, domain=DOMAIN):
             raise ExecutorError("invalid_auth")
         settings = {**typed, CONF_URL: _address(typed[CONF_URL]), CONF_TOKEN: token}
         executor = Executor(self.hass, settings)
-        health = await executor.ask("/health")
-        if not (isinstance(health, dict) and "isolation" in health):
-            raise ExecutorError("not_an_executor", 200)
+        await executor.health()
         await executor.ask("/tools")
         return settings
 

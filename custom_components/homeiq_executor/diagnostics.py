@@ -14,5 +14,10 @@ async def async_get_config_entry_diagnostics(_hass: HomeAssistant, entry: Entry)
         CONF_VERIFY_SSL: entry.data[CONF_VERIFY_SSL],
         "reachable": coordinator.last_update_success,
         "health": coordinator.data.health,
-        "programs": sorted(coordinator.data.programs),
+        "programs": {
+            name: {field: program.get(field) for field in ("status", "sensor", "armed", "paused")}
+            | {"last_run": (program.get("last_run") or {}).get("outcome")}
+            for name, program in coordinator.data.programs.items()
+        },
+        "missing_programs": sorted(coordinator.missing_programs()),
     }

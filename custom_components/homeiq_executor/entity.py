@@ -1,15 +1,15 @@
-"""What the sensors and the images share."""
+"""What all the entities share."""
 
 from collections.abc import Callable
 
-from homeassistant.core import callback
 from homeassistant.helpers.device_registry import DeviceEntryType, DeviceInfo
 from homeassistant.helpers.entity import Entity
 from homeassistant.helpers.entity_platform import AddConfigEntryEntitiesCallback
 from homeassistant.helpers.update_coordinator import CoordinatorEntity
 
-from .api import DOMAIN
-from .coordinator import Coordinator, Kept
+from .const import DOMAIN
+from .coordinator import Coordinator, Program
+from .results import Kept
 
 
 class ExecutorEntity(CoordinatorEntity[Coordinator]):
@@ -23,39 +23,47 @@ class ExecutorEntity(CoordinatorEntity[Coordinator]):
             name=coordinator.config_entry.title,
             entry_type=DeviceEntryType.SERVICE,
             sw_version=coordinator.data.health["version"],
+            configuration_url=coordinator.executor.console,
         )
 
 
 class ProgramEntity(ExecutorEntity):
-    def __init__(self, coordinator: Coordinator, program: str) -> None:
-        super().__init__(coordinator, coordinator.unique_id(program))
-        self._program = program
-        self._attr_name = program.replace("_", " ").capitalize()
+    part = (
+        ""  # Ends the unique id, where the platform alone does not tell a program's entities apart
+    )
+
+    def __init__(self, coordinator: Coordinator, name: str) -> None:
+        super().__init__(coordinator, coordinator.unique_id(name, self.part))
+        self.program_name = name
+        self._attr_translation_placeholders = {"program": name.replace("_", " ").capitalize()}
 
     @property
     def available(self) -> bool:
-        """Always available: the last result is stored locally, even while the service is down."""
-        return True
+        return super().available and bool(self.program)
+
+    @property
+    def program(self) -> Program:
+        """As the service lists it. Empty while the service does not."""
+        return self.coordinator.data.programs.get(self.program_name, {})
 
     @property
     def kept(self) -> Kept:
-        return self.coordinator.kept.get(self._program, {})
+        return self.coordinator.results.of(self.program_name)
 
 
 def add_for_each_program(
     coordinator: Coordinator,
     add: AddConfigEntryEntitiesCallback,
     make: Callable[[Coordinator, str], Entity],
+    wanted: Callable[[str], object] = bool,
 ) -> None:
-    """Add an entity for each current and future program. The coordinator removes stale ones."""
-    known: set[str] = set()
+    """Add an entity for each present and future program, from the moment that it is `wanted`."""
+    added: set[str] = set()
 
-    @callback
     def add_new() -> None:
-        nonlocal known
-        new, known = coordinator.data.programs - known, coordinator.data.programs
-        if new:
-            add([make(coordinator, program) for program in sorted(new)])
+        added.intersection_update(coordinator.known_programs())  # A Repair may have deleted some.
+        if new := sorted(filter(wanted, coordinator.data.programs.keys() - added)):
+            added.update(new)
+            add([make(coordinator, name) for name in new])
 
-    add_new()
-    coordinator.config_entry.async_on_unload(coordinator.async_add_listener(add_new))
+    coordinator.follow(add_new)

@@ -1,6 +1,9 @@
 run_program:
   fields:
-    name: {required: true, example: weekly_energy, selector: {text: }}
+    name:
+      required: true
+      example: weekly_energy
+      selector: {select: {options: [], custom_value: true, mode: dropdown}}
     arguments: {example: '{"days": 7}', selector: {object: }}
     purpose: {selector: {text: }}
     dry_run: {selector: {boolean: }}

@@ -1,11 +1,9 @@
 """custom_components/homeiq_executor, in the real Home Assistant."""
 
-import base64
-import contextlib
 import json
+import shutil
 import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,92 +11,37 @@ import httpx
 import pytest
 import yaml
 
-from homeiq_executor.client import Client
 from homeiq_executor.home.connection import CommandFailed
 from homeiq_executor.settings import Settings
-from tests.home_assistant import installation
+from tests.home_assistant import installation, integration
 from tests.home_assistant.instance import URL
-from tests.home_assistant.integration import DOMAIN, FLOWS, Integration
+from tests.home_assistant.integration import (
+    DOMAIN,
+    DRAW,
+    FLOWS,
+    OWN_TOKEN,
+    PICTURE,
+    PNG,
+    TEXTS,
+    Integration,
+)
 from tests.home_assistant.phone import Phone
-from tests.support import catalogue
-from tests.support.house import House
-from tests.support.owner import Owner, door_tools, sent
-from tests.support.service import ADMIN_TOKEN, ROOT, TOKEN, Service, eventually
+from tests.support.owner import Owner, sent
+from tests.support.service import ADMIN_TOKEN, ROOT, TOKEN, eventually
 from tests.support.stub import answering, nobody_listening
 from tests.support.toolfiles import documented, write
-from virtual_nuc.machine import free_port
 
 pytestmark = pytest.mark.home_assistant
-
-OWN_TOKEN = "house-Jm3Xc7Vb9Nq2Lw"
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 40
-DRAW = "import base64\nopen('chart.png', 'wb').write(base64.b64decode(picture))\n"
-PICTURE = base64.b64encode(PNG).decode()
-ECHO = f"""
-if context.get("picture"):
-    {DRAW.replace(chr(10), "; ")}
-if value == "fail":
-    1 / 0
-print("printed")
-value
-"""
-
-
-class Executor:
-    """A service that can be stopped and started again, at the same address."""
-
-    def __init__(self, stack):
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        folder.chmod(0o755)
-        self.house = stack.enter_context(House())
-        tools = door_tools(self.house)
-        tools["house.write"] = catalogue.doing(self.house, effect="write")
-        grant = {"token": OWN_TOKEN, "tools": ["house.*", "door.unlock"], "programs": ["my_*"]}
-        content = {"tools": tools, "callers": {"house": grant}}
-        self._settings = catalogue.SECRETS | {
-            "TOOLS_FILE": write(folder / "tools.yaml", content),
-            "ENABLE_MCP_NETWORK_TOOLS": True,
-            "ADMIN_TOKEN": ADMIN_TOKEN,
-            "STATE_DIR": folder / "state",
-            "SERVICE_PORT": free_port(),
-            "POOL_SIZE": 1,
-        }
-        self._stack = stack
-        self.start()
-        self.url = self.service.url
-        self.admin = stack.enter_context(Client(self.url, ADMIN_TOKEN))
-
-    def start(self):
-        self.service = self._stack.enter_context(Service("local", **self._settings))
-
-    def save_echo(self, name):
-        schema = {"properties": {"value": {}, "picture": {"type": "string"}}}
-        self.admin.save_program(name, ECHO, "Gives its argument back", input=schema)
 
 
 @pytest.fixture(scope="module")
 def executor(home):
-    home.serve_mcp()
-    with contextlib.ExitStack() as stack:
-        running = Executor(stack)
-        for name in ("my_echo", "not_granted"):
-            running.save_echo(name)
-        yield running
-    log = (home.folder / "output").read_text()
-    assert f"custom_components/{DOMAIN}" not in log  # No traceback, blocking call or deprecation
-    assert OWN_TOKEN not in log
+    yield from integration.with_executor(home)
 
 
 @pytest.fixture
 def ours(home, executor):
-    integration = Integration(home)
-    assert integration.add(executor.url, OWN_TOKEN)["result"]["state"] == "loaded"
-    yield integration
-    integration.remove()
-
-
-def echo(ours, value, name="my_echo", **more):
-    return ours.act("run_program", name=name, arguments={"value": value, **more})
+    yield from integration.added(home, executor)
 
 
 def test_its_types_hold_against_home_assistants():
@@ -109,7 +52,6 @@ def test_its_types_hold_against_home_assistants():
 
 
 def test_the_form_names_each_mistake_and_takes_an_address_as_it_is_typed(home, executor):
-    texts = json.loads((ROOT / f"custom_components/{DOMAIN}/translations/en.json").read_text())
     form = f"{FLOWS}/{home.post(FLOWS, handler=DOMAIN)['flow_id']}"
     with nobody_listening() as nobody, answering((200, {}, b"{}")) as (other, _):
         for url, token, error in [
@@ -123,7 +65,7 @@ def test_the_form_names_each_mistake_and_takes_an_address_as_it_is_typed(home, e
             ("127.0.0.1:port", TOKEN, "invalid_url"),
         ]:
             assert home.post(form, url=url, token=token)["errors"] == {"base": error}, url
-            assert error in texts["config"]["error"]
+            assert error in TEXTS["config"]["error"]
     typed = f" {executor.url.removeprefix('http://')}/console/ "
     assert home.post(form, url=typed, token=f"{TOKEN}\n")["result"]["state"] == "loaded"
     Integration(home).remove()
@@ -132,7 +74,7 @@ def test_the_form_names_each_mistake_and_takes_an_address_as_it_is_typed(home, e
 def test_a_program_fills_its_sensor_and_its_image(ours):
     assert ours.entity("sensor", "not_granted") is None
     assert ours.entity("sensor", "health")["state"] == "healthy"
-    response = echo(ours, {"summary": "Küche: 3 kWh", "exact": str(2**70)}, picture=PICTURE)
+    response = ours.echo({"summary": "Küche: 3 kWh", "exact": str(2**70)}, picture=PICTURE)
     assert response["image"] == f"/api/image_proxy/image.{DOMAIN}_my_echo"
     assert PICTURE[:100] not in json.dumps(response)
     sensor = ours.entity("sensor", "my_echo")
@@ -140,22 +82,22 @@ def test_a_program_fills_its_sensor_and_its_image(ours):
     assert sensor["attributes"]["result"] == response["return_value"]
     picture = ours.picture("my_echo")
     assert (picture.content, picture.headers["Content-Type"]) == (PNG, "image/png")
-    assert echo(ours, 1)["image"] is None  # The chart of an earlier run is not this run's.
+    assert ours.echo(1)["image"] is None  # The chart of an earlier run is not this run's.
 
 
 def test_each_kind_of_result_becomes_a_state(ours):
     for value, state in [(21.5, "21.5"), (0, "0"), ([1], "printed"), ("é" * 300, "é" * 254 + "…")]:
-        echo(ours, value)
+        ours.echo(value)
         sensor = ours.entity("sensor", "my_echo")
         assert (sensor["state"], sensor["attributes"]["result"]) == (state, value)
-    assert echo(ours, "x" * 20_000)["return_value"] == "x" * 20_000
+    assert ours.echo("x" * 20_000)["return_value"] == "x" * 20_000
     attributes = ours.entity("sensor", "my_echo")["attributes"]
     assert (attributes["result"], attributes["too_long"]) == (None, True)
     assert ours.act("execute", code="[2**70]")["return_value"] == [str(2**70)]
 
 
 def test_a_failed_run_shows_its_line_in_the_trace_and_leaves_the_last_result(ours):
-    echo(ours, "good")
+    ours.echo("good")
     data = {"name": "my_echo", "arguments": {"value": "fail"}}
     action = {"action": f"{DOMAIN}.run_program", "data": data}
     error = ours.run_automation("failing", triggers=[], actions=[action])["error"]
@@ -168,11 +110,11 @@ def test_a_failed_run_shows_its_line_in_the_trace_and_leaves_the_last_result(our
     with pytest.raises(CommandFailed, match=r"refused: Import of 'os' is not permitted \(line 1\)"):
         ours.act("execute", code="import os")
     with pytest.raises(CommandFailed, match=r"refused: .*not_granted"):
-        echo(ours, 1, "not_granted")
+        ours.echo(1, "not_granted")
 
 
 def test_the_manuals_action_takes_a_templates_text_as_data(ours):
-    actions = yaml.safe_load(documented("Actions", "yaml", "chart-on-your-phone.md"))
+    actions = yaml.safe_load(documented("Actions", "yaml", "integration.md"))
     for room, left in [("hall", ["Attic"]), ("\"]; 1 / 0  # '", ["Hall", "Attic"])]:
         name = f"templated_{len(left)}"
         trace = ours.run_automation(name, triggers=[], variables={"room": room}, actions=actions)
@@ -196,21 +138,7 @@ def test_a_dry_run_sends_nothing_and_changes_no_entity(ours, executor):
     assert [call["name"] for call in response["planned"]] == ["house.write"]
     assert not executor.house.asked("only-planned")
     ours.act("run_program", name="my_echo", arguments={"value": 1}, dry_run=True)
-    assert ours.entity("sensor", "my_echo")["state"] == "unknown"
-
-
-def test_entities_come_and_go_with_the_programs(ours, executor):
-    executor.save_echo("my_new")
-    assert echo(ours, 5, "my_new", picture=PICTURE)["image"].endswith("_my_new")
-    assert ours.entity("sensor", "my_new")["state"] == "5"
-    executor.admin.remove_program("my_new")
-    ours.poll()
-    eventually(lambda: not (ours.entity("sensor", "my_new") or ours.entity("image", "my_new")))
-    executor.save_echo("my_new")
-    with pytest.raises(CommandFailed):
-        echo(ours, "fail", "my_new")
-    assert ours.entity("sensor", "my_new")["state"] == "unknown"
-    executor.admin.remove_program("my_new")
+    assert ours.state("sensor", "my_echo") == ours.state("sensor", "my_echo_last_run") == "unknown"
 
 
 def test_an_agent_gets_the_tools_and_the_prompt_once(ours, executor):
@@ -221,6 +149,16 @@ def test_an_agent_gets_the_tools_and_the_prompt_once(ours, executor):
     assert f"{prompt}{tools}".count("Limits: ") == 1
     assert "25 seconds" not in str(prompt)
     assert "house.do(" in ours.told("search_tools", query="house")[0]["text"]
+
+
+def test_an_agent_is_told_the_room_of_the_speaker_and_of_no_other(home, ours):
+    def prompt(device):
+        meta = {"io.home-assistant/device_id": device}
+        return str(ours.as_agent("prompts/get", name="HomeIQ Executor", _meta=meta)["messages"])
+
+    devices = {one["area_id"]: one["id"] for one in home.command("config/device_registry/list")}
+    assert 'in the area "Kitchen", on the floor "Ground floor"' in prompt(devices["kitchen"])
+    assert "speaking in" not in prompt(devices[None]) + prompt("no-such-device")
 
 
 def test_an_agent_gets_each_result_once_and_a_picture_as_an_address(ours):
@@ -260,10 +198,26 @@ def test_an_agents_write_must_be_named_in_the_grant_and_may_wait_for_the_owner(o
     assert (answer.result()[1], len(sent(executor.house, "back"))) == (False, 1)
 
 
+def test_the_owners_no_is_no_repair(ours, executor):
+    executor.save("my_door", "tools['door.unlock'].run('side')", tools=["door.unlock"])
+    owner = Owner(executor.service)
+    with ThreadPoolExecutor(1) as thread:
+        answer = thread.submit(ours.act, "run_program", name="my_door")
+        owner.decide(*owner.wait_for(1), False)
+    assert isinstance(answer.exception(), CommandFailed)
+    assert (ours.state("sensor", "my_door_last_run"), ours.repairs()) == ("failed", {})
+    with ThreadPoolExecutor(1) as thread:  # And in another caller's run, which comes by a poll
+        thread.submit(executor.service.http.post, "/programs/my_door/run", json={})
+        owner.decide(*owner.wait_for(1), False)
+    ours.soon(lambda: ours.entity("sensor", "my_door_last_run")["attributes"]["caller"])
+    assert ours.repairs() == {}
+
+
 def test_the_blueprint_sends_text_as_it_is_and_tells_of_a_failure(home, ours):
     with Phone(home, home.token, "blueprints") as phone:
         for number, value in enumerate(["{{ '{{ 1 + 1 }}' }} kWh", 42, "fail"]):
-            inputs = {"program": "my_echo", "arguments": {"value": value}, "phone": phone.device}
+            program = f"button.{DOMAIN}_run_my_echo" if number else "my_echo"
+            inputs = {"program": program, "arguments": {"value": value}, "phone": phone.device}
             blueprint = {"path": f"{DOMAIN}/chart_to_phone.yaml", "input": inputs}
             trace = ours.run_automation(f"to_phone_{number}", use_blueprint=blueprint)
     assert [(one["message"], one.get("data", {})) for one in phone.received] == [
@@ -271,6 +225,7 @@ def test_the_blueprint_sends_text_as_it_is_and_tells_of_a_failure(home, ours):
         ("42", {}),
         ("The program failed. This automation's trace says why.", {}),
     ]
+    assert {one["title"] for one in phone.received} == {"My echo"}
     assert "ZeroDivisionError" in trace["trace"]["action/0"][0]["error"]
 
 
@@ -285,13 +240,15 @@ def test_a_token_that_stops_working_asks_for_a_new_one(home, ours, executor):
 
     change(before.replace(OWN_TOKEN, new), new)
     with pytest.raises(CommandFailed, match="refuses the token"):
-        echo(ours, 1)
+        ours.echo(1)
     progress = "config_entries/flow/progress"
+    eventually(lambda: [one for one in home.command(progress) if one["handler"] == DOMAIN])
+    ours.reload()  # A poll asks for a token too.
     [flow] = eventually(lambda: [one for one in home.command(progress) if one["handler"] == DOMAIN])
     assert OWN_TOKEN not in home.http.get(form := f"{FLOWS}/{flow['flow_id']}").text
     assert home.post(form, url=executor.url, token=new)["reason"] == "reauth_successful"
     eventually(lambda: ours.entry["state"] == "loaded")
-    assert echo(ours, 1)["return_value"] == 1
+    assert ours.echo(1)["return_value"] == 1
     change(before, OWN_TOKEN)
     assert ours.reconfigure(url=executor.url, token=new)["errors"] == {"base": "invalid_auth"}
     assert ours.reconfigure(url=executor.url, token=TOKEN)["reason"] == "reconfigure_successful"
@@ -309,26 +266,51 @@ def test_diagnostics_hold_no_secret_and_unloading_takes_everything_away(home, ou
     assert home.http.post(f"/api/mcp/{DOMAIN}", json={}).status_code == 404
     assert (ours.entity("sensor", "health") or {"state": "unavailable"})["state"] == "unavailable"
     with pytest.raises(CommandFailed):
-        echo(ours, 1)
+        ours.echo(1)
     home.command("config_entries/disable", entry_id=entry, disabled_by=None)
-    assert echo(ours, 1)["return_value"] == 1
+    assert ours.echo(1)["return_value"] == 1
 
 
-def test_results_outlast_a_restart_of_either_side(home, ours, executor):
-    echo(ours, "kept", picture=PICTURE)
+def test_what_the_release_stored_opens_whole_even_if_the_service_starts_later(home, executor):
+    stored = json.loads((ROOT / "tests/released/stored/integration-3a5db4e.json").read_text())
+    stored["core.config_entries"]["entries"][0]["data"]["url"] = executor.url
+    results = stored.pop(f"{DOMAIN}.results")
+    executor.admin.remove_program("my_echo")  # With its last run
+    for name in ("my_echo", "my_plain"):
+        executor.save_echo(name)
     executor.service.stop()
-    ours.poll()
-    eventually(lambda: ours.entity("sensor", "health")["state"] == "unavailable")
-    assert ours.entity("sensor", "my_echo")["state"] == "kept"
-    assert ours.as_agent("tools/list")["tools"] == []
-    with pytest.raises(CommandFailed, match="cannot be reached, so nothing ran"):
-        echo(ours, 1)
-    home.restart()
+    with home.stopped():
+        (home.folder / f".storage/{DOMAIN}.results").write_text(json.dumps(results))
+        for name, lists in stored.items():
+            store = json.loads((path := home.folder / ".storage" / name).read_text())
+            for key, rows in lists.items():
+                store["data"][key] += rows
+            path.write_text(json.dumps(store))
+    ours = Integration(home)
     assert ours.entry["state"] == "setup_retry"
     executor.start()
-    eventually(lambda: ours.entry["state"] == "loaded")
-    assert (ours.entity("sensor", "my_echo")["state"], ours.picture("my_echo").content) == (
-        "kept",
-        PNG,
-    )
-    assert echo(ours, "again")["text"] == "again"
+    ours.reload()
+    before = {one["entity_id"] for one in stored["core.entity_registry"]["entities"]}
+    assert before - ours.registered() == {"image.renamed"}  # Its program has never drawn.
+    for entity, program in [
+        (f"sensor.{DOMAIN}_my_echo", "my_echo"),
+        ("sensor.renamed", "my_plain"),
+    ]:
+        sensor, kept = home.http.get(f"/api/states/{entity}").json(), results["data"][program]
+        assert sensor["state"] == kept["attributes"]["text"]
+        assert sensor["attributes"].items() >= kept["attributes"].items()
+    assert (ours.picture("my_echo").content, ours.repairs()) == (b"\x89PNG\r\n\x1a\nreleased", {})
+    assert ours.echo(1, "my_plain", picture=PICTURE)["image"] == "/api/image_proxy/image.renamed"
+    ours.remove()
+    assert not (home.folder / f".storage/{DOMAIN}.results").exists()
+
+
+def test_an_older_home_assistant_is_told_so(home, tmp_path):
+    """The real one, with an older version's number. `home` puts it in the network namespace."""
+    shutil.copytree(ROOT / "custom_components", tmp_path / "custom_components")
+    command = [installation.python(), "-I", Path(__file__).with_name("as_older.py"), tmp_path]
+    said = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    needed = json.loads((ROOT / "hacs.json").read_text())["homeassistant"].removesuffix(".0")
+    assert said["form"] == ["unsupported_version", {"needed": needed, "found": "2026.11.3"}]
+    assert f"needs Home Assistant {needed} or later, and this is 2026.11.3" in said["entry"]
+    assert not {"actions", "assist", "issues"} & set(said["imported"])

@@ -30,18 +30,18 @@ def note(db: Connection, record: Record) -> bool:
     changes: dict[str, object] = {"last_run": run}
     if run.success:
         changes |= {"failure": None, "missed": None}
+    # These two are no failures: the owner said no, or an earlier run moved the wake.
+    was_denied = any(call.entry.ended == "denied" for call in record.calls)
+    was_woken = (origin.trigger or {}).get("kind") == WAKE
+    was_moved = was_woken and not record.reached_sandbox and not is_due(before.wake)
+    run.harmless = not run.success and (was_denied or was_moved)
     if (trigger := origin.trigger) and not (before.paused or saved.stopped):
         if trigger["kind"] != WAKE:
             moment = datetime.fromisoformat(trigger["time"]).timestamp()
             changes["heard"] = max(before.heard or 0, moment)
-        # These two are no failures: the owner said no, or an earlier run moved the wake.
-        was_denied = any(call.entry.ended == "denied" for call in record.calls)
-        was_moved = (
-            trigger["kind"] == WAKE and not record.reached_sandbox and not is_due(before.wake)
-        )
         if "missed" in trigger:
             changes["missed"] = " ".join([trigger["kind"], trigger.get("entity_id", "")]).strip()
-        elif not (run.success or was_denied or was_moved):
+        elif not (run.success or run.harmless):
             changes["failure"] = run.error
     tables.note(db, saved.name, **changes)
     return any(getattr(before, key) or changes.get(key) for key in ("failure", "missed"))

@@ -5,8 +5,7 @@ blueprint:
   input:
     program:
       name: Program
-      description: Its name, such as weekly_energy
-      selector: {text: }
+      selector: {entity: {filter: {integration: homeiq_executor, domain: button}}}
     phone:
       name: Phone
       selector: {device: {filter: {integration: mobile_app}}}
@@ -36,7 +35,9 @@ blueprint:
 
 variables:
   program: !input program
-  title: "{{ program | replace('_', ' ') | capitalize }}"
+  # `program` is a Run button or a name. An unavailable button has no attributes.
+  name: "{{ state_attr(program, 'program') or program | replace('button.homeiq_executor_run_', '') }}"
+  title: "{{ name | replace('_', ' ') | capitalize }}"
 
 triggers:
   - trigger: time

@@ -117,7 +117,8 @@ def of_run(result: Result, client: Client) -> types.CallToolResult:
         # Some clients show only the structured content if there is any, and so lose the pictures.
         structured_content=None if has_pictures else whole,
         is_error=not result.summary.success,
-        _meta={"run_id": result.summary.run_id},  # Tells a run's reply from any other text
+        # Tells a run's reply from any other text, and which version of a program ran
+        _meta={key: whole[key] for key in ("run_id", "program_sha256") if whole[key]},
     )
 
 
