@@ -15,6 +15,13 @@ from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
 
 # The name of a header or a parameter that usually holds a credential.
 CREDENTIAL = re.compile(r"auth|token|key|secret|passw|cookie", re.I)
+_FEW_ARGUMENTS, _SHORT_TEXT = 16, 1000
+
+
+def _is_small(value: object) -> bool:
+    return (
+        len(value) <= _SHORT_TEXT if isinstance(value, str) else not isinstance(value, list | dict)
+    )
 
 
 class Entry(BaseModel):
@@ -114,6 +121,10 @@ class Tool(Entry, ABC):
             checked = self.checked(arguments, budget)
             return Plan(checked, self._why_it_asks(checked, budget))
 
+        if len(arguments) <= _FEW_ARGUMENTS and all(
+            map(_is_small, [*arguments, *arguments.values()])
+        ):
+            return check()  # The way to a thread and back would cost more than the check.
         return await asyncio.to_thread(check)  # Hostile arguments can take a second to check.
 
     def masked(self, arguments: Arguments, secrets: set[str]) -> Arguments:
