@@ -84,8 +84,9 @@ def _record_underscore(node: ast.AST, *, at_module_scope: bool) -> None:
         block = getattr(node, field, [])
         for position in reversed(range(len(block))):
             statement = block[position]
-            _record_underscore(statement, at_module_scope=at_module_scope)
-            if at_module_scope and _assigns_underscore(statement):
+            if hasattr(statement, "body") or isinstance(statement, ast.Match):
+                _record_underscore(statement, at_module_scope=at_module_scope)
+            elif at_module_scope and _assigns_underscore(statement):
                 value = ast.copy_location(ast.Name("_", ast.Load()), statement)
                 block.insert(position + 1, _assignment("_assigned_", value, statement))
 

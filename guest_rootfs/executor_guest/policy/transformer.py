@@ -32,8 +32,12 @@ _AS_WRITTEN = frozenset(
     MatchOr TypeAlias TypeVar ParamSpec TypeVarTuple
     """.split()
 )
+# Common nodes that it lets pass. Naming them here only spares its slower dispatch.
+_PASSED = frozenset(
+    "Expr Return If BinOp Compare keyword Dict List Tuple JoinedStr FormattedValue".split()
+)
 _GUARDED = frozenset({"Attribute", "ClassDef", "Match"})  # Except at the full level
-_LEAVES = (ast.Constant, ast.expr_context)
+_LEAVES = (ast.Constant, ast.expr_context, ast.operator, ast.cmpop)
 _GUARDS = ("_getattr_", "_private_", "_type_", "_own_", "_patterns_")
 
 
@@ -41,7 +45,7 @@ class Policy(RestrictingNodeTransformer):
     def __init__(self, imports: Imports) -> None:
         super().__init__()
         self._imports = imports
-        self._as_written = _AS_WRITTEN | (_GUARDED if imports.level is Level.FULL else set())
+        self._as_written = _AS_WRITTEN | _GUARDED if imports.level is Level.FULL else _AS_WRITTEN
         self._class_name = ""
         self._patterns = 0
 
@@ -49,6 +53,10 @@ class Policy(RestrictingNodeTransformer):
         raise validator.CodeRejected(info, getattr(node, "lineno", None))
 
     def visit(self, node: ast.AST) -> Any:
+        if type(node) is ast.Name and validator.is_plain_name(node.id):
+            return node
+        if type(node).__name__ in _PASSED:
+            return self.node_contents_visit(node)
         if refusal := validator.node_refusal(node, self._imports):
             self.error(node, refusal)
         if type(node).__name__ in self._as_written and not getattr(node, "is_lazy", False):
@@ -60,7 +68,10 @@ class Policy(RestrictingNodeTransformer):
         for name in node._fields:
             value = getattr(node, name, None)
             if isinstance(value, list):
-                value[:] = [self.visit(v) if isinstance(v, ast.AST) else v for v in value]
+                value[:] = [
+                    self.visit(v) if isinstance(v, ast.AST) and not isinstance(v, _LEAVES) else v
+                    for v in value
+                ]
             elif isinstance(value, ast.AST) and not isinstance(value, _LEAVES):
                 setattr(node, name, self.visit(value))
         return node

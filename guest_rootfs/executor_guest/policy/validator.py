@@ -18,10 +18,12 @@ _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _KINDS = [v for v in vars(ast).values() if isinstance(v, type) and issubclass(v, ast.AST)]
 # Each node class's fields, reversed so that a stack pops them in source order. The commonest fields
 # that never hold a node are left out, for speed.
-_CHILD_FIELDS = {
-    kind: [field for field in kind._fields[::-1] if field not in ("id", "attr", "kind")]
+_CHILD_FIELDS: dict[type, list[str]] = {
+    kind: [field for field in kind._fields[::-1] if field not in ("id", "attr", "kind", "ctx")]
     for kind in _KINDS
-}
+} | {ast.Constant: []}
+# How many nodes each kind counts as. A `ctx` is a node too.
+_COUNTS = {kind: 1 + ("ctx" in kind._fields) for kind in _KINDS}
 # The kinds of node that hold a name of any sort
 _NAMING_NODES = frozenset(
     kind
@@ -74,7 +76,8 @@ def validate(
         raise CodeRejected(f"Code failed to parse: {error}") from None
     except (RecursionError, MemoryError):
         raise CodeRejected(f"Code is too complex: it is nested too deeply; {_SIMPLIFY}") from None
-    imported = (name for node in nodes for name in _imported(node, allowed))
+    statements = (node for node in nodes if type(node) in (ast.Import, ast.ImportFrom))
+    imported = (name for node in statements for name in _imported(node, allowed))
     return Checked(source, [name for name in imported if allowed.is_package(name)])
 
 
@@ -99,6 +102,11 @@ def check_size(size: int, max_bytes: int) -> None:
         raise CodeRejected(
             f"Code payload is {size} bytes; limit is {max_bytes} bytes. Pass data in `context`"
         )
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether no rule concerns this variable. That holds for most, so it spares much work."""
+    return name[0] != "_" and name not in rules.REFUSED_BUILTINS
 
 
 def is_class_name(node: ast.AST) -> bool:
@@ -205,20 +213,21 @@ def syntax_refusal(error: SyntaxError, source: str) -> CodeRejected:
 def _bounded_nodes(tree: ast.Module, max_nodes: int) -> list[ast.AST]:
     """Return every node in source order. Raises `CodeRejected` if compiling would cost too much."""
     nodes: list[ast.AST] = []
-    compiled = 0
+    counted = compiled = 0
     stack: list[tuple[ast.AST, int, int]] = [(tree, 0, 1)]
     while stack:
         node, depth, copies = stack.pop()
         nodes.append(node)
-        compiled += copies
-        if len(nodes) > max_nodes:
+        counted += (count := _COUNTS[kind := type(node)])
+        compiled += count * copies
+        if counted > max_nodes:
             raise CodeRejected(
                 f"Code is too complex: it has over {max_nodes} AST nodes; {_SIMPLIFY}"
             )
-        if depth > MAX_DEPTH or compiled > _MAX_GROWTH * max_nodes:
+        if depth + count - 1 > MAX_DEPTH or compiled > _MAX_GROWTH * max_nodes:
             reason = f"Code is too complex: it is nested too deeply; {_SIMPLIFY}"
             raise CodeRejected(reason, getattr(node, "lineno", None))
-        for field in _CHILD_FIELDS[type(node)]:  # Much quicker than ast.iter_child_nodes
+        for field in _CHILD_FIELDS[kind]:  # Much quicker than ast.iter_child_nodes
             value = getattr(node, field, None)
             if isinstance(value, ast.AST):
                 stack.append((value, depth + 1, copies))
@@ -234,12 +243,13 @@ def _exits(statement: ast.AST) -> int:
 
 def _check_rules(nodes: list[ast.AST], imports: Imports, context_keys: Collection[str]) -> None:
     excused: set[ast.AST] = set()
-    for node in nodes:
+    suspects = [node for node in nodes if not (type(node) is ast.Name and is_plain_name(node.id))]
+    for node in suspects:
         if isinstance(node, ast.Attribute) and is_class_name(node):
             excused.add(node.value)
         if node not in excused and (refusal := node_refusal(node, imports)):
             raise CodeRejected(refusal, getattr(node, "lineno", None))
-    uses = [use for node in nodes if (use := _builtin_use(node, imports.level))]
+    uses = [use for node in suspects if (use := _builtin_use(node, imports.level))]
     bound = _bound_names(nodes) if uses else set()
     for name, refusal, line in uses:
         if name not in bound and name not in context_keys:
