@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from homeiq_executor.tools.answers import Verbatim
 from homeiq_executor.tools.call_context import Noted
 from homeiq_executor.tools.failures import ToolFailure
 
@@ -33,10 +34,11 @@ class Table:
             (len(shared) + len(columns)) * len(next(iter(columns.values()), ()))
             for shared, columns in self.blocks
         )
-        size = max(len(msgspec.json.encode(self.blocks)), cells * _BYTES_PER_CELL)
+        encoded = msgspec.json.encode(self.blocks)
+        size = max(len(encoded), cells * _BYTES_PER_CELL)
         if size > max_bytes:
             raise too_much(size / max_bytes)
-        return Noted(self.blocks, self.notes)
+        return Noted(Verbatim(encoded), self.notes)
 
 
 def require_room(cells: float, max_bytes: int, share: float = 1) -> None:

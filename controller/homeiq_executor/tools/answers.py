@@ -3,18 +3,44 @@
 import base64
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import pydantic_core
 
 from executor_protocol import frames, nesting
 from executor_protocol.limits import MAX_VALUE_DEPTH
 from executor_protocol.messages import BYTES_KEY
+from homeiq_executor.system.offload import SMALL_BYTES
 from homeiq_executor.tools.call_context import NestedBytes
 from homeiq_executor.tools.failures import ToolFailure, too_large
 from homeiq_executor.tools.redaction import Redactor
 
 _MAX_CONTAINERS = 500_000  # Two bytes of JSON, `[]`, take over fifty bytes of memory.
+_DIGITS_ALIKE = bytes.maketrans(b"123456789E", b"000000000e")
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """Valid JSON with no unusual escape, so that a search of the text finds any secret."""
+
+    text: bytes
+
+
+def verbatim(body: bytes) -> Verbatim | None:
+    """Check a large body without parsing it, if it can go to the sandbox as it is."""
+    if len(body) <= SMALL_BYTES or b"\\" in body:
+        return None
+    shapes = body.translate(_DIGITS_ALIKE, b"+")
+    if b"0e000" in shapes or b"0" * 200 in shapes:  # A number may be too large for a float.
+        return None
+    _refuse_if_vast(body)
+    try:
+        msgspec.json.decode(body, type=msgspec.Raw)
+    except msgspec.DecodeError:
+        return None
+    return Verbatim(bytes(body))
 
 
 def parse(text: str) -> Any:
@@ -56,6 +82,9 @@ def encode(value: Any, redactor: Redactor, max_bytes: int) -> bytes:
 
     if isinstance(value, bytes):
         encoded = redactor.binary(value)
+    elif isinstance(value, Verbatim):
+        if redactor.may_be_in(encoded := value.text):
+            return encode(json.loads(encoded), redactor, max_bytes)
     elif redactor.may_be_in(encoded := _dump(value, marked)):
         encoded = _dump(redactor.value(value), marked)
     if len(encoded) > max_bytes:

@@ -35,6 +35,8 @@ def _value(body: bytes, media_type: str, charset: str, output: Schema) -> Any:
         if _NDJSON.fullmatch(media_type):
             return answers.parse_lines(text)
         if media_type.endswith("json"):
+            if charset == "utf-8" and (as_it_is := answers.verbatim(body)):
+                return as_it_is
             return answers.parse(text) if text else None
     except ValueError:
         raise ToolFailure("the upstream's answer is labelled as JSON, and is not") from None
