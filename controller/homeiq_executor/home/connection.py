@@ -6,7 +6,6 @@ It never reconnects and never repeats a command: that is for its user to decide.
 import asyncio
 import contextlib
 import itertools
-import json
 import re
 from collections.abc import AsyncIterator, Callable
 from typing import Any, Literal
@@ -76,7 +75,7 @@ class Connection:
 
     async def command(self, kind: str, /, **fields: object) -> Any:
         """Give the command's result. Raises `CommandFailed`, or OSError if no answer comes."""
-        return json.loads(await self.unparsed(kind, **fields))
+        return msgspec.json.decode(await self.unparsed(kind, **fields))
 
     async def unparsed(self, kind: str, /, **fields: object) -> bytes:
         """Like `command`, but the result stays JSON."""

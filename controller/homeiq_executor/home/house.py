@@ -150,9 +150,11 @@ class House:
         for name, state in changed.items():
             if not state or name not in earlier or self._ties(state) != self._ties(earlier[name]):
                 return None
+        shown = [state for name, state in changed.items() if state and name in self.entities]
+        if not shown:
+            return self
         house = copy.copy(self)
-        if shown := [state for name, state in changed.items() if state and name in self.entities]:
-            house.entities = self.entities | {one["entity_id"]: self._entity(one) for one in shown}
+        house.entities = self.entities | {one["entity_id"]: self._entity(one) for one in shown}
         return house
 
     def _ties(self, state: Json) -> object:

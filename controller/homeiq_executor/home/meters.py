@@ -145,10 +145,11 @@ class Meter:
     def _after_whole_day(self, index: int, gap: Range) -> float:
         """Where the gap begins, if a supplier's lone row at midnight stands for its whole day."""
         clock, asked, row = self._question.clock, self._question.asked, self._starts[index - 1]
+        if index > 1 and row - self._starts[index - 2] < DAY - HOUR:
+            return gap.start
         day = Range(clock.floor(row, "day"), clock.next(row, "day"))
-        alone = gap.end >= day.end and (index == 1 or row - self._starts[index - 2] >= DAY - HOUR)
         uncut = day.end <= asked.start or (asked.start <= day.start and day.end <= asked.end)
-        whole = row == day.start and alone and uncut and not self._question.by_step
+        whole = row == day.start and gap.end >= day.end and uncut and not self._question.by_step
         return day.end if whole else gap.start
 
     def _frozen_rows(self) -> Iterator[int]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from homeiq_executor.home.house import Entity
+from homeiq_executor.home.house import Entity, Json
 from homeiq_executor.home.session import HomeSession
 from homeiq_executor.home.tables import require_room
 from homeiq_executor.home.times import HOUR, Range
@@ -21,7 +21,7 @@ COMMAND = "history/history_during_period"
 INSTANT = 0.000_002
 OWN_COLUMNS = ("entity_id", "name", "unit", "time", "state", "value", "seconds")
 _SAME_UNIT = ""  # A row without attributes or without a value keeps the unit before it.
-_NO_VALUE = ("unavailable", "unknown")
+_NO_VALUE = frozenset(["unavailable", "unknown"])
 _SLICE_BYTES = 8_000_000
 _GROWTH = 16  # A slice is at most so many times as long as the one before.
 
@@ -38,9 +38,10 @@ class Series(msgspec.Struct):
     recorded: list[str]  # The names of all its attributes
 
     def without_repeats(self) -> "Series":
-        differs: Any = itertools.repeat(False)
+        differs: Any = itertools.repeat(False, len(self.times) - 1)
         for column in self.columns:
-            differs = map(operator.or_, differs, map(operator.ne, column, column[1:]))
+            if column.count(column[0]) < len(column):
+                differs = map(operator.or_, differs, map(operator.ne, column, column[1:]))
         if all(kept := [True, *differs]):
             return self
         times, *columns = (
@@ -50,17 +51,22 @@ class Series(msgspec.Struct):
 
 
 def _series(rows: list[_Row], wanted: list[str]) -> Series:
-    parse = functools.cache(msgspec.json.decode)  # Most rows have the same attributes.
-    attributes = [parse(bytes(row.a)) or {} for row in rows]
     states = ["unavailable" if row.s is None else row.s for row in rows]
-    units = [
-        some.get("unit_of_measurement") if some and state not in _NO_VALUE else _SAME_UNIT
-        for some, state in zip(attributes, states, strict=True)
-    ]
-    columns: list[list[Any]] = [states, units]
-    columns += ([some.get(name) for some in attributes] for name in wanted)
-    recorded = list({name: None for some in attributes for name in some}) if wanted else []
-    return Series([row.lu for row in rows], columns, recorded).without_repeats()
+    units: list[Any] = []
+    others: list[list[Any]] = [[] for _ in wanted]
+    recorded: Json = {}
+    # Long runs of rows have the same attributes.
+    for raw, run in itertools.groupby(map(operator.attrgetter("a"), rows)):
+        attributes, count = msgspec.json.decode(raw) or {}, len(list(run))
+        units += [attributes.get("unit_of_measurement") if attributes else _SAME_UNIT] * count
+        for column, name in zip(others, wanted, strict=True):
+            column += [attributes.get(name)] * count
+        recorded |= attributes
+    if not _NO_VALUE.isdisjoint(states):
+        pairs = zip(states, units, strict=True)
+        units = [_SAME_UNIT if state in _NO_VALUE else unit for state, unit in pairs]
+    found = Series([row.lu for row in rows], [states, units, *others], list(recorded))
+    return found.without_repeats()
 
 
 def _digest(wanted: list[str], result: bytes) -> bytes:

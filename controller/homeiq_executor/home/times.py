@@ -1,7 +1,6 @@
 """Times in the house's zone. Inside this package a time is seconds since 1970."""
 
 import contextlib
-import functools
 import re
 import time
 from collections.abc import Iterable
@@ -17,7 +16,7 @@ EARLIEST = 1000 * DAY  # Before any record, and late enough for a year to start 
 _INTO_NEXT = {"5minute": 300, "hour": HOUR, "day": 26 * HOUR, "week": 8 * DAY}
 _INTO_NEXT |= {"month": 32 * DAY, "year": 367 * DAY}
 PERIODS = list(_INTO_NEXT)
-_QUARTER = 900  # Every zone's offset, and every clock change, falls on a quarter of an hour.
+_QUARTER_MS = 900_000  # Every zone's offset, and every clock change, is on a quarter of an hour.
 _SECONDS = tuple(f"{second // 60:02}:{second % 60:02}" for second in range(HOUR))
 _MILLISECONDS = tuple(f".{millisecond:03}" for millisecond in range(1000))
 _WITH_OFFSET = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
@@ -62,18 +61,17 @@ class Clock:
 
     def texts(self, times: Iterable[float]) -> list[str]:
         """Like `text`, to the millisecond, and much quicker for many times."""
-
-        @functools.cache
-        def around(quarter: int) -> tuple[str, int, str]:
-            text = self.text(quarter * _QUARTER)
-            return text[:14], 60_000 * int(text[14:16]), text[19:]
-
         texts = []
+        first = last = zero = 0  # In milliseconds: a quarter of an hour, and the start of its hour
+        hour = offset = ""
         for when in times:
-            quarter, rest = divmod(round(when * 1e6) // 1000, _QUARTER * 1000)
-            hour, begin, offset = around(quarter)
-            second, milliseconds = divmod(begin + rest, 1000)
-            texts.append(f"{hour}{_SECONDS[second]}{_MILLISECONDS[milliseconds]}{offset}")
+            if not first <= (moment := round(when * 1e6) // 1000) < last:
+                first = moment - moment % _QUARTER_MS
+                text, last = self.text(first / 1000), first + _QUARTER_MS
+                hour, zero, offset = text[:14], first - 60_000 * int(text[14:16]), text[19:]
+            texts.append(
+                f"{hour}{_SECONDS[(moment - zero) // 1000]}{_MILLISECONDS[moment % 1000]}{offset}"
+            )
         return texts
 
     def range(self, start: str, end: str) -> Range:
