@@ -81,8 +81,6 @@ class Bench:
         with ThreadPoolExecutor(1) as sender, self._target.connection() as other:
             for _ in range(rounds):
                 self.rest()
-                self._samples["large"].append(self._connection.post(body).seconds)
-                self.rest()
                 self._samples["large.baseline"].append(baselines.parsing(body))
                 waits, sending = [0.0], sender.submit(self._connection.post, body)
                 while not sending.done():

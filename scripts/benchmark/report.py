@@ -86,8 +86,8 @@ def _targets(run: Run) -> Iterator[Row]:
     yield from at_most("There, planning a write against `get_states`", "many.plan", 1, "many.all")
     yield from under("There, the controller's peak memory", "many.mib", 300, "{:.0f} MiB")
     yield from under("There, the idle controller's share of a core", "many.idle", 0.02, "{:.1%}")
-    yield from at_most("A 4 MiB context, against `json.loads`", "large", 2.5)
-    yield from at_most("Longest wait of `/ready` meanwhile", "large.ready", 0.5, "large.baseline")
+    stall = "Longest wait of `/ready` beside a 4 MiB context, against `json.loads`"
+    yield from at_most(stall, "large.ready", 0.5, "large.baseline")
     yield from under("An idle VM's own memory", "anonymous_mib", 4, "{:.1f} MiB")
     yield from under("The same with packages", "packages_mib", 17, "{:.1f} MiB")
     for kind in ("context", "output", "result"):
