@@ -1,8 +1,7 @@
 """What the audit log, the metrics and the store are told about a request and its run."""
 
-import contextlib
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -34,17 +33,25 @@ class Origin:
     def seconds(self) -> float:
         return time.perf_counter() - self._began
 
-    @contextlib.contextmanager
-    def timed(self, phase: str, instead_of: str | None = None) -> Iterator[None]:
-        """Add the block's time to a phase, and take it from the enclosing phase `instead_of`."""
-        began = time.perf_counter()
-        try:
-            yield
-        finally:
-            seconds = time.perf_counter() - began
-            self.phases[phase] = self.phases.get(phase, 0) + seconds
-            if instead_of:
-                self.phases[instead_of] = self.phases.get(instead_of, 0) - seconds
+    def timed(self, phase: str, instead_of: str | None = None) -> "_Stopwatch":
+        """Add a block's time to a phase, and take it from the enclosing phase `instead_of`."""
+        return _Stopwatch(self.phases, phase, instead_of)
+
+
+class _Stopwatch:
+    """A class, since each run has five, and `contextmanager` is several times slower."""
+
+    def __init__(self, phases: dict[str, float], phase: str, instead_of: str | None) -> None:
+        self._phases, self._phase, self._instead_of = phases, phase, instead_of
+
+    def __enter__(self) -> None:
+        self._began = time.perf_counter()
+
+    def __exit__(self, *_error: object) -> None:
+        seconds, phases = time.perf_counter() - self._began, self._phases
+        phases[self._phase] = phases.get(self._phase, 0) + seconds
+        if self._instead_of:
+            phases[self._instead_of] = phases.get(self._instead_of, 0) - seconds
 
 
 @dataclass(frozen=True)

@@ -145,10 +145,11 @@ def _message(fields: object, payload: list[bytes], layouts: Mapping[str, _Layout
         raise ProtocolError("a frame has no type")
     if (layout := layouts.get(kind)) is None:
         raise ProtocolError("a frame has an unknown type")
-    if (
-        fields.keys() != layout.fields.keys()
-        or bool(payload) != layout.has_payload
-        or not all(type(fields[name]) in types for name, types in layout.fields.items())
-    ):
+    values = [
+        fields[name]
+        for name, types in layout.fields.items()
+        if name in fields and type(fields[name]) in types
+    ]
+    if not len(values) == len(fields) == len(layout.fields) or bool(payload) != layout.has_payload:
         raise ProtocolError(f"its '{kind}' frame has the wrong fields")
-    return layout.message(*[fields[name] for name in layout.fields], *payload)
+    return layout.message(*values, *payload)

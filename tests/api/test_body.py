@@ -112,6 +112,7 @@ def test_a_compressed_body_is_not_inflated(service):
 @unhurried
 @given(st.dictionaries(tricky_text, values, max_size=4), st.booleans(), st.sampled_from([None, 1]))
 def test_a_context_is_parsed_as_python_parses_it_and_counted_exactly(context, escaped, indent):
+    context = context | {"enough to matter": [[]] * 32}
     text = json.dumps({"code": "1", "context": context}, ensure_ascii=escaped, indent=indent)
     fields, counted = intake.parse_json(text.encode("utf-8", "surrogatepass"), context_at_depth=1)
     assert ascii(fields) == ascii(json.loads(text))

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections import deque
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from types import MappingProxyType
 
 from aiohttp import web
@@ -63,12 +64,14 @@ class Replier:
 
     def __init__(self, request: web.Request) -> None:
         self._request = request
-        self._unread = UnreadLines()
-        self._streams = NDJSON in request.headers.get("Accept", "").lower()
+        streams = NDJSON in request.headers.get("Accept", "").lower()
+        self.listener = self._listen if streams else None
 
-    def listener(self, event: Event) -> None:
-        if not self._streams:
-            return
+    @cached_property
+    def _unread(self) -> UnreadLines:
+        return UnreadLines()
+
+    def _listen(self, event: Event) -> None:
         match event:
             case Printed(stream, text, cut):
                 self._unread.put(Output(stream=stream, text=text, cut=cut))
@@ -84,7 +87,7 @@ class Replier:
                 self._unread.put(entry)
 
     async def answer(self, run: Run) -> web.StreamResponse:
-        if self._streams:
+        if self.listener:
             return await self._stream(run)
         size, pieces = (await run.result()).as_json()
         phases = run.origin.phases.items()

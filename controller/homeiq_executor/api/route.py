@@ -105,7 +105,8 @@ async def serve(route: Route, handler: RouteHandler, incoming: Incoming) -> web.
     try:
         with contextlib.ExitStack() as admission:
             _authenticate(route, incoming)
-            if any(map(intake.DRY_RUN.search, incoming.http.query)):
+            url = incoming.http.rel_url
+            if url.raw_query_string and any(map(intake.DRY_RUN.search, url.query)):
                 raise Refused(
                     Reason.MALFORMED,
                     "`dry_run` is not read from a URL, so nothing was done. Put it in the body",

@@ -72,12 +72,17 @@ def max_body_bytes(settings: Settings) -> int:
 
 
 def parse_json(body: bytes | bytearray, *, context_at_depth: int) -> tuple[Any, int]:
-    """Parse a body that holds a context so many levels down. Also gives its containers' count."""
+    """Parse a body that holds a context so many levels down.
+
+    Also counts its containers. A count far below the limit may be too high.
+    """
     try:
         encoding = textfiles.encoding_of(body)
         utf8 = body if encoding == "utf-8" else body.decode(encoding).encode()
         most = _MAX_CONTAINERS + _ENVELOPE_CONTAINERS
-        depth, containers = nesting.measure(utf8, most_containers=most)
+        depth = containers = utf8.count(b"[") + utf8.count(b"{")  # At most
+        if depth > _MAX_DEPTH:
+            depth, containers = nesting.measure(utf8, most_containers=most)
         if depth > context_at_depth + _MAX_DEPTH:
             raise Refused(
                 Reason.INVALID, f"Context nesting is over {_MAX_DEPTH} levels: flatten it"

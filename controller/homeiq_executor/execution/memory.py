@@ -9,10 +9,8 @@ One caller can never fill a part, so another's requests always find room.
 """
 
 import asyncio
-import contextlib
 import ctypes
 from collections import Counter
-from collections.abc import Iterator
 
 from homeiq_executor.errors import Reason, Refused
 from homeiq_executor.system.offload import SMALL_BYTES
@@ -84,13 +82,20 @@ class Reservation:
 
 
 class Account:
-    """One request's share of the budget."""
+    """One request's share of the budget. Leaving the `with` block gives it back."""
 
     def __init__(self, requests: _Part, runs: _Part, caller: str) -> None:
         self._runs = runs
         self._caller = caller
         self.request = Reservation(requests, caller)
         self.reply = Reservation(runs, caller)
+
+    def __enter__(self) -> "Account":
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.reply.set(0)
+        self.request.set(0)
 
     def answer(self) -> Reservation:
         return Reservation(self._runs, self._caller)
@@ -112,11 +117,8 @@ class MemoryBudget:
     def held(self) -> int:
         return self._requests.held + self._runs.held
 
-    @contextlib.contextmanager
-    def account(self, caller: str) -> Iterator[Account]:
-        account = Account(self._requests, self._runs, caller)
-        with account.request, account.reply:
-            yield account
+    def account(self, caller: str) -> Account:
+        return Account(self._requests, self._runs, caller)
 
 
 def return_large_buffers() -> None:

@@ -5,7 +5,7 @@ import contextlib
 import math
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -108,7 +108,7 @@ class Run:
     def check(self) -> None:
         """Raises `Refused` for bad code, context or files. It costs no sandbox."""
         request, shared = self._request, self._shared
-        with self._noting_errors():
+        try:
             if self.program:
                 self.program.check()
             with self.origin.timed("check"):
@@ -119,6 +119,9 @@ class Run:
                 raise Refused(Reason.INVALID, _NO_PACKAGES)
             if request.problem:
                 raise request.problem
+        except Exception as error:
+            self._note_error(error)
+            raise
         self._spec.memory.request.set(request.size)
 
     async def result(self) -> Result:
@@ -165,27 +168,24 @@ class Run:
 
     async def _run(self) -> Result:
         try:
-            with self._noting_errors():
-                async with contextlib.AsyncExitStack() as program_lock:
-                    await self._run_until_cancelled(program_lock)
-                    await self._save_state()
-                return await self._result()
+            async with contextlib.AsyncExitStack() as program_lock:
+                await self._run_until_cancelled(program_lock)
+                await self._save_state()
+            return await self._result()
+        except Exception as error:
+            self._note_error(error)
+            raise
         finally:
             # A slow reader of the reply must not keep the context and the files in memory.
             if self._request.size > SMALL_BYTES:
                 self._request = replace(self._request, context=b"", files={})
                 self._spec.memory.request.set(0)
 
-    @contextlib.contextmanager
-    def _noting_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except Refused as refusal:
-            self._outcome, self._refusal = self._outcome or "refused", refusal.message
-            raise
-        except Exception:
+    def _note_error(self, error: Exception) -> None:
+        if isinstance(error, Refused):
+            self._outcome, self._refusal = self._outcome or "refused", error.message
+        else:
             self._outcome = "internal_error"
-            raise
 
     async def _run_until_cancelled(self, program_lock: contextlib.AsyncExitStack) -> None:
         """Once the code has started, whatever ends it becomes the run's outcome, and no error."""

@@ -15,8 +15,10 @@ class _House(Protocol):
 
 
 def _followed(settings: Settings, tools: Mapping[str, Tool]) -> _House | None:
-    houses = (cast(_House, tool) for tool in tools.values() if tool.kind == "home_assistant")
-    return None if settings.execution_timezone else next(houses, None)
+    for tool in () if settings.execution_timezone else tools.values():
+        if tool.kind == "home_assistant":
+            return cast(_House, tool)
+    return None
 
 
 async def current(settings: Settings, tools: Mapping[str, Tool]) -> str:
