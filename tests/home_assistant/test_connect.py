@@ -3,6 +3,7 @@
 import json
 import stat
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -118,13 +119,18 @@ def test_the_two_scripts_lead_from_a_token_to_a_chart_and_a_tap_that_counts(home
     )
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=PATIENCE, trust_env=False)
     with running(folder.path, env), client as http, ThreadPoolExecutor(1) as thread:
-        programs = http.get("/programs", headers=admin).json()
-        assert {one["name"]: one["status"] for one in programs} == dict.fromkeys(
-            ["low_batteries", "weekly_energy"], "active"
-        )
-        chart = http.post("/programs/weekly_energy/run", json={}, headers=caller).json()
+
+        def armed():
+            return {
+                one["name"]: one["armed"] for one in http.get("/programs", headers=admin).json()
+            }
+
+        assert list(armed()) == ["low_batteries", "weekly_energy"]
+        eventually(lambda: all(armed().values()), "the triggers")
+        monday = {"trigger": {"kind": "time"}}
+        chart = http.post("/programs/weekly_energy/run", json=monday, headers=caller).json()
         assert chart["success"], chart
-        assert [file["media_type"] for file in chart["files"]] == ["image/png"]
+        assert anna.phone.received.pop()["data"]["image"].endswith(".png")
 
         code = "import home\nawait home.call_service('script', 'turn_on', 'script.good_night')"
         body = {"code": code, "tools": ["home.call_service"]}
@@ -134,6 +140,10 @@ def test_the_two_scripts_lead_from_a_token_to_a_chart_and_a_tap_that_counts(home
         assert reply.result().json()["tool_calls"][0]["approval"] == "approved"
         assert http.get("/health").json()["status"] == "healthy"
         assert "Nothing was changed" in folder.connect(URL)  # While the service has the programs
+
+    deciding = [sys.executable, "-m", "moving", "decide", "you@nuc", "--with-house"]
+    env["PYTHONPATH"] = str(ROOT / "scripts")
+    assert subprocess.check_output(deciding, cwd=folder.path, env=env) == b"take\n"
 
 
 def test_the_questions_at_a_terminal_and_a_second_run_that_keeps_the_answers(home, people, folder):
@@ -155,7 +165,6 @@ def test_the_questions_at_a_terminal_and_a_second_run_that_keeps_the_answers(hom
         assert (folder.files(), names(home), ben.phone.received) == ({}, [], [])
         terminal.type("\n")
         assert terminal.status() == 0, terminal.screen
-    print(terminal.screen)
     assert "eyJ" not in terminal.screen.replace("starts with eyJ", "")
     assert "switch.gate_relay" not in terminal.screen  # It asks already.
     entry, saved = folder.tools["home"], folder.env
@@ -166,6 +175,7 @@ def test_the_questions_at_a_terminal_and_a_second_run_that_keeps_the_answers(hom
 
     folder.replace("tools.yaml", "    inspect: true\n", "    hide: [camera.*]  # Private\n")
     folder.replace(".env", ben.id, f"{ben.id},{people.kiosk.id}")
+    folder.replace(".env", URL, "http://localhost:8123")
     before = folder.files(), users(home)
     assert "Nothing was changed" in folder.connect(f"{URL}/", token=anna.token)
     assert (folder.files(), users(home), len(ben.phone.received)) == (*before, 1)
@@ -260,6 +270,26 @@ def test_a_house_that_moved_or_lost_a_user_is_mended_and_a_second_one_needs_a_na
     home.command("config/auth/delete", user_id=admin)
     folder.connect(token=token)
     assert (whose(folder.env["APPROVAL_HA_TOKEN"]), names(home)) == ((OURS[1], True), OURS)
+
+    variables = folder.env.keys()
+    for name in ("tools.yaml", ".env"):  # The owner starts afresh.
+        (folder.path / name).unlink()
+    folder.connect(URL, token=token)
+    assert (folder.env.keys(), names(home)) == (variables, OURS)
+
+
+def test_a_house_without_meters_or_a_working_push_is_connected_all_the_same(
+    people, folder, relay, monkeypatch
+):
+    monkeypatch.setattr(relay, "passes_logins", True)
+    monkeypatch.setattr(people.anna.phone, "failures", 1)
+    relay.changes["energy/get_prefs"] = lambda prefs: prefs | {"energy_sources": []}
+    printed = folder.connect(relay.url, token=people.anna.token)
+    assert ("weekly_energy" in printed, "Save the program low_batteries" in printed) == (
+        False,
+        True,
+    )
+    assert "The test did not reach zenfone" in printed
 
 
 def test_a_failure_leaves_nothing_on_either_side(home, people, folder, relay):

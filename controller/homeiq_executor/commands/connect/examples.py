@@ -27,6 +27,7 @@ from homeiq_executor.telemetry.audit import AuditLog
 from homeiq_executor.telemetry.destination import open_destination
 from homeiq_executor.tools.callers import ADMIN
 
+_SUGGESTED = ("weekly_energy", "low_batteries")  # At most one message a week each
 _Result = TypeVar("_Result")
 
 
@@ -39,7 +40,8 @@ def choose(
     *,
     is_first: bool,
 ) -> dict[str, Version]:
-    if changes.name != FIRST_HOUSE:  # The examples import `home`.
+    """The examples import `home`, and their triggers need an administrator."""
+    if changes.name != FIRST_HOUSE or not found.user["is_admin"]:
         return {}
     if not are_ours_to_change(settings):
         say("No example programs are offered. Add any with `homeiq-executor programs save`.")
@@ -52,10 +54,8 @@ def choose(
     names = [name for name in _suitable(found) if name not in present]
     offered = asyncio.run(_checked(names, entry, settings))
     labels = {name: f"{name}: {version.description}" for name, version in offered.items()}
-    suggested = offered.keys() - changes.recorded("programs") if is_first else set()
-    chosen = owner.choose(
-        "These programs suit your house:", labels, "Which do you want?", suggested
-    )
+    heading = "These programs suit your house. They run by themselves, and notify every phone:"
+    chosen = owner.choose(heading, labels, "Which do you want?", _SUGGESTED if is_first else ())
     for name in chosen:
         changes.note(offered[name].sha256, "programs", name)
     return {name: offered[name] for name in chosen}
@@ -63,8 +63,12 @@ def choose(
 
 def _suitable(found: Survey) -> list[str]:
     """The examples that name no entity, and so need no edit, and have something to work on."""
-    classes = {entity.attributes.get("device_class") for entity in found.house.entities.values()}
-    suits = {"weekly_energy": found.has_grid, "low_batteries": "battery" in classes}
+    entities = found.house.entities.values()
+    suits = {
+        "weekly_energy": found.has_grid,
+        "low_batteries": any(one.attributes.get("device_class") == "battery" for one in entities),
+        "newly_offline": any(one.device for one in entities),
+    }
     return [name for name in suits if suits[name]]
 
 

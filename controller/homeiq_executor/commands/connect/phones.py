@@ -53,7 +53,8 @@ def choose(
 
 def set_connection(changes: Changes, url: str, admin_token: str) -> None:
     """Keep the approvals' address and token equal to the entry's, if `connect` set them up."""
-    if "APPROVAL_HA_NOTIFY" in changes.recorded("variables"):
+    is_ours = "APPROVAL_HA_NOTIFY" in changes.recorded("variables")
+    if is_ours and changes.env.get("APPROVAL_HA_NOTIFY"):
         changes.set_variable("APPROVAL_HA_URL", url)
         changes.set_variable("APPROVAL_HA_TOKEN", admin_token)
 

@@ -23,7 +23,7 @@ _USERS = {"token": "HomeIQ executor", "admin_token": "HomeIQ executor admin"}  #
 _NOT_YET = "not-made-yet"  # Stands for a new user's token, in memory, until the owner has agreed
 _PLAIN_USER = (
     "This user is no administrator, so code will act as this user, and the token is kept. Missing:",
-    "  the executor's own users, approvals on a phone, programs that run by themselves,",
+    "  the executor's own users, approvals on a phone, triggers and so the example programs,",
     "  pictures in messages, and `inspect`. To add them, run this with an administrator's token.",
 )
 _INSPECT = (
@@ -42,7 +42,7 @@ def set_up(typed: str | None, name: str | None, owner: Dialogue) -> None:
     say(f"Home Assistant {found.version} is at {upstream.url}. The token is that of {user}.")
 
     # Only a first run suggests additions, so that a later one keeps the owner's earlier answers.
-    is_first = is_new and not changes.recorded("users")
+    is_first = is_new and not (changes.recorded("users") and filled(changes.entry.get("token")))
     new_users, old_users, test = {}, [], None
     if is_first or not changes.record.get(changes.name):
         _set_up_service(settings, changes)
@@ -55,7 +55,9 @@ def set_up(typed: str | None, name: str | None, owner: Dialogue) -> None:
             changes.set_token(field, _NOT_YET if is_admin else token)
     if is_admin:
         test = phones.choose(found, settings, changes, owner, is_first=is_first)
-        phones.set_connection(changes, upstream.url, _NOT_YET if is_new else token)
+        has_moved = bool(changes.fields)
+        if is_new or has_moved or not changes.env.get("APPROVAL_HA_URL"):
+            phones.set_connection(changes, upstream.url, _NOT_YET if is_new else token)
     elif found.user["id"] not in changes.recorded("users"):
         say(*_PLAIN_USER)
     _ask_about_switches(found, changes, owner)
