@@ -1,6 +1,9 @@
 """What `connect` makes of addresses and tokens, and what it refuses before it reaches a house."""
 
+import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +13,7 @@ from homeiq_executor.commands.connect.address import origins
 from homeiq_executor.commands.connect.dialogue import token_in
 from homeiq_executor.errors import SetupError
 from tests.support.house import House
-from tests.support.service import ON_STUB_NETWORK, PATIENCE, environment
+from tests.support.service import ON_STUB_NETWORK, PATIENCE, ROOT, environment
 
 TOKEN = f"eyJhbGciOiJIUzI1NiJ9.eyJpc3MiOiJ4In0.{'a-_' * 14}Z"
 
@@ -86,3 +89,15 @@ def test_another_server_is_sent_no_token(tmp_path):
     with House() as other:
         assert "Home Assistant was not found" in refusal(tmp_path, other.url, "--token-stdin")
         assert TOKEN not in repr(other.seen)
+
+
+def test_a_wheel_has_the_examples_where_the_command_looks(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    shutil.unpack_archive(*tmp_path.glob("*.whl"), tmp_path, "zip")
+    code = "from homeiq_executor.build.programs import shipped; print(shipped('examples/programs'))"
+    found = Path(
+        subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip()
+    )
+    assert found.is_relative_to(tmp_path)
+    assert (found / "weekly_energy.py").is_file()
