@@ -5,6 +5,8 @@ import signal
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from homeiq_executor.commands import programfile
 from tests.home_assistant import household
@@ -143,9 +145,46 @@ def test_each_kind_is_put_into_words_has_a_sample_and_is_armed(service, trigger,
     ],
 )
 def test_what_would_never_fire_or_may_not_be_allowed_is_refused(service, fields, cause):
-    given = {"when": [fields]} if isinstance(fields, dict) else {"allow": fields}
-    response = put(service, "unfit", "1", tools=["home.call_service"], **given)
+    fields = {"when": [fields]} if isinstance(fields, dict) else {"allow": fields}
+    response = put(service, "unfit", "1", tools=["home.call_service"], **fields)
     assert (response.status_code, cause in response.text) == (422, True), response.text
+
+
+_VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.sampled_from([0, 1, -1, 2.5, 59, 10**20, "", "*", "/7", "07", "7:5", "-0:0:1.5", "mon"])
+    | st.sampled_from(["sunset", "leave", "end", "on", WINDOW, BUTTON, "zone.home", "person.kim"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["minutes", "entity_id", "offset"]), inner, max_size=2)
+    ),
+    max_leaves=3,
+)
+_VALID = [
+    ({"trigger": "time", "at": "07:00"}, "at weekday id"),
+    ({"trigger": "time_pattern", "hours": 3}, "hours minutes seconds"),
+    ({"trigger": "sun", "event": "sunrise"}, "event offset"),
+    ({"trigger": "state", "entity_id": BUTTON}, "entity_id attribute from to not_to for"),
+    ({"trigger": "numeric_state", "entity_id": BUTTON, "above": 1}, "above below attribute for"),
+    ({"trigger": "zone", "entity_id": "person.kim", "zone": "zone.home"}, "entity_id zone event"),
+    ({"trigger": "calendar", "entity_id": "calendar.calendar_1"}, "entity_id event offset"),
+]
+
+
+def test_any_trigger_is_armed_or_else_refused_with_its_place(service):
+    @given(st.sampled_from(_VALID), st.data())
+    @settings(max_examples=150)
+    def check(valid, data):
+        trigger, keys = valid
+        changed = trigger | {data.draw(st.sampled_from(keys.split())): data.draw(_VALUES)}
+        response = put(service, "fuzzed", "1", when=[changed])
+        if response.status_code == 200:
+            shows(service, "fuzzed", armed=True)
+        else:
+            assert response.json()["detail"][0]["loc"] == ["body", "when", 0], response.text
+
+    check()
 
 
 def test_only_the_approved_version_fires_once_for_each_change_in_order(service, home):

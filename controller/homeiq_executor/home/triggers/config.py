@@ -72,6 +72,9 @@ def shaped(given: Json) -> Json:
     takes = (*_KEYS[kind], "id", "alias")
     for key in trigger.keys() - {"trigger", *takes}:
         raise CallRefused("{} takes {}, and not `{}`", kind, ", ".join(takes), key[:50])
+    for key in trigger.keys() - {"from", "not_from", "to", "not_to"}:
+        if trigger[key] is None:
+            raise CallRefused("`{}` is null; leave it out", key)
     return trigger
 
 

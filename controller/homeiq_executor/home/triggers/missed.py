@@ -7,15 +7,15 @@ from datetime import UTC, datetime, timedelta
 from homeiq_executor.home.connection import CommandFailed, Connection
 from homeiq_executor.home.house import Entity, House, Json, number
 from homeiq_executor.home.link import Snapshot
-from homeiq_executor.home.times import DAY, Clock
+from homeiq_executor.home.times import DAY, Clock, Range
 from homeiq_executor.home.triggers.config import each, entity_ids, seconds
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _SUN_DRIFT_SECONDS = 300  # By about this much, a day's sunset may differ from the one before.
 
 
-async def since(
-    heard: float, config: Json, snapshot: Snapshot, connection: Connection
+async def during(
+    gap: Range, config: Json, snapshot: Snapshot, connection: Connection
 ) -> AsyncIterator[Json]:
     """Yield a trigger for each entity, or one for the clock, that was probably missed.
 
@@ -23,16 +23,17 @@ async def since(
     """
     kind, house = config["trigger"], snapshot.house
     clock = Clock(snapshot.config["time_zone"])
-    missed = {"kind": kind, "time": clock.now, "missed": True}
-    if any(heard < moment <= clock.now for moment in _last_week(config, clock)):
+    missed = {"kind": kind, "time": gap.end, "missed": True}
+    if any(gap.start < moment < gap.end for moment in _last_week(config, clock)):
         yield missed
-    if kind == "sun" and (sun := house.entities.get("sun.sun")):
-        key = "next_rising" if config["event"].lower() == "sunrise" else "next_setting"
+    sun = house.entities.get("sun.sun")
+    key = "next_rising" if str(config.get("event")).lower() == "sunrise" else "next_setting"
+    if kind == "sun" and sun and sun.attributes.get(key):
         last = _unix(sun.attributes[key]) - DAY + seconds(config.get("offset"))
-        if heard + _SUN_DRIFT_SECONDS < last < clock.now - _SUN_DRIFT_SECONDS:
+        if gap.start + _SUN_DRIFT_SECONDS < last < gap.end - _SUN_DRIFT_SECONDS:
             yield missed
     if kind in ("state", "numeric_state", "zone") and "attribute" not in config:
-        before = heard - seconds(config.get("for"))
+        before = gap.start - seconds(config.get("for"))
         for entity in filter(None, map(house.entities.get, entity_ids(config))):
             matches = _unix(entity.last_changed) > before and _matches(config, entity.state, house)
             if matches and await _is_new(config, entity, house, before, connection):
@@ -44,7 +45,7 @@ def _last_week(config: Json, clock: Clock) -> list[float]:
     today = datetime.fromtimestamp(clock.now, clock.zone)
     days = (today - timedelta(days=count) for count in range(8))
     weekdays = each(config.get("weekday")) or _WEEKDAYS
-    times = [[*map(int, at.split(":")), 0] for at in each(config.get("at")) if ":" in at]
+    times = [[*map(int, at.split(":")[:3]), 0] for at in each(config.get("at")) if ":" in at]
     return [
         day.replace(hour=hour, minute=minute, second=second, microsecond=0).timestamp()
         for day in days

@@ -14,11 +14,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+import aiohttp
+
 from homeiq_executor.events import Emit, Fired, Rearmed
 from homeiq_executor.home.connection import CommandFailed, Connection
 from homeiq_executor.home.entry import HomeAssistantEntry
 from homeiq_executor.home.house import House, Json
 from homeiq_executor.home.link import Snapshot, as_tool_failures, explained
+from homeiq_executor.home.times import Range
 from homeiq_executor.home.triggers import firing, missed
 from homeiq_executor.home.triggers.config import named_in
 from homeiq_executor.tools.failures import ToolFailure
@@ -119,13 +122,19 @@ class Subscriptions:
             return
         # This also waits out Home Assistant's start, during which a trigger may fail to attach.
         snapshot = await self.entry.snapshot()
+        began = time.time()
+        gaps = {name: one.heard for name, one in self.programs.items() if not one.subscription}
         try:
             with as_tool_failures():
                 async with asyncio.timeout(_ANSWER_SECONDS):
-                    await self._subscribe(await self._connect(), snapshot)
+                    connection = await self._connect()
+                    await self._subscribe(connection, snapshot.house)
         except ToolFailure:
+            for name in gaps.keys() & self.programs.keys():  # Their gaps go on.
+                self.programs[name].subscription = None
             await self._disconnect(time.time() - _SILENCE_SECONDS)
             raise
+        await self._record_gaps(gaps, began, snapshot, connection)
 
     async def _connect(self) -> Connection:
         if not self._connection:
@@ -143,47 +152,57 @@ class Subscriptions:
             )
         return self._connection
 
-    async def _subscribe(self, connection: Connection, snapshot: Snapshot) -> None:
+    async def _subscribe(self, connection: Connection, house: House) -> None:
         while self._unwanted:
             await connection.unsubscribe(self._unwanted.pop())
-        gaps: dict[str, float] = {}
         for name, program in list(self.programs.items()):
-            fault, may_subscribe = _fault(program, snapshot.house)
-            if fault or program.subscription:
+            fault, may_subscribe = _fault(program, house)
+            if may_subscribe and not program.subscription:
+                on_event = functools.partial(self._on_event, name, program)
+                try:
+                    subscription = await connection.subscribe(
+                        "subscribe_trigger", on_event, trigger=program.triggers
+                    )
+                except CommandFailed as error:
+                    program.note_fault(str(explained(error)))
+                    continue
                 program.note_fault(fault)
+                program.subscription = subscription
+                if self.programs.get(name) is not program:  # It was replaced meanwhile.
+                    self._unwanted.append(subscription)
+            program.note_fault(fault)
             if program.subscription and not may_subscribe:
                 subscription, program.subscription = program.subscription, None
                 program.heard = time.time()
                 await connection.unsubscribe(subscription)
-            elif may_subscribe and not program.subscription:
-                heard = program.heard
-                try:
-                    await self._arm(name, program, connection, snapshot)
-                    gaps |= {name: heard} if heard else {}
-                except CommandFailed as error:
-                    fault = str(explained(error))
-                program.note_fault(fault)
-        if gaps:
-            since = datetime.fromtimestamp(min(gaps.values()), UTC).isoformat()
-            self._emit(Rearmed(sorted(gaps), since))
 
-    async def _arm(
-        self, name: str, program: Program, connection: Connection, snapshot: Snapshot
+    async def _record_gaps(
+        self,
+        heard: Mapping[str, float | None],
+        end: float,
+        snapshot: Snapshot,
+        connection: Connection,
     ) -> None:
-        lost = [
-            trigger
-            for config in (program.triggers if program.heard else ())
-            async for trigger in missed.since(program.heard or 0, config, snapshot, connection)
-        ]
-        on_event = functools.partial(self._on_event, name, program)
-        subscription = await connection.subscribe(
-            "subscribe_trigger", on_event, trigger=program.triggers
+        """`heard` has the programs that were not armed when the snapshot was taken."""
+        armed = {
+            name: one for name, one in self.programs.items() if name in heard and one.subscription
+        }
+        gaps = {name: since for name in armed if (since := heard[name])}
+        for program in armed.values():
+            program.heard = max(program.heard or 0, time.time())
+        if not gaps:
+            return
+        self._emit(
+            Rearmed(sorted(gaps), datetime.fromtimestamp(min(gaps.values()), UTC).isoformat())
         )
-        program.subscription, program.heard = subscription, time.time()
-        if self.programs.get(name) is not program:  # It was replaced meanwhile.
-            self._unwanted.append(subscription)
-        for trigger in lost:
-            self._emit(Fired(name, program.sha256, trigger))
+        with contextlib.suppress(OSError, aiohttp.ClientError):
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                for name, since in gaps.items():
+                    for config in armed[name].triggers:
+                        async for trigger in missed.during(
+                            Range(since, end), config, snapshot, connection
+                        ):
+                            self._emit(Fired(name, armed[name].sha256, trigger))
 
     def _on_event(self, name: str, program: Program, event: Json) -> None:
         if self.programs.get(name) is not program:
