@@ -20,7 +20,7 @@ from tests.home_assistant.instance import HomeAssistant
 from tests.home_assistant.programs import arming, shows, tools_file
 from tests.programs.keeping import save
 from tests.support import catalogue
-from tests.support.house import House
+from tests.support.house import KEY, House
 from tests.support.service import eventually
 from tests.support.toolfiles import write
 
@@ -41,7 +41,7 @@ class _Soak:
     def start_service(self) -> None:
         self._service_stack.close()
         settings = {"AUDIT_LOG": self._folder / "audit.jsonl", "MAX_TRIGGERS_PER_MINUTE": 10**5}
-        settings["DATA_API_KEY"] = catalogue.KEY
+        settings["DATA_API_KEY"] = KEY
         service = arming(self._home, self._token, self._folder, POOL_SIZE=2, **settings)
         add = catalogue.http(f"{self._ledger.url}/do/echo/add", effect="write", method="POST")
         write(self._folder / "tools.yaml", {"tools": tools_file()["tools"] | {"ledger.add": add}})

@@ -13,7 +13,7 @@ import contextvars
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import aiohttp
 
@@ -166,11 +166,12 @@ class HomeLink:
         else:
             await spare.aclose()
 
-    async def command(self, kind: str, /, **fields: object) -> Any:
-        """One command of our own, outside any call. Raises `ToolFailure`."""
+    @contextlib.asynccontextmanager
+    async def connected(self) -> AsyncIterator[Connection]:
+        """For a few small commands of our own, outside any call. Raises `ToolFailure`."""
         with as_tool_failures():
             async with contextlib.aclosing(await self._log_in(2**20, _LOGIN_SECONDS)) as connection:
-                return await connection.command(kind, **fields)
+                yield connection
 
     @contextlib.asynccontextmanager
     async def in_use(self) -> AsyncIterator[None]:

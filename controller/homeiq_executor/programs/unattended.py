@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from homeiq_executor.errors import Reason, Refused, bad_field
+from homeiq_executor.home.connection import CommandFailed, Connection
 from homeiq_executor.home.entry import HomeAssistantEntry, houses
 from homeiq_executor.home.house import House, Json
 from homeiq_executor.home.rules import Rules
@@ -36,9 +37,8 @@ async def checked(
         try:
             snapshot = await entry.snapshot()
             if theirs:
-                await _require_administrator(entry)
-            for trigger in theirs:
-                await _check(trigger, when.index(trigger), entry, snapshot.house)
+                async with entry.admin_link.connected() as admin:
+                    await _check_triggers(when, snapshot.house, admin)
         except ToolFailure as failure:
             message = f"`when` and `allow` cannot be checked now: {failure.cause}"
             raise Refused(Reason.UNAVAILABLE, message, retry_after=5) from None
@@ -75,23 +75,25 @@ def _house(
     return next(iter(found.items()))
 
 
-async def _require_administrator(entry: HomeAssistantEntry) -> None:
-    if not (await entry.admin_link.command("auth/current_user"))["is_admin"]:
+async def _check_triggers(when: list[Json], house: House, admin: Connection) -> None:
+    if not (await admin.command("auth/current_user"))["is_admin"]:
         raise bad_field(
             "when",
             "Home Assistant's triggers need an administrator's token. The owner must give one "
             "as `admin_token` in the house's entry",
         )
-
-
-async def _check(trigger: Json, index: int, entry: HomeAssistantEntry, house: House) -> None:
-    try:
-        config.check(trigger, house)
-    except CallRefused as refusal:
-        raise bad_field(["when", index], str(refusal)) from None
-    verdict = (await entry.admin_link.command("validate_config", triggers=trigger))["triggers"]
-    if not verdict["valid"]:
-        raise bad_field(["when", index], f"Home Assistant says: {verdict['error']}")
+    for index, trigger in enumerate(when):
+        if trigger["trigger"] == config.WAKE:
+            continue
+        try:
+            config.check(trigger, house)
+            error = (await admin.command("validate_config", triggers=trigger))["triggers"]["error"]
+        except CallRefused as refusal:
+            raise bad_field(["when", index], str(refusal)) from None
+        except CommandFailed:  # Its check raises on some values of a wrong type.
+            error = "one of its values has the wrong type or size"
+        if error:
+            raise bad_field(["when", index], f"Home Assistant says: {error}")
 
 
 def _allowed(name: str, rules: Rules) -> str:

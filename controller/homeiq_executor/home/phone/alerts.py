@@ -64,6 +64,7 @@ async def dismiss(alert: Alert, house: HomeAssistantEntry) -> None:
 
 
 async def _notifications(house: HomeAssistantEntry, service: str, **data: str) -> None:
-    await house.link.command(
-        "call_service", domain="persistent_notification", service=service, service_data=data
-    )
+    async with house.link.connected() as connection:
+        await connection.command(
+            "call_service", domain="persistent_notification", service=service, service_data=data
+        )
