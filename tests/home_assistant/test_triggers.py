@@ -5,7 +5,7 @@ import signal
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from homeiq_executor.commands import programfile
@@ -124,7 +124,7 @@ def test_each_kind_is_put_into_words_has_a_sample_and_is_armed(service, trigger,
         ({"trigger": "state", "entity_id": WINDOW, "to": "open"}, "its states are on, off"),
         ({"trigger": "state", "entity_id": WINDOW, "to": True}, "in quotes"),
         ({"trigger": "state", "entity_id": WINDOW, "for": {"minutes": "{{ 1 }}"}}, "template"),
-        ({"trigger": "state", "entity_id": WINDOW, "for": "ten minutes"}, "Home Assistant says"),
+        ({"trigger": "state", "entity_id": WINDOW, "for": "ten minutes"}, "up to a year"),
         (
             {"trigger": "state", "entity_id": "camera.demo_camera", "attribute": "access_token"},
             "no attribute",
@@ -174,7 +174,7 @@ _VALID = [
 
 def test_any_trigger_is_armed_or_else_refused_with_its_place(service):
     @given(st.sampled_from(_VALID), st.data())
-    @settings(max_examples=150)
+    @settings(max_examples=150, phases=[Phase.generate])
     def check(valid, data):
         trigger, keys = valid
         changed = trigger | {data.draw(st.sampled_from(keys.split())): data.draw(_VALUES)}
@@ -182,7 +182,8 @@ def test_any_trigger_is_armed_or_else_refused_with_its_place(service):
         if response.status_code == 200:
             shows(service, "fuzzed", armed=True)
         else:
-            assert response.json()["detail"][0]["loc"] == ["body", "when", 0], response.text
+            assert response.status_code == 422, response.text
+            assert response.json()["detail"][0]["loc"] == ["body", "when", 0]
 
     check()
 

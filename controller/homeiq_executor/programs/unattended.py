@@ -11,6 +11,7 @@ from homeiq_executor.home.connection import CommandFailed, Connection
 from homeiq_executor.home.entry import HomeAssistantEntry, houses
 from homeiq_executor.home.house import House, Json
 from homeiq_executor.home.rules import Rules
+from homeiq_executor.home.session import require_admin
 from homeiq_executor.home.triggers import config, firing, words
 from homeiq_executor.schemas import Proposal
 from homeiq_executor.tools.failures import CallRefused, ToolFailure
@@ -76,12 +77,10 @@ def _house(
 
 
 async def _check_triggers(when: list[Json], house: House, admin: Connection) -> None:
-    if not (await admin.command("auth/current_user"))["is_admin"]:
-        raise bad_field(
-            "when",
-            "Home Assistant's triggers need an administrator's token. The owner must give one "
-            "as `admin_token` in the house's entry",
-        )
+    try:
+        await require_admin(admin, "a trigger of Home Assistant's")
+    except CallRefused as refusal:
+        raise bad_field("when", str(refusal)) from None
     for index, trigger in enumerate(when):
         if trigger["trigger"] == config.WAKE:
             continue

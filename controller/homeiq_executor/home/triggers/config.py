@@ -4,6 +4,7 @@ Home Assistant checks each value's format. It would also accept a template, an e
 exist, or a state that never comes, so those are refused here.
 """
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
@@ -38,6 +39,7 @@ _STATES = MappingProxyType(
     }
 )
 NO_STATE = ("unavailable", "unknown")
+_MAX_SECONDS = 366 * 86_400
 _MAX_CHARS = 8000  # Of one trigger, as JSON
 
 
@@ -47,7 +49,7 @@ def each(value: Any) -> list[Any]:
 
 
 def seconds(period: Any) -> float:
-    """A `for` or an `offset` that Home Assistant has accepted."""
+    """A `for` or an `offset`, in any of Home Assistant's forms."""
     if isinstance(period, dict):
         return timedelta(**{unit: float(count) for unit, count in period.items()}).total_seconds()
     if isinstance(period, str) and ":" in period:
@@ -75,6 +77,11 @@ def shaped(given: Json) -> Json:
     for key in trigger.keys() - {"from", "not_from", "to", "not_to"}:
         if trigger[key] is None:
             raise CallRefused("`{}` is null; leave it out", key)
+    for key, least in ("for", 0), ("offset", -_MAX_SECONDS):
+        with contextlib.suppress(ValueError, TypeError, OverflowError):
+            if least <= seconds(trigger.get(key, 0)) <= _MAX_SECONDS:
+                continue
+        raise CallRefused('`{}` takes a time of up to a year, as {minutes: 10} or "00:10:00"', key)
     return trigger
 
 
