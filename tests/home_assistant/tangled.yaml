@@ -7,6 +7,8 @@ input_boolean:
 shell_command:
   fails: "sh -c 'exit 3' SECRETargument"
 script:
+  look:
+    sequence: [{variables: {place: "{{ states('sensor.diary') }}"}}, {delay: "{{ place | int }}"}]
   arm:
     fields: {digits: {default: !secret pin}}
     sequence:
@@ -71,6 +73,22 @@ automation:
       - {trigger: device, domain: light, type: turned_on, device_id: "$DEVICE_SHOWN", entity_id: "$SHOWN"}
     conditions: [{condition: device, domain: light, type: is_on, device_id: "$DEVICE_SHOWN", entity_id: "$SHOWN"}]
     actions: [{action: light.turn_off, target: {entity_id: light.landing_lights}}]
+  - id: no_number
+    alias: No number
+    triggers: [{trigger: event, event_type: go}]
+    conditions:
+      - {condition: state, entity_id: input_boolean.guest, state: "on", enabled: false}
+      - {condition: numeric_state, entity_id: sensor.tide, above: 1}
+    actions: []
+  - id: bad_variable
+    alias: Bad variable
+    variables: {share: "{{ 1 / 0 }}"}
+    triggers: [{trigger: event, event_type: go}]
+    actions: []
+  - id: calls_hidden
+    alias: Calls hidden
+    triggers: [{trigger: state, entity_id: sensor.tide, to: high}]
+    actions: [{action: script.look}]
   - id: timed_out
     alias: Timed out
     triggers: [{trigger: event, event_type: go}]

@@ -141,6 +141,8 @@ def test_a_run_is_followed_through_branches_and_loops(ask):
     [
         ("doorbell_message", ["error"], "notify.mobile_app_old_phone not found"),
         ("By device", ["stopped"], f"{SHOWN} was off"),
+        ("bad_variable", ["error"], "division by zero"),
+        ("script.look", ["error"], "withheld"),
         ("timed_out", ["stopped"], "timed out"),
         ("busy", ["skipped", "running"], "mode is single"),
         ("secrets", ["error"], "invalid input '[redacted]'"),
@@ -153,6 +155,12 @@ def test_how_a_run_ended(ask, name, outcomes, said):
     assert [run["outcome"] for run in runs] == outcomes
     assert said in runs[0]["why"]
     assert ask(f"traces({name!r}, limit=1)")[0] == runs[:1]
+
+
+def test_a_disabled_condition_is_no_cause_and_an_error_in_one_is(ask):
+    [run], _ = ask("traces('no_number')")
+    assert (run["step"], "guest" in run["why"]) == ("condition/1", False)
+    assert "'low' cannot be processed as a number" in run["why"]
 
 
 def test_a_devices_action_is_listed(ask):

@@ -179,6 +179,8 @@ class _Run:
         return "scene.turn_on" if "scene" in result else None
 
     def _trigger(self) -> str:
+        if not self._steps and self._run["domain"] == "automation":  # Its variables failed.
+            return "not recorded"
         if not self._run.get("trigger"):
             return "started by hand, or by an action"
         trigger = self._steps[0].get("changed_variables", {}).get("trigger", {})
@@ -240,7 +242,8 @@ class _Run:
         """Whether a condition was met. One that failed with an error counts as not met."""
         step = self._last.get(path, {})
         is_condition = re.search(r"(^|/)(conditions?|entity_id)/\d+$", path)
-        return step.get("result", {}).get("result", False if is_condition and step else None)
+        has_failed = is_condition and "error" in step
+        return step.get("result", {}).get("result", False if has_failed else None)
 
     def _is_unmet(self, path: str) -> bool:
         """True of an outermost condition that was not met, unless it only ended a loop."""
