@@ -64,18 +64,19 @@ def _make_tokens() -> dict[str, str]:
     made = {name: secrets.token_urlsafe(32) for name in names if name not in given}
     os.environ.update(made)
     if ENV_FILE.is_file():
-        lines = ENV_FILE.read_text(errors="replace").splitlines()
-        made |= {name: text for name, text in given.items() if _line(name, text) in lines}
+        written = ENV_FILE.read_text(errors="replace")
+        made |= {name: text for name, text in given.items() if _lines(name, text) in written}
     elif made:
         with contextlib.suppress(OSError):  # In a read-only folder, they hold for this start.
             ENV_FILE.touch(0o600, exist_ok=False)
-            ENV_FILE.write_text("".join(f"{_line(*token)}\n" for token in made.items()))
+            ENV_FILE.write_text("".join(_lines(*token) for token in made.items()))
             _say(f"The new tokens are kept in {ENV_FILE.absolute()}")
     return made
 
 
-def _line(name: str, token: str) -> str:
-    return f"{name}={token}  # Made by scripts/run"
+def _lines(name: str, token: str) -> str:
+    """The comment has a line of its own, so that it is not copied with the token."""
+    return f"# Made by scripts/run\n{name}={token}\n"
 
 
 def _say(text: str) -> None:

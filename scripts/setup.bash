@@ -72,3 +72,15 @@ need_python() {
     cp "$ROOT/pyproject.toml" "$VENV/.pyproject.toml"
   fi
 }
+
+# Makes .venv/node hold the npm packages that check the console.
+need_node() {
+  local lock=$ROOT/requirements/node/package-lock.json
+  cmp -s "$lock" "$VENV/node/.installed" && return
+  command -v npm >/dev/null || need_packages npm
+  say "Installing the npm packages of requirements/node"
+  mkdir -p "$VENV/node"
+  cp "$ROOT"/requirements/node/package*.json "$VENV/node"
+  (cd "$VENV/node" && npm ci --silent --ignore-scripts --no-audit --no-fund) >&2 || return
+  cp "$lock" "$VENV/node/.installed"
+}

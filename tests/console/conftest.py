@@ -1,18 +1,14 @@
-import contextlib
-import os
-
 import pytest
 
-from tests.console.screens import MARKUP, PHONE, sign_in
+from tests.console.screens import MARKUP, PHONE, chromium, device, sign_in, watched
 from tests.support import catalogue
 from tests.support.owner import Owner, serving
-from tests.support.service import PATIENCE
 
 
 @pytest.fixture(scope="package")
-def home(house, tmp_path_factory):
+def home(house, closed_socket, tmp_path_factory):
     awkward = {
-        "required": ["from", "a-b", "on", "mode", "levels", "start", "end"],
+        "required": ["from", "a-b", "on", "mode", "levels", "start", "end", "room"],
         "properties": {
             "from": {"type": "string", "examples": ['say "hi"\n']},
             "a-b": {"type": "integer", "minimum": 3},
@@ -20,12 +16,15 @@ def home(house, tmp_path_factory):
             "start": {"type": "string", "format": "date-time"},
             "end": {"type": "string", "format": "date-time"},
             "mode": {"enum": ["eco", "away"]},
-            "levels": {"type": "array", "items": {"type": "number"}},
+            "levels": {"type": "array", "items": {"type": "number"}, "minItems": 2},
+            "room": {"type": "string", "pattern": r"^room\.[a-z]{3}$"},
         },
     }
+    nowhere = f"http://127.0.0.1:{closed_socket.getsockname()[1]}/"
     tools = {
         "house.change": catalogue.doing(house, effect="write", method="POST", audit=["tag"]),
-        "house.turns": catalogue.doing(house),  # One test makes it a write.
+        "house.away": catalogue.http(nowhere, effect="write", method="POST", approval=True),
+        **{f"house.turns{n}": catalogue.doing(house) for n in range(3)},  # Tests make them writes.
         "house.odd": catalogue.http(f"{house.url}/odd", description=MARKUP, input=awkward),
     }
     folder = tmp_path_factory.mktemp("console")
@@ -39,31 +38,16 @@ def owner(home):
 
 
 @pytest.fixture(scope="package")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path="/usr/bin/chromium", chromium_sandbox=os.geteuid() != 0
-        )
-
-
-@contextlib.contextmanager
-def watched(browser, **device):
-    """Fails the test if a script throws, markup gets in, or the policy has to block anything."""
-    with browser.new_context(permissions=["clipboard-read"], **device) as context:
-        page, errors = context.new_page(), []
-        page.set_default_timeout(1000 * PATIENCE)
-        page.clock.install()
-        page.on("pageerror", errors.append)
-        page.on("console", lambda line: "Policy" in line.text and errors.append(line.text))
-        yield page
-        assert (errors, page.locator("#planted").count()) == ([], 0)
+def devices():
+    """Tests share these, since a new browser context costs more than most tests do."""
+    with chromium() as browser:
+        kinds = {"desk": {}, "phone": PHONE}
+        yield {name: device(browser, **options) for name, options in kinds.items()}
 
 
 @pytest.fixture
-def blank(browser):
-    with watched(browser) as page:
+def blank(devices):
+    with watched(devices["desk"]) as page:
         yield page
 
 
@@ -73,6 +57,6 @@ def page(blank, home):
 
 
 @pytest.fixture
-def phone(browser, home):
-    with watched(browser, **PHONE) as page:
+def phone(devices, home):
+    with watched(devices["phone"]) as page:
         yield sign_in(page, home)

@@ -7,7 +7,19 @@ import unicodedata
 import pytest
 
 from homeiq_executor.display import visible
-from tests.console.screens import MARKUP, centre, fits, go, run, shows, sign_in, stop_clock
+from tests.console.screens import (
+    MARKUP,
+    centre,
+    enter_tokens,
+    fits,
+    go,
+    in_sight,
+    run,
+    shows,
+    sign_in,
+    stop_clock,
+    visit,
+)
 from tests.support import sandboxes
 from tests.support.owner import UNLOCK, Owner, sent, serving, unlocking
 from tests.support.service import PATIENCE, eventually
@@ -22,7 +34,9 @@ def all_at_once(doors):
 
 def approve_button(page, door):
     button = shows(page, ".question", door).get_by_role("button", name="Approve")
-    button.click(trial=True)  # Waits until it is enabled, and scrolls to it.
+    # Not a trial click, which scrolls the page about while it waits.
+    button.and_(page.locator(":not([aria-disabled])")).wait_for()
+    button.scroll_into_view_if_needed()
     return button
 
 
@@ -44,17 +58,23 @@ def test_a_run_waits_is_approved_and_shows_its_result(page, house):
     page.get_by_role("link", name="Open Approvals").click()
     shows(page, ".question .left", re.compile(r"\d+ s left"))
     shown = page.inner_text(".question")
-    for part in ("door.unlock", "operator", MARKUP + r"\u202e\ufe0f", f"{2**70}"):
+    for part in (
+        "door.unlock",
+        "operator",
+        "each call of this tool needs approval",
+        MARKUP + r"\u202e\ufe0f",
+        f"{2**70}",
+    ):
         assert part in shown
     assert not sent(house, "planted")
     page.get_by_role("button", name="Approve").click()
     shows(page, ".outcome", "door.unlock was approved and sent.")
     go(page, "Try")
-    shows(page, "#verdict", "success")
-    shows(page, "#events .call", "approved")
+    shows(page, ".verdict", "success")
+    shows(page, ".result .call", re.compile("sent.*Approved"))
     assert len(sent(house, "planted")) == 1
     go(page, "Approvals")
-    shows(page, "#ended-list summary", "door.unlock was approved and sent.")
+    shows(page, ".list .item", "door.unlock was approved and sent.")
 
 
 def test_a_call_is_denied_by_keyboard(blank, home, owner):
@@ -62,13 +82,12 @@ def test_a_call_is_denied_by_keyboard(blank, home, owner):
         sign_in(blank, home, token="")
         shows(blank, ".question", f"Let {MARKUP} in")
         approve_button(blank, "by keys")
-        blank.locator("nav a").last.focus()
         blank.keyboard.press("Tab")
         assert blank.inner_text(":focus") == "Deny"
         blank.keyboard.press("Enter")
         assert "denied" in reply.result()["error"]
     shows(blank, ":focus", "door.unlock was denied. Nothing was sent.")
-    blank.locator("#nothing-waits").wait_for()
+    shows(blank, ".notice", "Nothing waits")
 
 
 def test_taps_at_one_spot_decide_one_card_of_five(phone, owner):
@@ -127,7 +146,7 @@ def test_a_card_that_takes_another_s_place_ignores_a_finger_on_its_way(phone, ow
         phone.mouse.down()  # A press that begins too early does not count when it ends.
         phone.clock.run_for(1000)
         phone.mouse.up()
-        assert (posts, new.locator(".outcome").count()) == ([], 0)
+        assert (posts, new.locator(".outcome:visible").count()) == ([], 0)
         phone.clock.resume()
         phone.mouse.click(*spot)  # Another touch this soon could count as a double tap.
         shows(phone, ".outcome", "door.unlock was approved")
@@ -139,9 +158,38 @@ def test_a_notice_that_moves_the_cards_holds_their_buttons(phone, owner):
         go(phone, "Approvals")
         button = approve_button(phone, "moved")
         stop_clock(phone)
-        phone.route("**/approvals", lambda route: route.abort())
-        eventually(lambda: phone.is_visible("#approvals-problem") or phone.clock.run_for(100))
+        phone.route("**/ended", lambda route: route.fulfill(status=503, json={"detail": "Busy"}))
+        eventually(lambda: phone.get_by_role("alert").count() or phone.clock.run_for(100))
         assert button.is_disabled()
+
+
+def test_a_new_question_and_an_outage_are_in_sight_far_down_a_phone_s_page(phone, owner):
+    go(phone, "Tools")
+    phone.locator("#prompt").scroll_into_view_if_needed()
+    with owner.asked_by(unlocking("far down")) as (_, question):
+        assert in_sight(shows(phone, "#ticker", "door.unlock waits for you"))
+        phone.route("**/approvals", lambda route: route.abort())
+        assert in_sight(shows(phone, "#outage", "The service does not answer"))
+        phone.unroute_all()
+        phone.tap("#ticker")
+        assert in_sight(shows(phone, ".question button", "Approve"))
+        assert phone.url.endswith(f"#approvals/{question['id']}")
+
+
+def test_a_question_s_address_outlives_the_sign_in_a_reload_and_its_end(blank, home, owner):
+    with owner.asked_by(all_at_once(["other", "linked"]), count=2) as (_, *questions):
+        [linked] = [one for one in questions if one["arguments"]["door"] == "linked"]
+        blank.goto(f"{home.url}/console#approvals/{linked['id']}")
+        enter_tokens(blank, admin="")
+        shows(blank, "#tokens-why", "This page needs the ADMIN_TOKEN")
+        enter_tokens(blank)
+        approve_button(blank, "linked").click()
+        shows(blank, ".outcome", "was approved and sent")
+        assert (blank.locator(".question").count(), doors_waiting(owner)) == (1, ["other"])
+    blank.reload()
+    shows(shows(blank, ".question", "linked"), ".outcome", "was approved and sent")
+    visit(blank, "approvals/0123")
+    shows(blank, ".notice", "does not know this question")
 
 
 def test_a_tab_that_loses_the_race_learns_that_the_door_opened(page, owner):
@@ -168,7 +216,7 @@ def test_when_the_reply_to_a_tap_is_lost_the_page_finds_out(page, owner, arrives
     with owner.asked_by(unlocking("lost")):
         go(page, "Approvals")
         button = approve_button(page, "lost")
-        page.route("**/approvals**", lose)
+        page.route("**/approvals", lose)
         page.route("**/approvals/*", lose)
         button.click()
         shows(page, ".outcome", "door.unlock may have been sent")
@@ -187,11 +235,18 @@ def test_an_approved_call_that_fails_gives_its_cause(page, owner):
         shows(page, ".outcome", re.compile("door.look was approved, but the call failed.*500"))
 
 
+def test_an_approved_call_that_reaches_nobody_was_not_sent(page, owner):
+    with owner.asked_by("tools['house.away'].run()", tools=["house.away"]):
+        go(page, "Approvals")
+        page.get_by_role("button", name="Approve").click()
+        shows(page, ".outcome", "approved, but not sent: the upstream cannot be reached")
+
+
 def test_an_expired_question_says_so(blank, house, tmp_path):
     with serving(house, tmp_path, APPROVAL_TIMEOUT=1) as hasty:
         sign_in(blank, hasty, token="")
         hasty.run(unlocking("slept"), tools=UNLOCK)
-        shows(blank, "#approvals-screen", "door.unlock expired before anyone decided")
+        shows(blank, "main", "door.unlock expired before anyone decided")
         assert Owner(hasty).waiting() == []
 
 

@@ -2,13 +2,24 @@
 
 import json
 import re
-import signal
 
 import pytest
 import yaml
 
-from tests.console.screens import MARKUP, centre, fits, go, press, run, shows, sign_in, stop_clock
-from tests.support.owner import UNLOCK, sent, unlocking
+from tests.console.screens import (
+    MARKUP,
+    centre,
+    eventually_shown,
+    fits,
+    go,
+    press,
+    run,
+    shows,
+    sign_in,
+    stop_clock,
+    visit,
+)
+from tests.support.owner import UNLOCK, reload, sent, unlocking
 from tests.support.service import eventually
 
 pytestmark = pytest.mark.services
@@ -34,13 +45,13 @@ def stored(owner, name):
 
 def open_program(page, name):
     go(page, "Programs")
-    shows(page, "#program-view a", name).click()
-    shows(page, "#program-view .title", name)
+    page.locator(f"#screen a[href='#programs/{name}']").click()
+    shows(page, "#screen h2", name)
 
 
 def result(page):
-    shows(page, "#program-verdict", "success")
-    return json.loads(page.inner_text("#program-events pre:not(.output)"))
+    shows(page, "#screen .verdict", "success")
+    return json.loads(page.inner_text("#screen .result pre"))
 
 
 def test_a_proposal_is_read_dry_run_and_approved_by_a_double_tap(phone, home, house, owner):
@@ -48,8 +59,8 @@ def test_a_proposal_is_read_dry_run_and_approved_by_a_double_tap(phone, home, ho
     code = f"a = 1\n# {MARKUP}\u202e\r{unlocking('proposed')}\nc = 3\n"
     proposal = propose(home, "evening", code, tools=[*UNLOCK, "house.do"], description="Safe\u3164")
     open_program(phone, "evening")
-    shows(phone, "#proposed-count", "1")
-    card = shows(phone, "#program-view .card", "Proposed")
+    phone.locator("#programs-count").wait_for()
+    card = shows(phone, "#screen .card", "Proposed")
     shown = card.inner_text()
     for part in ("By operator", r"Safe\u3164", "door.unlock · writes · new", "house.do · new"):
         assert part in shown
@@ -60,28 +71,87 @@ def test_a_proposal_is_read_dry_run_and_approved_by_a_double_tap(phone, home, ho
     assert listing.locator("div").all_inner_texts() == ["a = 1", "c = 3"]
     assert fits(phone)
     press(card, "Dry run")
-    shows(phone, "#program-events", re.compile("Nothing was changed.*door.unlock.*proposed", re.S))
+    shows(phone, "#screen .result", re.compile("Nothing was changed.*door.unlock.*proposed", re.S))
     approve = card.get_by_role("button", name="Approve")
     approve.click(trial=True)
     spot = centre(approve)
     phone.touchscreen.tap(*spot)
     phone.touchscreen.tap(*spot)
-    shows(phone, "#program-end", "Earlier versions")
+    shows(phone, "#screen", "Earlier versions")
     assert stored(owner, "evening")["active"]["sha256"] == proposal["sha256"]
     assert not sent(house, "proposed")
     assert not owner.waiting()
 
 
+def behind_the_page(page, label, change):
+    """Press a button, and make a change just before its request arrives."""
+
+    def change_first(route):
+        if route.request.method != "GET":
+            change()
+        route.continue_()
+
+    page.route("**/programs/**", change_first)
+    press(page, label)
+    refusal = shows(page, "#screen [role=alert]", re.compile("Read .* again")).inner_text()
+    page.unroute_all()
+    return refusal
+
+
+def make_a_write(home, tool):
+    content = yaml.safe_load(home.settings["TOOLS_FILE"].read_text())
+    content["tools"][tool]["effect"] = "write"
+    reload(home, content)
+
+
 def test_a_proposal_that_was_swapped_is_not_approved_unseen(page, home, owner):
     propose(home, "swapped", "'harmless'")
     open_program(page, "swapped")
-    propose(home, "swapped", "'harmful'")
-    press(page, "Approve")
-    page.locator("#programs-problem").wait_for()
-    shows(page, "#program-view .code", "harmful")
+    behind_the_page(page, "Approve", lambda: propose(home, "swapped", "'harmful'"))
+    shows(page, "#screen .code", "harmful")
     assert stored(owner, "swapped")["active"] is None
+    propose(home, "swapped", "'worse'")
+    eventually_shown(page, page.get_by_text("has changed since you opened it").is_visible)
+    assert "worse" not in page.inner_text("#screen")
+    assert page.get_by_role("button", name="Approve").is_disabled()
+    press(page, "Show it as it is now")
+    shows(page, "#screen .code", "worse")
     press(page, "Reject")
-    shows(page, "#program-view", "There is no program swapped now")
+    shows(page, ":focus", "There is no program swapped now")
+
+
+def test_approving_or_going_back_grants_no_write_that_the_page_did_not_mark(page, home, owner):
+    propose(home, "marked", "'first'", tools=["house.turns1"])
+    open_program(page, "marked")
+    assert "house.turns1" in behind_the_page(
+        page, "Approve", lambda: make_a_write(home, "house.turns1")
+    )
+    shows(page, "#screen .badge", "house.turns1 · writes")
+    assert stored(owner, "marked")["active"] is None
+    press(page, "Approve")
+    shows(page, "#screen h2", "Active version")
+    save(owner, "marked", "'second'", tools=["house.turns2"])
+    save(owner, "marked", "'third'")
+    page.reload()
+    page.locator("summary.item").first.click()
+    behind_the_page(page, "Go back to this version", lambda: make_a_write(home, "house.turns2"))
+    assert stored(owner, "marked")["code"] == "'third'"
+
+
+@pytest.mark.parametrize("tokens", [{"token": ""}, {"admin": ""}])
+def test_run_runs_only_the_version_that_is_shown(blank, home, house, owner, tokens):
+    save(owner, "pinned", "'shown'")
+    open_program(sign_in(blank, home, **tokens), "pinned")
+    unseen = "tools['house.do'].run('echo', 'unseen')"
+    behind_the_page(blank, "Run", lambda: save(owner, "pinned", unseen, tools=["house.do"]))
+    assert not house.asked("unseen")
+
+
+def test_a_caller_cannot_pick_a_proposal_by_its_hash(home, owner):
+    save(owner, "picked", "'active'")
+    body = {"sha256": propose(home, "picked", "'proposed'")["sha256"], "dry_run": True}
+    assert home.http.post("/programs/picked/run", json=body).status_code == 409
+    owner.ask("DELETE", "/programs/picked").raise_for_status()
 
 
 def test_a_tap_meant_for_stop_cannot_approve(page, home, house):
@@ -91,24 +161,23 @@ def test_a_tap_meant_for_stop_cannot_approve(page, home, house):
     eventually(lambda: house.asked("slow-proposal"))
     stop_clock(page)
     house.released["slow-proposal"].set()
-    shows(page, "#program-verdict", "success")
+    shows(page, "#screen .verdict", "success")
     assert page.get_by_role("button", name="Approve").is_disabled()
     page.clock.resume()
     press(page, "Reject")
-    shows(page, "#program-view", "There is no program slow now")
+    shows(page, "#screen", "There is no program slow now")
 
 
-def test_a_program_whose_read_became_a_write_is_shown_so_and_approved_again(page, home, owner):
-    save(owner, "turned", "'ran'", tools=["house.turns"])
-    file = home.settings["TOOLS_FILE"]
-    content = yaml.safe_load(file.read_text())
-    content["tools"]["house.turns"]["effect"] = "write"
-    file.write_text(yaml.safe_dump(content, sort_keys=False))
-    home.process.send_signal(signal.SIGHUP)
-    eventually(lambda: stored(owner, "turned")["status"] == "stopped")
-    open_program(page, "turned")
-    shows(page, "#program-view .notice", "house.turns")
-    shows(page, "#program-view .badge", "house.turns · writes")
+def test_a_program_that_stops_is_put_first_without_a_reload_and_approved_again(page, home, owner):
+    save(owner, "turned", "'ran'", tools=["house.turns0"])
+    go(page, "Programs")
+    shows(page, ".item", re.compile("turned.*active"))
+    make_a_write(home, "house.turns0")
+    eventually_shown(page, lambda: "Stopped: house.turns0" in page.inner_text(".item"))
+    go(page, "Today")
+    shows(page, ".item", re.compile("turned.*stopped.*has become a write")).click()
+    shows(page, "#screen .notice", "house.turns")
+    shows(page, "#screen .badge", "house.turns0 · writes")
     press(page, "Approve again")
     press(page, "Run")
     assert result(page) == "ran"
@@ -129,7 +198,7 @@ def test_the_form_sends_typed_arguments_and_state_and_runs_follow(page, owner):
     page.get_by_label("room").fill("007")
     page.get_by_label("price").fill("0,34")
     press(page, "Run")
-    shows(page, "#program-problem", "price must be a number")
+    shows(page, "#screen .result", "price must be a number")
     page.get_by_label("price").fill("0.34")
     page.get_by_label("loud").select_option(label="false")
     page.get_by_label("mode optional").select_option(label="2")
@@ -137,55 +206,61 @@ def test_the_form_sends_typed_arguments_and_state_and_runs_follow(page, owner):
     page.get_by_role("button", name="Run", exact=True).dblclick()
     typed = {"room": "007", "price": 0.34, "loud": False, "mode": 2, "hours": [7, 23]}
     assert result(page) == typed | {"days": 7}
-    shows(page, "#program-past .card", '"runs": 1')
-    shows(page, "#program-past .run", re.compile("formed.*success"))
+    eventually_shown(page, page.locator("pre.card", has_text='"runs": 1').count)
+    shows(page, "#screen .item", re.compile("formed.*success"))
+    page.reload()
+    assert (page.get_by_label("room").input_value(), result(page)["room"]) == ("007", "007")
     page.get_by_label("days").fill("32")
     press(page, "Run")
-    shows(page, "#program-problem", "days")
+    shows(page, "#screen .result", "days")
 
 
 def test_the_owner_goes_back_to_an_earlier_version_and_removes_the_program(page, owner):
     save(owner, "undone", "'first'")
     save(owner, "undone", "'second'")
     open_program(page, "undone")
-    page.locator("#program-end summary").first.click()
+    page.locator("summary.item").first.click()
     press(page, "Go back to this version")
-    shows(page, "#program-view .code", "first")
+    shows(page, "#screen .code", "first")
     press(page, "Run")
     assert result(page) == "first"
     page.on("dialog", lambda dialog: dialog.accept())
     press(page, "Remove")
-    shows(page, "#program-view", "There is no program undone now")
+    shows(page, "#screen", "There is no program undone now")
 
 
 def test_code_from_try_is_saved_with_its_tools_and_its_context_as_defaults(phone, owner):
     phone.fill("#context", '{"tag": "saved", "n": 1.0}')
-    run(phone, "import house\nawait house.do('echo', tag)\n[tag, str(n)]")
-    shows(phone, "#verdict", "success")
+    code = "from house import do as act  # Not house.change\n"
+    run(phone, code + "if not tag:\n    act('echo', 'door.unlock')\n[tag, str(n)]")
+    shows(phone, ".verdict", "success")
     press(phone, "Save as a program")
     phone.get_by_label("Name").fill("from_try")
     phone.get_by_label("What it does").fill("Echoes")
+    phone.keyboard.press("Escape")
+    press(phone, "Save as a program")
     assert fits(phone)
     press(phone, "Save and approve")
-    shows(phone, "#program-view .title", "from_try")
+    shows(phone, "#screen h2", "from_try")
     assert stored(owner, "from_try")["tools"] == ["house.do"]
-    press(phone.locator("#program-view"), "Run")
+    press(phone.locator("#screen"), "Run")
     assert result(phone) == ["saved", "1.0"]
 
 
 def test_a_past_run_is_saved_and_its_question_names_the_program(blank, home, owner):
-    home.value(unlocking("by a program"), tools=UNLOCK, dry_run=True, purpose="Let the cat in")
+    fields = {"context": {"flap": "cat"}, "dry_run": True, "purpose": "Let the cat in"}
+    home.value("tools['door.unlock'].run(flap)", tools=UNLOCK, **fields)
     sign_in(blank, home, token="")
     go(blank, "Runs")
-    shows(blank, "#run-list summary", "Let the cat in").click()
+    shows(blank, ".item", "Let the cat in").click()
     press(blank, "Save as a program")
     shows(blank, "#save-tools", re.compile("door.unlock.*writes"))
     blank.get_by_label("Name").fill("cat")
     press(blank, "Save and approve")
-    shows(blank, "#program-view", "Let the cat in")
+    blank.get_by_label("flap").fill('"the kitchen flap"')
     press(blank, "Run")
     blank.get_by_role("link", name="Open Approvals").click()
-    press(shows(blank, ".question", "in the program cat"), "Deny")
+    press(shows(blank, ".question", re.compile("in the program cat.*kitchen flap", re.S)), "Deny")
     shows(blank, ".outcome", "was denied")
 
 
@@ -196,6 +271,22 @@ def test_without_the_admin_s_token_saving_only_proposes(blank, home, owner):
     blank.get_by_label("Name").fill("only_proposed")
     blank.get_by_label("What it does").fill("One")
     press(blank, "Propose to the owner")
-    shows(blank, "#program-view .title", "proposed")
+    shows(blank, "#screen .badge", "proposed")
     assert blank.get_by_role("button", name="Approve").count() == 0
     owner.ask("DELETE", "/programs/only_proposed").raise_for_status()
+
+
+def test_editing_through_try_keeps_the_name_description_arguments_and_tools(page, owner):
+    schema = {"properties": {"days": {"type": "integer", "default": 7, "maximum": 31}}}
+    save(owner, "edited", "state['n'] = days", input=schema, tools=["house.do"])
+    before = stored(owner, "edited")
+    visit(page, "programs/edited")
+    press(page, "Edit in Try")
+    run(page, "state['n'] = days\ndays * 2")
+    shows(page, ".result pre", "14")
+    page.reload()
+    press(page, "Save as a program")
+    press(page, "Save and approve")
+    shows(page, "#screen .code", "days * 2")
+    after = stored(owner, "edited")
+    assert all(after[field] == before[field] for field in ("description", "input", "tools"))

@@ -31,6 +31,7 @@ def test_the_tokens_outlast_a_restart_and_the_command_finds_them(tmp_path):
         line = f"source {ROOT}/scripts/activate && homeiq-executor approvals list --json"
         assert json.loads(in_a_shell(line, tmp_path, env) or "[]") == []
     assert (tmp_path / ".env").stat().st_mode & 0o777 == 0o600
+    assert re.search(r"^ADMIN_TOKEN=\S+$", (tmp_path / ".env").read_text(), re.MULTILINE)
 
     with running(tmp_path, env) as second:
         printed = r"^(?:curl|ADMIN_TOKEN).*"

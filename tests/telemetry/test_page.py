@@ -96,7 +96,7 @@ def test_in_chromium_the_page_refreshes_itself_and_markup_stays_text(service, br
     document, console = browse(f"http://anyone:{TOKEN}@127.0.0.1:{service.port}/status")
     assert page_views(service) - views >= 2
     assert console == []
-    assert "<title>healthy · ai-code-executor</title>" in document
+    assert "<title>healthy · homeiq-executor</title>" in document
     assert re.search(r'<p id="stale"[^>]* hidden', document)
     assert "<circle" in document
     assert "<img" not in document

@@ -9,7 +9,16 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 # Importing these modules declares their routes.
-from homeiq_executor.api import approvals, execute, links, monitoring, openapi, programs, runs  # noqa: F401
+from homeiq_executor.api import (  # noqa: F401
+    approvals,
+    console,
+    execute,
+    links,
+    monitoring,
+    openapi,
+    programs,
+    runs,
+)
 from homeiq_executor.api.mcp import endpoint
 from homeiq_executor.api.route import ROUTES, Incoming, Route, RouteHandler, Service, problem, serve
 from homeiq_executor.api.server import UNAUTHENTICATED, UnauthenticatedConnections

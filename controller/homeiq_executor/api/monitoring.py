@@ -1,4 +1,4 @@
-"""The routes by which an operator watches the service, and the console's page."""
+"""The routes by which an operator watches the service."""
 
 import time
 from datetime import UTC, datetime
@@ -7,7 +7,7 @@ from aiohttp import web
 
 from homeiq_executor import __version__
 from homeiq_executor.api.auth import Who
-from homeiq_executor.api.page.view import console_page, status_page
+from homeiq_executor.api.page.view import status_page
 from homeiq_executor.api.route import Incoming, Route, Service, problem, reply
 from homeiq_executor.errors import Reason, Refused
 from homeiq_executor.schemas import Health, HealthStatus, PoolReport, Readiness
@@ -101,16 +101,3 @@ async def _ask_for_a_password(incoming: Incoming, refusal: Refused) -> web.Respo
 async def status(incoming: Incoming) -> web.Response:
     service = incoming.service
     return status_page(current_health(service), service.executor.report(), service.telemetry.recent)
-
-
-@Route("GET", "/console", "Try code, and decide approvals", who=Who.ANYONE, reply="text/html")
-async def console(incoming: Incoming) -> web.Response:
-    return console_page(incoming.executor.settings, incoming.executor.imports)
-
-
-@Route("GET", "/", "Leads to the console", who=Who.ANYONE, reply="text/html", statuses=[302])
-@Route("GET", "/console/", "Leads there too", who=Who.ANYONE, reply="text/html", statuses=[302])
-async def to_console(incoming: Incoming) -> web.Response:
-    """Redirect with a relative URL, so that it also works under a proxy's path prefix."""
-    location = "console" if incoming.http.path == "/" else "../console"
-    return web.Response(status=302, headers={"Location": location})

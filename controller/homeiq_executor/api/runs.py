@@ -14,7 +14,7 @@ from homeiq_executor.store.kept import EPOCH, PastRun, PastRuns
 from homeiq_executor.store.runs import RunStore
 from homeiq_executor.system import zones
 
-_TAGS = ("caller", "tool", "effect", "program")
+_TAGS = ("caller", "tool", "effect", "program", "request_id")
 _MAX_LIMIT = 1000
 _UNKNOWN = "No such run is kept: it may have expired or been deleted"
 
@@ -36,7 +36,7 @@ def _bad_query(problem: str) -> Refused:
 @Route(
     "GET",
     "/runs",
-    "Runs, newest first. Takes q, caller, tool, effect, program, since, before and limit",
+    f"Runs, newest first. Takes q, {', '.join(_TAGS)}, since, before and limit",
     who=Who.ADMIN,
     reply=PastRuns,
     refusals=[404, 422, 503],

@@ -128,9 +128,15 @@ class Requests:
         body = _body(sha256=sha256, dry_run=True, trigger=trigger)
         return Request("POST", f"{_program(name)}/try", _as(ExecuteReply), body)
 
-    def approve_program(self, name: str, sha256: str) -> Request[schemas.SavedProgram]:
-        """Needs ADMIN_TOKEN. Raises `NotRun` if the proposal no longer has this hash."""
-        return Request("POST", f"{_program(name)}/approve", _SAVED, _body(sha256=sha256))
+    def approve_program(
+        self, name: str, sha256: str, writes: list[str] | None = None
+    ) -> Request[schemas.SavedProgram]:
+        """Needs ADMIN_TOKEN. Raises `NotRun` if the proposal no longer has this hash.
+
+        With `writes`, it also does if other tools of the program write by now.
+        """
+        body = _body(sha256=sha256, writes=writes)
+        return Request("POST", f"{_program(name)}/approve", _SAVED, body)
 
     def reject_program(self, name: str, sha256: str) -> Request[schemas.SavedProgram]:
         """Drop the proposal that has this hash. Needs ADMIN_TOKEN."""

@@ -163,6 +163,7 @@ def approve(name: _Name, sha256: _Hash = None, url: remote.Url = None) -> None:
     """Show a proposal or a stopped program, ask, and approve exactly what was shown."""
     from homeiq_executor.client import NotRun
 
+    writes = None
     with _asking(url, remote.ADMIN) as client:
         if sha256 is None:
             program = client.program(name)
@@ -177,8 +178,8 @@ def approve(name: _Name, sha256: _Hash = None, url: remote.Url = None) -> None:
                         )
                     )
             typer.confirm(f"Approve {name}?", abort=True)
-            sha256 = version.sha256
-        client.approve_program(name, sha256)
+            sha256, writes = version.sha256, version.writes
+        client.approve_program(name, sha256, writes)
         print(f"{name} is active: {sha256}")
         _show_running(client.program(name))
 

@@ -31,7 +31,7 @@ _FOLD_OLDER = """
 
 class Query(NamedTuple):
     text: str
-    tags: Mapping[str, str]  # By the filter's name: caller, tool, effect or program
+    tags: Mapping[str, str]  # By the filter's name: caller, tool, effect, program or request_id
     began: range
     limit: int
 
@@ -56,7 +56,7 @@ def row_of(run: PastRun, began: int) -> Row:
     row = run.model_dump()
     row |= {name: json.dumps(row[name], ensure_ascii=False) for name in _LISTS}
     row |= {name: well_formed(value) for name, value in row.items() if isinstance(value, str)}
-    tags = {("caller", run.caller), ("program", run.program)}
+    tags = {("caller", run.caller), ("program", run.program), ("request_id", run.request_id)}
     for call in run.tool_calls:
         effect = None if run.dry_run and call.effect == "write" else call.effect
         namespace = call.name.partition(".")[0]

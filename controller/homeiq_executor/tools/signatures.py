@@ -96,7 +96,7 @@ class _Hints:
     most_values: int
 
     def of(self, rule: Any, depth: int) -> str:
-        rule = _flattened(rule, self.root)
+        rule = flattened(rule, self.root)
         if "const" in rule or "enum" in rule:
             values = [rule["const"]] if "const" in rule else rule["enum"]
             more = ", ..." if len(values) > self.most_values else ""
@@ -104,7 +104,7 @@ class _Hints:
         kind = rule.get("type", "")
         if (choices := _choices(rule)) and depth:
             shared = {key: rule[key] for key in rule.keys() - {"anyOf", "oneOf"}}
-            hints = (self.of(shared | _flattened(one, self.root), depth - 1) for one in choices)
+            hints = (self.of(shared | flattened(one, self.root), depth - 1) for one in choices)
             return " | ".join(dict.fromkeys(hints))
         if isinstance(kind, list):
             return " | ".join(dict.fromkeys(self.of(rule | {"type": one}, depth) for one in kind))
@@ -125,14 +125,14 @@ def _choices(rule: Schema) -> list[Any]:
     return rule.get("anyOf") or rule.get("oneOf") or []
 
 
-def _flattened(rule: Any, root: Schema, depth: int = _MAX_DEPTH) -> Schema:
+def flattened(rule: Any, root: Schema, depth: int = _MAX_DEPTH) -> Schema:
     """Merge the keywords of the rule's `$ref` and `allOf` into the rule."""
     if not isinstance(rule, dict) or not depth:
         return {}
     inherited = [referred(rule["$ref"], root)] if "$ref" in rule else []
     flat: Schema = {}
     for part in [*inherited, *rule.get("allOf", ())]:
-        flat |= _flattened(part, root, depth - 1)
+        flat |= flattened(part, root, depth - 1)
     return flat | {key: rule[key] for key in rule if key not in ("$ref", "allOf")}
 
 
@@ -197,8 +197,8 @@ def _stub(name: str, tool: Described, most: int) -> str:
 
 def _notes(path: str, rule: Any, root: Schema, depth: int) -> Iterator[str]:
     """Yield a line with the description and limits of the value, and of each of its members."""
-    rule = _flattened(rule, root)
-    choices = [_flattened(one, root) for one in _choices(rule)]
+    rule = flattened(rule, root)
+    choices = [flattened(one, root) for one in _choices(rule)]
     either = ", or ".join(dict.fromkeys(filter(None, map(_facts, choices))))
     if facts := "; ".join(filter(None, [_facts(rule), either])):
         yield f"{path}: {facts}"

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
+from types import MappingProxyType
 from typing import NamedTuple
 
 import jinja2
@@ -23,6 +24,15 @@ _JINJA = jinja2.Environment(
 )
 
 
+def _title(service: str) -> str:
+    """The default SERVICE_NAME is there for the clients of the service that this one replaces."""
+    is_default = service == Settings.model_fields["service_name"].default
+    return "homeiq-executor" if is_default else service
+
+
+_JINJA.filters["titled"] = _title
+
+
 def _assets(*names: str) -> str:
     folder = resources.files("homeiq_executor.api.page")
     return "".join(folder.joinpath(name).read_text("utf-8") for name in names)
@@ -33,14 +43,18 @@ def _digest(text: str) -> str:
 
 
 class _Page:
-    """A page with its style and script inline. Its Content Security Policy allows them by hash."""
+    """The Content Security Policy allows an inline style or script by its hash.
+
+    A page without an inline script may load scripts from the service instead.
+    """
 
     def __init__(self, html: str, style: str, script: str, *more_policy: str) -> None:
         shared = {"style": style, "script": script, "duration": duration, "boundary": boundary}
         self._template = _JINJA.from_string(html, globals=shared)
+        scripts = _digest(script) if script else "'self'"
         self._policy = "; ".join(
             [
-                f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
+                f"default-src 'none'; style-src {_digest(style)}; script-src {scripts}",
                 "connect-src 'self'",
                 "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
                 *more_policy,
@@ -60,12 +74,19 @@ class _Page:
 _STATUS = _Page(
     _assets("status.html"), _assets("base.css", "status.css"), _assets("status.js"), "img-src data:"
 )
-_CONSOLE_SCRIPTS = """shared values code schema result editor
-    try tools approvals runs programs save start""".split()
+MODULES = MappingProxyType(
+    {
+        file.name: file.read_text("utf-8")
+        for file in resources.files("homeiq_executor.api.page").joinpath("console").iterdir()
+        if file.name.endswith(".js")
+    }
+)
+# Part of each module's address, so that a browser may keep modules and never mixes two releases
+MODULES_DIGEST = hashlib.sha256(repr(sorted(MODULES.items())).encode()).hexdigest()[:16]
 _CONSOLE = _Page(
     _assets("console/page.html"),
     _assets("base.css", "console/page.css"),
-    _assets(*(f"console/{part}.js" for part in _CONSOLE_SCRIPTS)),
+    "",
     "img-src data: 'self'",  # A kept run's pictures come from its links.
     "require-trusted-types-for 'script'",  # The browser refuses to turn any text into markup.
 )
@@ -141,11 +162,11 @@ EXAMPLES = (
         _USAGE,
     ),
     Example(
-        "Output as it comes",
+        "Live output",
         ("time",),
         'import time\n\nfor step in range(1, 4):\n    print("step", step)\n    time.sleep(1)',
     ),
-    Example("The tools that can be called", (), "list(tools)"),
+    Example("The tools", (), "list(tools)"),
 )
 
 
@@ -155,6 +176,7 @@ def console_page(settings: Settings, imports: Sequence[str]) -> web.Response:
     tools_are_on = settings.enable_mcp_network_tools and settings.tools_file
     return _CONSOLE.response(
         service=settings.service_name,
+        digest=MODULES_DIGEST,
         examples=examples,
-        tools_off="" if tools_are_on else SWITCHED_OFF,
+        tools_off="" if tools_are_on else f"{SWITCHED_OFF}.",
     )

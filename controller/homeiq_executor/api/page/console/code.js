@@ -1,11 +1,18 @@
 // Code with line numbers, and the difference between two versions.
 
+import { make } from "./dom.js";
+
 const MOST_DIFF_CELLS = 4e6; // Beyond this, the changed part is shown as removed and added whole.
 
-const codeLines = (code) => code.replace(/\r?\n$/, "").split(/\r\n|\r|\n/); // Python ends a line at each.
+/** @param {string} code */
+export const codeLines = (code) => code.replace(/\r?\n$/, "").split(/\r\n|\r|\n/); // Python ends a line at each.
 
-// Each line as [sign, text], where the sign is "-", "+" or "". It finds the longest common subsequence.
+/**
+ * Each line as [sign, text], where the sign is "-", "+" or "". It finds the longest common subsequence.
+ * @param {string[]} before @param {string[]} after
+ */
 function diff(before, after) {
+  /** @param {string} sign @param {string[]} lines */
   const signed = (sign, lines) => lines.map((line) => [sign, line]);
   const most = Math.min(before.length, after.length);
   let head = 0;
@@ -34,11 +41,12 @@ function diff(before, after) {
   return [...signed("", after.slice(0, head)), ...changes, ...rest, ...signed("", after.slice(after.length - tail))];
 }
 
-// All of `code`, with its changes from `before` marked. Lines wrap, so that none hides beyond the edge.
-function codeView(code, before = code) {
+/** All of `code`, with its changes marked. Lines wrap, so that none hides beyond the edge. @param {string} code */
+export function codeView(code, before = code) {
   let number = 0;
+  /** @param {string[]} line */
   const lineView = ([sign, text]) => {
-    const line = make({ "-": "del", "+": "ins" }[sign] ?? "div", {}, make("span", {}, revealed(text)));
+    const line = make(sign === "-" ? "del" : sign ? "ins" : "div", {}, make("span", {}, text));
     line.dataset.margin = `${sign === "-" ? "" : ++number} ${sign || " "}`;
     return line;
   };

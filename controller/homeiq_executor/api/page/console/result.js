@@ -1,128 +1,211 @@
-// One run's events as they come. Try and Programs each have a Result.
+// One run as it happens. Try and Programs each have a Result, which outlives a reload.
 
-const STREAM_NAMES = { stdout: "The output", stderr: "Standard error" };
-const cutNote = (stream) => note(`${STREAM_NAMES[stream]} was cut at its limit (MAX_OUTPUT_BYTES).`);
-const isSentWrite = (call) => call.effect === "write" && call.outcome !== "refused";
+import { ask, nullIfAbsent, pause, read, saved } from "./api.js";
+import { callView, isSentWrite, planView } from "./calls.js";
+import { alert, badge, button, heading, keepInStep, link, make, note, notice, redraw, row, say, stack } from "./dom.js";
+import { Refusal, keep, kept, parse } from "./json.js";
+import { isLive } from "./runs.js";
+import { hold } from "./steady.js";
+import { block, cutNote, filesView, lasting, valueView } from "./values.js";
 
-async function* linesOf(reply) {
-  const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
+const DRAW_MS = 200; // Events are drawn in batches, so that Stop works during a flood of output.
+const MOST_KEPT_CHARS = 1e6;
+
+/**
+ * @typedef {object} Seen What the page has seen of a run
+ * @property {string} id The request's
+ * @property {string} of What was run
+ * @property {string[]} writes The tools through which it may change the house
+ * @property {"running" | "replied" | "refused" | "stopped" | "lost" | "too large"} stage
+ * @property {Record<string, string>} output By stream
+ * @property {string[]} cut
+ * @property {Record<number, Call>} calls
+ * @property {Api.ExecuteReply} [reply]
+ * @property {string} [refusal]
+ * @property {{id: string, live: boolean}} [record] The kept run, once it has been looked up
+ */
+
+/** @param {Response} reply */
+async function* eventsOf(reply) {
+  const reader = /** @type {ReadableStream} */ (reply.body).pipeThrough(new TextDecoderStream()).getReader();
   let begun = "";
   for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
     const lines = piece.value.split("\n");
     lines[0] = begun + lines[0];
-    begun = lines.pop();
-    yield* lines;
+    begun = lines.pop() ?? "";
+    yield* lines.map(parse);
   }
 }
 
-function takeOut(list, tool) {
-  [...list.children].find((child) => child.dataset.tool === tool)?.remove();
+/** What to say of a run whose reply did not come. @param {Seen} seen */
+function brokenOff({ stage, writes, record, calls }) {
+  const lost = stage === "lost" && "The page was reloaded, or lost its connection, before the run ended. ";
+  if (!writes.length) return lost && notice("warn", lost);
+  if (!record) {
+    return notice(
+      "warn",
+      lost,
+      `It may have changed the house through ${writes.join(", ")}. Look under Runs before you run it again.`,
+    );
+  }
+  const wrote = Object.values(calls).some(isSentWrite);
+  const end = record.live
+    ? "It has not ended yet. "
+    : wrote
+      ? "Before it ended, it sent the writes below. "
+      : "It sent no write. ";
+  return notice(wrote || record.live ? "warn" : "quiet", lost, end, link(`runs/${record.id}`, "Open the run"));
 }
 
-class Result {
-  running = null; // The AbortController of the run in flight
+/** @param {Api.ExecuteReply} reply */
+function replyNotices({ error, traceback, notes, dry_run, planned }) {
+  return [
+    !traceback?.includes(error ?? "") && block(error, "bad"),
+    block(traceback, "bad end"),
+    notes.map((text) => notice("warn", text)),
+    dry_run && [notice("busy", "This was a dry run. Nothing was changed."), planView(planned)],
+  ];
+}
 
-  constructor(verdict, problem, events) {
-    Object.assign(this, { verdict, problem, events });
+export class Result {
+  /** @type {AbortController | undefined} */
+  running;
+  /** @type {Seen | null} */
+  seen;
+  stop = button("quiet outline", "Stop", () => this.running?.abort());
+  #verdict = make("span", { className: "row verdict", role: "status" });
+  #problem = alert();
+  // An error comes first, and output and calls scroll in boxes, so that nothing pushes it out of sight.
+  #parts = { top: stack(), asked: stack(), stdout: stack(), stderr: stack(), cuts: stack(), end: stack() };
+  #calls = make("div", { className: "stack scrolls", tabIndex: 0 });
+  view = make("div", { className: "stack result" });
+  #timer = 0;
+
+  /** @param {string} key Under which it is kept @param {(call: Call, seen: Seen) => string | false} [advise] */
+  constructor(key, advise = () => false) {
+    this.key = key;
+    this.advise = advise;
+    this.seen = kept(key);
+    const { end, ...first } = this.#parts;
+    this.view.append(row(heading("Result"), this.#verdict), this.#problem, ...Object.values(first), this.#calls, end);
+    if (this.seen?.stage === "running") this.seen.stage = "lost";
+    if (this.seen && ["lost", "stopped"].includes(this.seen.stage)) this.#lookUp(this.seen);
+    this.#draw();
+    addEventListener("keydown", (event) => {
+      if (event.key === "Escape" && !document.querySelector("dialog[open]") && this.view.offsetParent)
+        this.running?.abort();
+    });
   }
 
-  // Sends the request and shows its events. Gives { reply }, or { error } once that has been shown.
-  // `json` makes the body, `writes` are the tools that may change the house, and `hint` may add advice to a call.
-  async follow(kind, path, { json, writes, dryRun, hint }) {
+  /**
+   * Sends the request that `json` makes, and shows its events. `starters` are disabled meanwhile.
+   * @param {TokenKind} kind @param {string} path
+   * @param {{of?: string, json: () => object, writes: string[], starters: Element[]}} run
+   */
+  async follow(kind, path, { of = "", json, writes, starters }) {
     const { signal } = (this.running = new AbortController());
-    const requestId = `console-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(16)}`;
-    const headers = { Accept: "application/x-ndjson", "X-Request-ID": requestId };
-    Object.assign(this, { dryRun, hint });
-    this.begin();
+    const id = `console-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(16)}`;
+    /** @type {Seen} */
+    const seen = { id, of, writes, stage: "running", output: { stdout: "", stderr: "" }, cut: [], calls: {} };
+    this.seen = seen;
+    for (const starter of starters) starter.ariaDisabled = "true";
+    this.#draw();
     try {
-      const stream = await ask(kind, `${path}?sending`, { json: await json(), headers, signal });
-      for await (const line of linesOf(stream)) {
-        const event = parse(line);
-        this.show[event.type]?.(event);
-        if (event.type === "reply") return { reply: event };
+      const headers = { Accept: "application/x-ndjson", "X-Request-ID": id };
+      for await (const event of eventsOf(await ask(kind, `${path}?calls`, { json: await json(), headers, signal }))) {
+        if (event.type === "output") seen.output[event.stream] += event.text;
+        if (event.cut) seen.cut.push(event.stream);
+        if (event.type === "call") seen.calls[event.number] = event;
+        if (event.type === "reply") seen.reply = event;
+        this.#timer ||= setTimeout(() => this.#draw(), DRAW_MS);
       }
-      throw new Error("The stream ended early");
     } catch (error) {
-      fill(this.verdict, signal.aborted && badge("quiet", "stopped"));
-      if (!signal.aborted) say(this.problem, explain(error));
-      if (!(error instanceof Refusal) && !dryRun && writes.length) this.findWrites(requestId, writes);
-      return { error };
-    } finally {
-      this.running = null;
-      fill(this.asked);
-      for (const left of this.sending.querySelectorAll(".busy")) left.replaceWith(badge("bad", "may have happened"));
+      if (error instanceof Refusal) seen.refusal = error.message;
     }
+    seen.stage = seen.reply ? "replied" : seen.refusal ? "refused" : signal.aborted ? "stopped" : "lost";
+    this.running = undefined;
+    if (!seen.reply && !seen.refusal) this.#lookUp(seen);
+    // A quick run can end between the taps of a double tap, and the second must not repeat its writes.
+    for (const starter of starters) writes.length ? hold(starter) : (starter.ariaDisabled = null);
+    this.#draw();
+    return seen;
   }
 
-  begin() {
-    // An error comes first, and output and calls scroll in boxes, so that nothing pushes it out of sight.
-    for (const part of ["top", "asked", "cuts", "calls", "sending", "value"]) this[part] = stack();
-    this.output = make("pre", { className: "output scrolls", tabIndex: 0 });
-    this.calls.classList.add("scrolls");
-    fill(this.events, this.top, this.asked, this.output, this.cuts, this.calls, this.sending, this.value);
-    fill(this.verdict, badge("busy", "running"));
-    say(this.problem);
-  }
-
-  // The stream broke off, so only the service's record can say what the run sent.
-  async findWrites(requestId, writes) {
-    const { top, calls, sending } = this;
-    const warning = `It may have changed the house through ${writes.join(", ")}. Look under Runs before you run it again.`;
-    fill(top, notice("warn", warning));
-    while (saved("admin") && top.isConnected) {
+  /** The stream broke off, so only the service's record can say what the run sent. @param {Seen} seen */
+  async #lookUp(seen) {
+    for (const [number, call] of Object.entries(seen.calls)) {
+      const sent = seen.writes.includes(call.name);
+      if (!call.ended) seen.calls[Number(number)] = { ...call, state: "unknown", ended: "unknown", sent };
+    }
+    while (saved("admin") && seen.writes.length && seen === this.seen && seen.record?.live !== false) {
       await pause(1000);
-      const runs = await read("admin", "runs?limit=20").catch((error) => (error instanceof Refusal ? [] : null));
-      const past = runs?.find((one) => one.request_id === requestId);
-      if (runs && !past) return;
-      if (!past || isLive(past)) continue;
-      const wrote = past.tool_calls.some(isSentWrite);
-      fill(
-        top,
-        wrote ? notice("warn", "Before it ended, it sent the writes below.") : notice("quiet", "It sent no write."),
-      );
-      fill(
-        calls,
-        past.tool_calls.map((call) => callView(call)),
-      );
-      return fill(sending);
+      /** @type {Api.PastRun[] | null | undefined} */
+      const runs = await read("admin", `runs?request_id=${seen.id}`)
+        .catch(nullIfAbsent)
+        .catch(() => undefined);
+      if (runs === undefined) continue;
+      if (!runs?.length) return;
+      Object.assign(seen, { calls: { ...runs[0].tool_calls }, record: { id: runs[0].run_id, live: isLive(runs[0]) } });
+      this.#draw();
     }
   }
 
-  show = {
-    output: ({ stream, text, cut }) => {
-      const pane = this.output;
-      const atEnd = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 30;
-      if (text) pane.append(make("span", { className: stream }, text));
-      if (atEnd) pane.scrollTop = pane.scrollHeight;
-      if (cut) this.cuts.append(cutNote(stream));
-    },
-    approval: ({ tool }) => {
-      const link = make("a", { href: "#approvals" }, "Open Approvals");
-      this.asked.appendChild(notice("warn", `${tool} waits for the owner. `, link)).dataset.tool = tool;
-    },
-    sending: ({ name }) => {
-      takeOut(this.asked, name);
-      this.sending.appendChild(row(make("code", {}, name), badge("busy", "sending"))).dataset.tool = name;
-    },
-    tool_call: (call) => {
-      if (isSentWrite(call) || call.approval) takeOut(isSentWrite(call) ? this.sending : this.asked, call.name);
-      this.calls.append(callView(call, this.dryRun));
-      const advice = this.hint?.(call);
-      if (advice && !this.top.textContent.includes(advice)) this.top.append(notice("warn", advice));
-    },
-    reply: (reply) => {
-      const outcome = badge(reply.success ? "good" : "bad", reply.success ? "success" : reply.error_kind);
-      fill(this.verdict, note(lasting(reply.execution_time)), reply.dry_run && badge("busy", "dry run"), outcome);
-      const traceback = block(reply.traceback, "bad");
-      const error = !reply.traceback?.includes(reply.error) && block(reply.error, "bad");
-      const plan = reply.dry_run && [
-        notice("busy", "This was a dry run. Nothing was changed."),
-        planView(reply.planned),
-      ];
-      this.top.append(...present([error, traceback, notesView(reply.notes), plan]));
-      if (traceback) traceback.scrollTop = traceback.scrollHeight;
-      fill(this.cuts, reply.truncated.map(cutNote));
-      fill(this.value, reply.return_value !== null && valueView(reply.return_value), filesView(reply));
-    },
-  };
+  #draw() {
+    clearTimeout(this.#timer);
+    this.#timer = 0;
+    this.stop.ariaDisabled = this.running ? null : "true";
+    const { seen } = this;
+    const parts = this.#parts;
+    if (!seen) return redraw(parts.top, null, () => note("What the code prints and returns will show here."));
+    const { id, stage, reply } = seen;
+    const calls = Object.values(seen.calls);
+    const advice = [...new Set(calls.map((call) => this.advise(call, seen)))];
+    const asked = calls.filter((call) => call.state === "asked").map((call) => call.name);
+    say(this.#problem, seen.refusal);
+    redraw(this.#verdict, [id, stage], () => [
+      stage === "running" && badge("busy", "running"),
+      stage === "stopped" && badge("quiet", "stopped"),
+      reply && [note(lasting(reply.execution_time)), reply.dry_run && badge("busy", "dry run")],
+      reply && badge(reply.success ? "good" : "bad", reply.error_kind ?? "success"),
+    ]);
+    redraw(parts.top, [id, stage, seen.record, advice], () => [
+      (stage === "stopped" || stage === "lost") && brokenOff(seen),
+      stage === "too large" &&
+        notice("quiet", "The run ended, but its result was too large to outlive the reload. Look under Runs."),
+      advice.map((text) => text && notice("warn", text)),
+      reply && replyNotices(reply),
+    ]);
+    redraw(
+      parts.asked,
+      asked,
+      () =>
+        asked.length &&
+        notice("warn", `${asked.join(", ")} waits for the owner. `, link("approvals", "Open Approvals")),
+    );
+    for (const stream of /** @type {const} */ (["stdout", "stderr"])) {
+      const old = parts[stream].querySelector("pre");
+      const readingAt = old && old.scrollHeight - old.scrollTop - old.clientHeight > 30 ? old.scrollTop : Infinity;
+      redraw(parts[stream], [id, seen.output[stream].length], () => block(seen.output[stream], stream, true));
+      const pane = parts[stream].querySelector("pre");
+      pane?.scrollTo(0, Math.min(readingAt, pane.scrollHeight));
+    }
+    redraw(parts.cuts, seen.cut, () => seen.cut.map(cutNote));
+    keepInStep(this.#calls, calls, (call) => callView(call));
+    redraw(
+      parts.end,
+      [id, stage],
+      () => reply && [reply.return_value !== null && valueView(reply.return_value), filesView(reply)],
+    );
+    const traceback = parts.top.querySelector(".end");
+    traceback?.scrollTo(0, traceback.scrollHeight);
+    if (!keep(this.key, seen, MOST_KEPT_CHARS)) {
+      const bare = {
+        ...seen,
+        output: { stdout: "", stderr: "" },
+        reply: undefined,
+        stage: reply ? "too large" : stage,
+      };
+      keep(this.key, bare, MOST_KEPT_CHARS) || keep(this.key, { ...bare, calls: {} });
+    }
+  }
 }

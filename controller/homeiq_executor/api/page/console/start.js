@@ -1,92 +1,104 @@
-// The tokens, the menu, and the polling that keeps the screens up to date.
+// Opens the screen that the address names, and keeps that screen and the header up to date.
 
-const POLL_MS = 1000;
-const NEEDS = { try: "token", tools: "token", approvals: "admin", runs: "admin" }; // Programs takes either.
-const PROBES = { token: "tools", admin: "approvals" }; // A route that only this kind of token opens
-let cameFrom = "";
+import { TOKEN_NAMES, bestToken, pause, read, saved } from "./api.js";
+import { approvalsScreen } from "./approvals.js";
+import { $, alert, fill, say } from "./dom.js";
+import { Refusal } from "./json.js";
+import { programScreen } from "./program.js";
+import { programsScreen, troubleOf } from "./programs.js";
+import { runScreen } from "./run.js";
+import { runsScreen } from "./runs.js";
+import { todayScreen } from "./today.js";
+import { tokensScreen } from "./tokens.js";
+import { toolsScreen } from "./tools.js";
+import { tryScreen } from "./try.js";
 
-const signedIn = () => Boolean(saved("token") || saved("admin"));
-const firstScreen = () => (saved("token") ? "try" : "approvals");
-
-screens.tokens = () => {
-  for (const kind in TOKEN_NAMES) $(kind).value = saved(kind);
-  $("remember").checked = "token" in localStorage;
+const POLL_SECONDS = 3;
+/** @type {Record<string, {needs?: TokenKind, open: (id: string | undefined, query: URLSearchParams) => Page}>} */
+const SCREENS = {
+  today: { needs: "admin", open: todayScreen },
+  approvals: { needs: "admin", open: approvalsScreen },
+  runs: { needs: "admin", open: (id, query) => (id ? runScreen(id) : runsScreen(query)) },
+  programs: { open: (name) => (name ? programScreen(name) : programsScreen()) },
+  try: { needs: "token", open: tryScreen },
+  tools: { needs: "token", open: toolsScreen },
+  tokens: { open: () => tokensScreen("") },
 };
+const [main, screen, ticker] = [$("main", HTMLElement), $("screen", HTMLElement), $("ticker", HTMLAnchorElement)];
+const service = document.title;
+/** @type {Page | undefined} */
+let current;
 
-// The service says which kind a token is, so it does not matter in which field it was typed.
-async function kindOf(token, field) {
-  for (const kind of new Set([field, ...Object.keys(PROBES)])) {
-    refused.delete(kind);
+/** @param {Page} page @param {HTMLElement} problem */
+async function keepFresh(page, problem) {
+  while (page.refresh && page === current) {
     try {
-      await ask(kind, PROBES[kind], { token });
-      return kind;
+      if (!document.hidden) await page.refresh();
+      say(problem);
     } catch (error) {
-      if (error.status !== 401) throw error;
+      if (error instanceof Refusal)
+        say(problem, error.message); // The header tells of an outage.
+      else console.warn(error);
     }
+    await pause(1000 * (page.seconds ?? POLL_SECONDS));
   }
-  throw new Refusal(`The ${TOKEN_NAMES[field]} is wrong: the service knows no such token.`);
 }
 
-function keepTokens(tokens, storage) {
-  for (const kind in TOKEN_NAMES) {
-    sessionStorage.removeItem(kind);
-    localStorage.removeItem(kind);
-    storage?.setItem(kind, tokens[kind] ?? "");
-  }
-  refused.clear();
+/** Without the token that a screen needs, the form for tokens stands in, and the address stays. */
+function openScreen(why = "") {
+  const [, named, id, query] = location.hash.match(/^#(\w+)(?:\/(\w+))?\/?(?:\?(.*))?$/) ?? [];
+  const wanted = Object.hasOwn(SCREENS, named) ? named : saved("admin") || !saved("token") ? "today" : "try";
+  const { needs = bestToken(), open } = SCREENS[wanted];
+  const signedIn = Boolean(saved("admin") || saved("token"));
+  const name = saved(needs) ? wanted : "tokens";
+  const lacking = signedIn ? `This page needs the ${TOKEN_NAMES[needs]}.` : "";
+  const problem = alert();
+  current = name === wanted ? open(id, new URLSearchParams(query)) : tokensScreen(why || lacking);
+  fill(screen, problem, current.view);
+  for (const fixed of ["try", "tokens"]) $(`${fixed}-screen`, HTMLElement).hidden = name !== fixed;
+  for (const one of $("menu", HTMLElement).querySelectorAll("a"))
+    one.ariaCurrent = signedIn && one.hash === `#${wanted}` ? "page" : null;
+  $("sign-out", HTMLElement).hidden = !signedIn;
+  main.dataset.screen = name;
+  main.ariaLabel = name[0].toUpperCase() + name.slice(1);
+  document.title = `${main.ariaLabel} · ${service}`;
+  // After Back, the list is where it was, and the row that was opened has the focus.
+  const { top = 0, followed } = history.state ?? {};
+  const row = [...screen.querySelectorAll("a")].find((one) => one.hash === followed);
+  (row ?? (name === "tokens" ? $("admin", HTMLElement) : main)).focus({ preventScroll: true });
+  scrollTo(0, top);
+  keepFresh(current, problem);
 }
 
-async function signIn() {
-  const tokens = {};
-  for (const field in TOKEN_NAMES) {
-    const token = $(field).value.trim();
-    if (!token) continue;
-    const kind = await kindOf(token, field);
-    if (tokens[kind] && tokens[kind] !== token)
-      throw new Refusal("Both are callers’ tokens. The second field is for ADMIN_TOKEN.");
-    tokens[kind] = token;
-  }
-  if (!tokens.token && !tokens.admin) throw new Refusal("Enter one token, or both.");
-  keepTokens(tokens, $("remember").checked ? localStorage : sessionStorage);
-  const needed = NEEDS[cameFrom];
-  const target = cameFrom && (!needed || saved(needed)) ? cameFrom : firstScreen();
-  history.replaceState(null, "", `#${target}`);
-  openScreen();
+/** @param {string} id @param {number} count */
+const showCount = (id, count) => say($(id, HTMLElement), count ? `${count}` : "");
+
+/** @param {number} round */
+async function refreshHeader(round) {
+  /** @type {Api.Approval[]} */
+  const waiting = saved("admin") ? await read("admin", "approvals") : [];
+  const newest = waiting.filter(({ id }) => location.hash !== `#approvals/${id}`).at(-1);
+  showCount("waiting-count", waiting.length);
+  ticker.href = `#approvals/${newest?.id}`;
+  say(ticker, newest && `${newest.tool} waits for you${waiting.length > 1 ? ` (${waiting.length} in all)` : ""}`);
+  if (round % POLL_SECONDS || !saved(bestToken())) return;
+  /** @type {Api.ProgramSummary[]} */
+  const programs = await read(bestToken(), "programs");
+  showCount(
+    "programs-count",
+    programs.filter((one) => one.proposal || (one.problem ?? (!one.paused && troubleOf(one)))).length,
+  );
 }
 
-$("token-form").onsubmit = (event) => {
-  event.preventDefault();
-  reporting($("tokens-problem"), signIn);
-};
-
-$("sign-out").onclick = () => {
-  keepTokens();
-  sessionStorage.removeItem("draft");
-  location.reload(); // This also drops all that the screens have fetched.
-};
-
-function openScreen() {
-  const address = location.hash.slice(1);
-  const [named] = address.split("/");
-  const known = Object.hasOwn(screens, named);
-  if (known && named !== "tokens") cameFrom = address;
-  const current = !signedIn() ? "tokens" : known ? named : firstScreen();
-  for (const name in screens) $(`${name}-screen`).hidden = name !== current;
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${current}` ? "page" : null;
-  $("sign-out").hidden = !signedIn();
-  scrollTo(0, 0);
-  screens[current]();
-}
-
-async function poll(count) {
-  if (!document.hidden && signedIn()) {
-    await refreshApprovals();
-    if (isOpen("runs") && count % 3 === 0) await screens.runs();
-    if (!programsAreOff && count % 10 === 0) await fetchPrograms().catch(() => {});
-  }
-  setTimeout(poll, POLL_MS, count + 1);
-}
-
-addEventListener("hashchange", openScreen);
+history.scrollRestoration = "manual";
+addEventListener("click", ({ target }) => {
+  const followed = target instanceof Element && target.closest("a")?.hash;
+  if (followed) history.replaceState({ top: scrollY, followed }, "");
+});
+addEventListener("hashchange", () => openScreen());
+addEventListener("tokens", (event) => openScreen(/** @type {CustomEvent} */ (event).detail ?? ""));
 openScreen();
-poll(0);
+for (let round = 0; ; round++) {
+  if (!document.hidden) await refreshHeader(round).catch(() => {}); // The open screen reports a refusal.
+  await pause(1000);
+}

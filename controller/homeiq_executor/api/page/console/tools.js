@@ -1,79 +1,97 @@
 // Tools: what the caller's token may call, and what to tell a model.
 
-const ASKS = { always: "needs approval", sometimes: "may need approval" };
-const PYTHON_KEYWORDS = `False None True and as assert async await break class continue def del elif else except finally
-  for from global if import in is lambda nonlocal not or pass raise return try while with yield`.split(/\s+/);
+import { ask, read, reporting } from "./api.js";
+import {
+  $,
+  alert,
+  badge,
+  button,
+  card,
+  code,
+  fill,
+  heading,
+  headline,
+  list,
+  make,
+  note,
+  nothing,
+  row,
+  stack,
+} from "./dom.js";
+import { openInTry } from "./editor.js";
+import { parametersOf } from "./schema.js";
+import { asText, block } from "./values.js";
 
-function asPython(value) {
-  const entry = ([key, item]) => `${asPython(key)}: ${asPython(item)}`;
-  if (Array.isArray(value)) return `[${value.map(asPython).join(", ")}]`;
-  if (isObject(value)) return `{${Object.entries(value).map(entry).join(", ")}}`;
-  return (
-    new Map([
-      [null, "None"],
-      [true, "True"],
-      [false, "False"],
-    ]).get(value) ?? JSON.stringify(value)
-  );
-}
-
-// A call that can be pasted into Try, with a sample for each required argument.
-function exampleCall(tool) {
-  const isName = (name) => /^[A-Za-z]\w*$/.test(name) && !PYTHON_KEYWORDS.includes(name);
-  const argument = ({ name, rule }) => {
-    const value = asPython(sampleOf(rule, tool.input, name));
-    return isName(name) ? `${name}=${value}` : `**{${asPython(name)}: ${value}}`;
-  };
-  const required = parametersOf(tool.input).filter((parameter) => parameter.required);
-  return `tools["${tool.name}"].run(${required.map(argument).join(", ")})`;
-}
-
+/** @param {import("./schema.js").Parameter} parameter */
 function parameterView({ name, rule, required }) {
-  const choices = rule.enum?.map(asPython).join(" or ") ?? [rule.type].flat().join(" or ");
-  const need = required ? "required" : "default" in rule ? `${asPython(rule.default)} by default` : "optional";
-  return make("p", {}, make("code", {}, name), " ", note(present([choices, need, rule.description]).join(" · ")));
+  const choices = (rule.enum?.map(asText) ?? [rule.type].flat()).join(" or ");
+  const need = required ? "required" : "default" in rule ? `${asText(rule.default)} by default` : "optional";
+  return make("p", {}, code(name), " ", note([choices, need, rule.description].filter(Boolean).join(" · ")));
 }
 
+/** @param {Api.ToolView} tool */
 function toolView(tool) {
-  const effect = badge(tool.effect === "write" ? "warn" : "quiet", tool.effect);
-  const call = exampleCall(tool);
-  return make(
-    "div",
-    { className: "card stack" },
-    row(make("b", {}, tool.name), effect, tool.approval && badge("busy", ASKS[tool.approval])),
+  const [example, problem] = [stack(), alert()];
+  const asks = tool.approval && badge("busy", tool.approval === "always" ? "needs approval" : "may ask");
+  const title = headline(tool.name, asks, badge(tool.effect === "write" ? "warn" : "quiet", tool.effect));
+  const summary = make(
+    "summary",
+    { className: "item" },
+    title,
+    make("span", { className: "note brief" }, tool.description),
+  );
+  const gives = tool.output && note("Gives ", code(tool.signature.split(") -> ").at(-1)));
+  const body = stack(
     make("p", {}, tool.description),
     make("div", {}, parametersOf(tool.input).map(parameterView)),
-    tool.output && note("Gives ", make("code", {}, tool.signature.split(") -> ").at(-1))),
-    block(call),
-    row(button("busy plain", "Open in Try", () => openInTry(call))),
+    gives,
+    example,
+    problem,
   );
+  async function showExample() {
+    /** @type {Api.SampleCall} */
+    const sample = await read("token", `tools/${tool.name}/sample`);
+    const open = button("busy plain", "Open in Try", () => openInTry({ code: sample.code, context: "" }));
+    fill(
+      example,
+      block(sample.code),
+      sample.problem && note(`Change this sample before you run it: ${sample.problem}`),
+      row(open),
+    );
+  }
+  return make("details", { ontoggle: () => example.hasChildNodes() || reporting(problem, showExample) }, summary, body);
 }
 
-function stub(tool) {
-  const notes = tool.description
-    .trim()
-    .split("\n")
-    .map((line) => `    # ${line}`);
-  return [`async def ${tool.signature}`, ...notes].join("\n");
-}
+/** @param {Api.ToolView} tool */
+const stub = (tool) => `async def ${tool.signature}\n${tool.description.trim().replace(/^/gm, "    # ")}`;
 
-screens.tools = async () => {
-  await reporting($("tools-problem"), async () => {
-    const { tools } = await read("token", "tools");
-    const paragraph = await (await ask("token", "prompt")).text();
-    fill($("tool-list"), tools.map(toolView));
-    $("no-tools").hidden = tools.length > 0;
-    // The prompt omits tools beyond a size limit. A model that is given this text cannot search for
-    // them, so append their signatures.
-    const leftOut = tools.filter((tool) => !paragraph.includes(`${tool.name}(`));
-    $("prompt").value = [paragraph, ...leftOut.map(stub)].join("\n\n");
-    $("copy").textContent = "Copy";
+/** @param {string} value */
+function promptView(value) {
+  const text = make("textarea", { id: "prompt", rows: 8, readOnly: true, value });
+  const copy = button("busy", "Copy", () => {
+    text.select(); // A page on plain HTTP has no navigator.clipboard.
+    if (document.execCommand("copy")) copy.textContent = "Copied";
+    copy.focus();
   });
-  $("tools-found").hidden = !$("tools-problem").hidden;
-};
+  return card(row(make("label", { htmlFor: "prompt" }, "For a model’s prompt"), copy), text);
+}
 
-// Not navigator.clipboard, which a page on plain HTTP does not have.
-$("copy").onclick = () => {
-  $("prompt").select();
-  if (document.execCommand("copy")) $("copy").textContent = "Copied";
-};
+/** @returns {Page} */
+export function toolsScreen() {
+  const view = stack();
+  async function refresh() {
+    if (view.hasChildNodes()) return;
+    /** @type {Api.ToolList} */
+    const { tools } = await read("token", "tools");
+    const prompt = await (await ask("token", "prompt")).text();
+    // The prompt omits tools beyond a size limit. A model that is given this text cannot search for them.
+    const leftOut = tools.filter((tool) => !prompt.includes(`${tool.name}(`));
+    const none = nothing($("tools-off", HTMLElement).textContent || "This token is granted no tools.");
+    fill(
+      view,
+      list(tools.length ? tools.map(toolView) : none),
+      promptView([prompt, ...leftOut.map(stub)].join("\n\n")),
+    );
+  }
+  return { view: [heading("Tools"), view], refresh };
+}
