@@ -126,9 +126,12 @@ def _tell(settings: Settings, now: Deployed, added: list[str], kept: list[str]) 
             _say(f"{host} has its own {name}, which is in {DEPLOYED_FILE}.")
     if names := luggage.left_behind(settings):
         _say(f"These settings describe this machine, and stay here: {', '.join(names)}.")
-    if host != "localhost" and now.address in ("127.0.0.1", "::1"):
+    if now.public_url:
+        _say(f"The console is at {now.public_url}/console")
+    elif host != "localhost" and now.address in ("127.0.0.1", "::1"):
         _say(f"For the console, run: ssh -N -L {now.port}:{now.endpoint} {now.target}")
         _say(f"  and open http://127.0.0.1:{now.port}/console")
+        _say(f"To open it to phones and other computers instead: {deploy} --lan")
     else:
         where = f"{host}:{now.port}" if now.address in ("0.0.0.0", "::") else now.endpoint
         _say(f"The console is at http://{where}/console")

@@ -22,6 +22,7 @@ FIT = {
     "memory_mb": 8000,
     "free_mb": 10_000,
     "mount_flags": [],
+    "lan_address": "192.168.1.20",
     "address_error": "",
     "port_holders": [],
     "releases": [],

@@ -7,6 +7,8 @@ import base64
 import json
 import os
 import pty
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,7 +20,7 @@ import yaml
 from homeiq_executor.client import Client
 from homeiq_executor.errors import SetupError
 from moving.deciding import decide
-from tests.ansible.playing import ROLE, load
+from tests.ansible.playing import FIT, ROLE, load
 from tests.support.service import ADMIN_TOKEN, COMMAND, ROOT, TOKEN, Service, environment
 from tests.support.toolfiles import write
 from virtual_nuc.machine import free_port
@@ -194,6 +196,33 @@ def test_the_houses_settings_and_secrets_arrive_as_written_and_no_others(clone, 
         "SSL_CERT_FILE": "/etc/homeiq-executor/authorities.pem",
     }
     assert {name: settings[name] for name in expected} == expected
+
+
+@pytest.mark.slow
+def test_lan_opens_the_service_with_links_by_number_until_it_is_taken_back(tmp_path):
+    """scripts/deploy with the role's variables. One task, which shows them, stands for the role."""
+    scripts, ansible = tmp_path / "scripts", tmp_path / "ansible"
+    scripts.mkdir(), ansible.mkdir()
+    shutil.copy(ROOT / "scripts/deploy", scripts)
+    (scripts / "moving").symlink_to(ROOT / "scripts/moving")
+    stubs = "say() { :; }; need_packages() { :; }; python_package() { :; }; need_python() { :; }"
+    (scripts / "setup.bash").write_text(f"ROOT={tmp_path} VENV=\n{stubs}\n")
+    shown = "<{{ homeiq_executor_listen }} {{ homeiq_executor_chosen.PUBLIC_URL | default('') }}>"
+    playbook(ansible, {"debug": {"msg": shown}})[1].rename(ansible / "site.yml")
+    facts = json.dumps({"homeiq_executor_host": FIT})
+    clone = Clone(tmp_path / "clone")
+
+    def deployed(*options):
+        deploy = (scripts / "deploy", "localhost", "--uninstall", "-e", facts, *options)
+        done = clone.run(*deploy, XDG_CONFIG_HOME=str(tmp_path / "config"))
+        assert done.returncode == 0, done.stdout
+        return re.search("<(.*)>", done.stdout)[1].split()
+
+    opened = ["0.0.0.0", "http://192.168.1.20:8030"]
+    assert deployed("--lan") == opened
+    assert deployed("--no-lan", "--check") == ["127.0.0.1"]
+    assert deployed() == opened
+    assert deployed("--no-lan") == deployed() == ["127.0.0.1"]
 
 
 ON_NUC = {"target": "you@nuc", "address": "::", "port": 1, "tokens": {}, "programs_arrived": True}

@@ -147,3 +147,4 @@ def test_the_facts_name_who_holds_the_port_and_what_is_kept(tmp_path, settings, 
     assert [f"(pid {os.getpid()})" in name for name in facts["port_holders"]] == [True]
     assert (facts["data"], facts["had_store"]) == ([str(tmp_path)], had_store)
     assert facts["missing_packages"] == ["no-such-package"]
+    assert facts["lan_address"] in [*tool("hostname", "-I").stdout.split(), socket.gethostname()]

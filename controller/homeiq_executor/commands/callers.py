@@ -184,7 +184,8 @@ def _described(caller: Caller, file: "ToolsFile") -> str:
 def _as_served_by(deployed: Deployed, settings: Settings) -> Settings:
     by_name = deployed.address in chat_clients.EVERY_ADDRESS and deployed.host != "localhost"
     host = deployed.host if by_name else deployed.address
-    return settings.model_copy(update={"service_host": host, "service_port": deployed.port})
+    there = {"service_host": host, "service_port": deployed.port, "public_url": deployed.public_url}
+    return settings.model_copy(update=there)
 
 
 def _after_adding(settings: Settings, token: str) -> str:

@@ -145,7 +145,7 @@ def note_on(url: str, settings: Settings, *, on_a_nuc: bool) -> str | None:
     if url != settings.own_url or not settings.on_loopback:
         return None
     remedy = (
-        "deploy with homeiq_executor_address: 0.0.0.0"
+        "run scripts/deploy with --lan"
         if on_a_nuc
         else "put SERVICE_HOST=0.0.0.0 in .env, and restart the service"
     )

@@ -17,6 +17,7 @@ class Deployed(BaseModel):
     target: str  # As for ssh
     address: str  # What the service listens on there
     port: int
+    public_url: str | None = None
     tokens: dict[str, str] = Field(repr=False)  # The service's own two, by their names
     programs_arrived: bool
     authorities: str | None = None  # The SSL_CERT_FILE that went along

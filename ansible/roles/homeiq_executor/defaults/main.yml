@@ -9,6 +9,7 @@ homeiq_executor_keep_releases: 3
 
 homeiq_executor_address: 127.0.0.1
 homeiq_executor_port: 8030
+homeiq_executor_lan: false
 homeiq_executor_token: ""
 homeiq_executor_rotate_token: false
 homeiq_executor_admin_token: ""

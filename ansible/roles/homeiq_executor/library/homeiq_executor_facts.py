@@ -1,11 +1,13 @@
 """Ansible module: all that the role needs to know of a host, in one round trip."""
 
 import errno
+import json
 import os
 import platform
 import re
 import socket
 from pathlib import Path
+from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -85,6 +87,23 @@ def _other_listeners(module: AnsibleModule, number: int) -> list[str]:
     return sorted({f"{found[1]} (pid {found[2]})" if found else "a process" for found in holders})
 
 
+def lan_address(module: AnsibleModule) -> str:
+    """The IPv4 address towards the router, and so not a container bridge's. Else the host's name."""
+
+    def listed(*what: str) -> list[dict[str, Any]]:
+        ip = module.get_bin_path("ip")
+        return list(json.loads(ip and module.run_command([ip, "-4", "-json", *what])[1] or "[]"))
+
+    addresses = (
+        str(address["local"])
+        for route in listed("route", "show", "default")
+        for link in listed("address", "show", "dev", route.get("dev", "lo"))
+        for address in link["addr_info"]
+        if address["scope"] == "global"
+    )
+    return next(addresses, socket.gethostname())
+
+
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
@@ -106,6 +125,7 @@ def main() -> None:
         # Test the settings and not the folder, which remains after an upgrade was rolled back.
         had_store=settings.is_file() and b"\nSTATE_DIR=" in b"\n" + settings.read_bytes(),
         house_from=house.read_text().strip() if house.is_file() else "",
+        lan_address=lan_address(module),
         **system(),
         **processor_and_packages(module),
         **disk(Path(module.params["releases"])),

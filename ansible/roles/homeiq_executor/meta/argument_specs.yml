@@ -26,6 +26,9 @@ argument_specs:
       homeiq_executor_port:
         description: The port to listen on.
         type: int
+      homeiq_executor_lan:
+        description: Listen on every address, and have links use the host's address in its network.
+        type: bool
       homeiq_executor_token:
         description: A token of your own. Without one, a token is made once and kept.
         type: str

@@ -12,7 +12,8 @@
     dest: "{{ homeiq_executor_house.reports }}/host.json"
     mode: "0600"
     content: >-
-      {{ {'address': homeiq_executor_address, 'port': homeiq_executor_port,
+      {{ {'address': homeiq_executor_listen, 'port': homeiq_executor_port,
+          'public_url': homeiq_executor_chosen.PUBLIC_URL | default(none),
           'tokens': homeiq_executor_tokens.stdout} | to_json }}
   delegate_to: localhost
   become: false

@@ -1,7 +1,7 @@
 ---
 - name: Look at the host
   homeiq_executor_facts:
-    address: "{{ homeiq_executor_address }}"
+    address: "{{ homeiq_executor_listen }}"
     port: "{{ homeiq_executor_port }}"
     releases: "{{ homeiq_executor_home }}/releases"
     data: ["{{ homeiq_executor_logs }}", "{{ homeiq_executor_state_dir }}"]

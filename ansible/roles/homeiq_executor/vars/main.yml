@@ -19,9 +19,16 @@ homeiq_executor_units:
 homeiq_executor_release: "{{ homeiq_executor_home }}/releases/{{ homeiq_executor_about.release }}"
 homeiq_executor_python: "{{ homeiq_executor_release }}/bin/python"
 
+homeiq_executor_listen: "{{ '0.0.0.0' if homeiq_executor_lan | bool else homeiq_executor_address }}"
+# By number, since a phone often cannot look up the name that SSH uses.
+homeiq_executor_link: >-
+  {{ {'PUBLIC_URL': 'http://' ~ homeiq_executor_host.lan_address ~ ':' ~ homeiq_executor_port}
+     if homeiq_executor_lan | bool else {} }}
+
 # The host's own variables win over what came along with the house.
 homeiq_executor_chosen: >-
-  {{ homeiq_executor_house.settings | default({}) | combine(homeiq_executor_settings) }}
+  {{ homeiq_executor_house.settings | default({})
+     | combine(homeiq_executor_link, homeiq_executor_settings) }}
 homeiq_executor_secrets: >-
   {{ homeiq_executor_house.secrets | default({}) | combine(homeiq_executor_tools_secrets) }}
 homeiq_executor_authorities: >-
@@ -86,7 +93,7 @@ homeiq_executor_ceiling_mb: >-
 
 homeiq_executor_managed_settings:
   ISOLATION: firecracker
-  SERVICE_HOST: "{{ homeiq_executor_address }}"
+  SERVICE_HOST: "{{ homeiq_executor_listen }}"
   SERVICE_PORT: "{{ homeiq_executor_port }}"
   MAX_MEMORY_MB: "{{ homeiq_executor_max_memory_mb }}"
   MAX_CONCURRENT_EXECUTIONS: "{{ homeiq_executor_max_concurrent_executions }}"

@@ -99,8 +99,8 @@ def set_up(typed: str | None, name: str | None, owner: Dialogue) -> None:
     if new_users:
         say("The pasted token was not kept. You can delete it in Home Assistant.")
     say(
-        "The house is connected. Start or restart the service with scripts/run, or put it on a NUC",
-        f"with scripts/deploy. The console asks for ADMIN_TOKEN, which is in {changes.env.path}.",
+        "The house is connected. Put it on a NUC with scripts/deploy, or start or restart it here",
+        f"with scripts/run. The console asks for ADMIN_TOKEN, which is in {changes.env.path}.",
     )
 
 
