@@ -1,4 +1,4 @@
-# The whole of Home Assistant as one entry. docs/home-assistant.md goes from a token to a chart.
+# The whole of Home Assistant as one entry. docs/home-assistant.md explains it.
 # Set HA_TOKEN, then: homeiq-executor tools check --connect examples/home.yaml
 version: 1
 

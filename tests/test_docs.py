@@ -22,6 +22,11 @@ def test_each_promise_names_tests_that_exist():
             assert re.search(rf"\b{test}\b", source), f"promise {number}: there is no {test}"
 
 
+def test_the_readme_opens_with_the_guides_commands():
+    first_steps = "".join(one.text for one in docs.examples("docs/guide.md", "sh")[:3])
+    assert docs.examples("README.md", "sh")[0].text == first_steps
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", re.sub(r"\]\(.*?\)", "", page.read_text()), re.M)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}

@@ -94,7 +94,7 @@ def test_the_roles_defaults_are_the_services_and_each_is_documented():
     defaults = yaml.safe_load((ROLE / "defaults/main.yml").read_text())
     specs = yaml.safe_load((ROLE / "meta/argument_specs.yml").read_text())
     assert set(defaults) == set(specs["argument_specs"]["main"]["options"])
-    manual = (ROOT / "docs/deploy.md").read_text()
+    manual = (ROOT / "docs/deploy-reference.md").read_text()
     assert set(re.findall(r"\bhomeiq_executor_\w+", manual)) == set(defaults)
     shared = {name for name in Settings.model_fields if defaults.get(f"homeiq_executor_{name}")}
     assert "max_memory_mb" in shared

@@ -21,6 +21,7 @@ from tests.appliance.home import (
     wait_for,
 )
 from tests.appliance.release import released_bundle
+from tests.support.toolfiles import documented
 from virtual_nuc.image import build_image
 from virtual_nuc.machine import booted
 
@@ -44,6 +45,12 @@ def home():
             yield home
 
 
+def guides_options():
+    """`Home.deploy` gives the host and the password. The guest has no network to be opened to."""
+    line = documented("2. Put it on the NUC", "sh", "guide.md")
+    return [*line.removeprefix("scripts/deploy you@nuc -K").split(), "--no-lan"]
+
+
 @pytest.fixture(scope="session")
 def upgrade(home):
     """To this checkout, with a run in flight. It takes the house along, and rotates ADMIN_TOKEN."""
@@ -57,7 +64,7 @@ def upgrade(home):
         home.nuc.run(f"echo 1 > {freeze}")
         run = threads.submit(run_snippet, http)
         wait_for(http, "/pool", lambda pool: pool["busy"] == 1)
-        deploy = threads.submit(home.deployed, "--with-house", "--rotate-admin-token", "-vvv")
+        deploy = threads.submit(home.deployed, *guides_options(), "--rotate-admin-token", "-vvv")
         try:
             wait_for(http, "/health", lambda now: deploy.done() or now["status"] == "unhealthy")
         finally:

@@ -130,7 +130,8 @@ def said(output, kind):
 
 def test_the_grant_is_what_was_said_and_a_removed_token_stops_working(clone):
     before = {name: (clone.clone / name).read_text() for name in ("tools.yaml", ".env")}
-    _, _, _, *arguments = shlex.split(documented("A chat client", "sh", "connect-a-model.md"))
+    adding = documented("Models and their tokens", "sh", "connect-a-model.md").splitlines()[0]
+    _, _, _, *arguments = shlex.split(adding)
     output, full = added(clone.callers, *arguments)
     read_only_output, reader = added(clone.callers, "reader", "--read-only")
 
@@ -214,6 +215,10 @@ def test_a_clone_whose_house_has_moved_names_the_nuc_and_the_deployment(tmp_path
     (tmp_path / DEPLOYED_FILE).write_text(json.dumps(nuc | {"programs_arrived": True}))
     output, _ = added(functools.partial(run_in, tmp_path), "laptop")
     assert ("URL: http://nuc:8031/mcp" in output, "deploy you@nuc" in output) == (True, True)
+    opened = nuc | {"programs_arrived": True, "public_url": "http://192.168.1.20:8031"}
+    (tmp_path / DEPLOYED_FILE).write_text(json.dumps(opened))
+    output, _ = added(functools.partial(run_in, tmp_path, PUBLIC_URL="http://here.test"), "tablet")
+    assert "URL: http://192.168.1.20:8031/mcp" in output
     status, output = run_in(tmp_path, "remove", "laptop")
     assert (status, "nuc accepts the token until you run" in output) == (1, True)
 

@@ -6,7 +6,7 @@ import yaml
 from tests.home_assistant import household as facts
 from tests.home_assistant import installation, namespace
 from tests.home_assistant.instance import URL, HomeAssistant
-from tests.home_assistant.manual import ASSIST_TOKEN, ENTRY, documented
+from tests.home_assistant.manual import ASSIST, ASSIST_TOKEN, ENTRY
 from tests.home_assistant.relay import Relay
 from tests.support.service import ADMIN_TOKEN, PATIENCE, Service
 from tests.support.toolfiles import write
@@ -36,7 +36,7 @@ def untidy(home):
 @pytest.fixture(scope="session")
 def service(home, tmp_path_factory):
     """On its usual port and with the usual time for a run, as the manual has it."""
-    content = ENTRY.read_text() + documented("Home Assistant calls us", "yaml")
+    content = ENTRY.read_text() + ASSIST
     with Service(
         "local",
         SERVICE_PORT=8030,

@@ -51,10 +51,10 @@ class Folder:
 class Terminal:
     """A context manager: the command, with a pseudo-terminal as its controlling terminal."""
 
-    def __init__(self, folder, *arguments):
+    def __init__(self, folder, *arguments, command=(*COMMAND, "connect")):
         self._ours, theirs = pty.openpty()
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", *COMMAND, "connect", *arguments],
+            ["setsid", "--ctty", *command, *arguments],
             stdin=theirs,
             stdout=theirs,
             stderr=theirs,

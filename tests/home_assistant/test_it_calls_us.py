@@ -16,8 +16,8 @@ pytestmark = pytest.mark.home_assistant
 @pytest.fixture(scope="module")
 def agent(home, service):
     """Calls a tool as a conversation agent does, and gives what its model would be told."""
-    url = documented("Home Assistant calls us", "text").strip().replace("YOUR_TOKEN", ASSIST_TOKEN)
-    shown = home.add_integration("mcp", url=url)
+    url = documented("Assist without the integration", "text", page="connect-a-model.md").strip()
+    shown = home.add_integration("mcp", url=url.replace("YOUR_TOKEN", ASSIST_TOKEN))
     assert (shown["type"], shown.get("title")) == ("create_entry", "homeiq-executor"), shown
     assert shown["result"]["state"] == "loaded"
     home.serve_mcp()

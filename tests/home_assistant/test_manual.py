@@ -1,7 +1,6 @@
 """The manual's examples, what a model is told, and the example programs."""
 
 import base64
-import re
 import subprocess
 import time
 from datetime import timedelta
@@ -14,10 +13,9 @@ from tests.home_assistant.calling import TOOLS
 from tests.home_assistant.manual import ASSIST_TOKEN, ENTRY, documented
 from tests.home_assistant.test_reading_statistics import dashboard
 from tests.support.owner import Owner
-from tests.support.service import ADMIN_TOKEN, COMMAND, ROOT, environment
-from tests.support.terminal import in_a_shell, running
+from tests.support.service import ADMIN_TOKEN, COMMAND, PATIENCE, ROOT, environment
+from tests.support.terminal import in_a_shell
 from tests.support.toolfiles import write
-from virtual_nuc.machine import free_port
 
 pytestmark = pytest.mark.home_assistant
 
@@ -35,25 +33,16 @@ def command(folder, *arguments, **settings):
     )
 
 
-def test_the_guides_own_lines_lead_from_a_token_to_a_chart(plain_token, tmp_path):
-    port, guide = free_port(), (ROOT / "docs/home-assistant.md").read_text()
-    steps = re.findall(r"```sh\n(.*?)```", guide, re.S)
-    for written, meant in [
-        ("192.168.1.10", "127.0.0.1"),
-        ("YOUR_TOKEN", plain_token),
-        (":8030", f":{port}"),
-        ("examples/", f"{ROOT}/examples/"),
-        ("scripts/activate", f"{ROOT}/scripts/activate"),
-    ]:
-        steps = [step.replace(written, meant) for step in steps]
-    env = environment("local", SERVICE_PORT=port) | {"PATH": "/usr/bin:/bin"}
+def test_the_manuals_chart_is_drawn_without_a_service(plain_token, tmp_path):
     chart = documented("The living room's temperature for the last day", "python")
     write(tmp_path / "chart.py", chart)
-    with running(tmp_path, env):
-        pass
-    in_a_shell(f"set -e\n{steps[0].rstrip().removesuffix('scripts/run')}", tmp_path, env)
-    with running(tmp_path, env):
-        assert b"22.51" in in_a_shell(f"set -e\n{steps[1]}", tmp_path, env)
+    entry = write(tmp_path / "tools.yaml", ENTRY.read_text())
+    env = environment(
+        "local", TOOLS_FILE=entry, ENABLE_MCP_NETWORK_TOOLS=True, HA_TOKEN=plain_token
+    )
+    env |= {"PATH": "/usr/bin:/bin", "EXECUTION_TIMEOUT": str(PATIENCE)}
+    lines = documented("Code over your house", "sh").replace("scripts/", f"{ROOT}/scripts/")
+    assert b"22.51" in in_a_shell(f"set -e\n{lines}", tmp_path, env)
     assert (tmp_path / "charts/figure-1.png").read_bytes().startswith(PNG)
 
 
@@ -66,7 +55,9 @@ def test_the_manuals_write_dims_the_kitchen(whole, home):
 def test_check_connect_finds_the_house_another_zone_a_misspelt_name_and_a_wrong_token(
     home, plain_token, tmp_path
 ):
-    ruled = write(tmp_path / "tools.yaml", documented("Your own rules", "yaml"))
+    ruled = write(
+        tmp_path / "tools.yaml", documented("Your own rules", "yaml", page="home-assistant.md")
+    )
     check = ["tools", "check", "--strict", "--connect"]
     tokens = {"HA_TOKEN": plain_token, "ADMIN_TOKEN": ADMIN_TOKEN}
     done = command(tmp_path, *check, ruled, **tokens, EXECUTION_TIMEZONE="Asia/Tokyo")

@@ -88,11 +88,12 @@ def _other_listeners(module: AnsibleModule, number: int) -> list[str]:
 
 
 def lan_address(module: AnsibleModule) -> str:
-    """The IPv4 address towards the router, and so not a container bridge's. Else the host's name."""
+    """The IPv4 address towards the router, and so no container bridge's; or else the name."""
 
     def listed(*what: str) -> list[dict[str, Any]]:
         ip = module.get_bin_path("ip")
-        return list(json.loads(ip and module.run_command([ip, "-4", "-json", *what])[1] or "[]"))
+        listing = module.run_command([ip, "-4", "-json", *what])[1] if ip else ""
+        return list(json.loads(listing or "[]"))
 
     addresses = (
         str(address["local"])

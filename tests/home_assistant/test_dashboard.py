@@ -1,4 +1,4 @@
-"""The steps of docs/chart-on-your-phone.md, from its own text.
+"""The steps of docs/integration.md, in Home Assistant's own pages.
 
 With DASHBOARD_PICTURE=docs/images/dashboard.png, this also takes the page's picture.
 """
@@ -6,22 +6,21 @@ With DASHBOARD_PICTURE=docs/images/dashboard.png, this also takes the page's pic
 import json
 import os
 import re
-import shutil
+import shlex
 import subprocess
-import sys
 from datetime import datetime, timedelta
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
 import yaml
-from dotenv import dotenv_values
 
 from tests.home_assistant.instance import URL
 from tests.home_assistant.integration import DOMAIN, Integration
+from tests.home_assistant.manual import ENTRY
 from tests.home_assistant.phone import Phone
 from tests.support.service import (
     ADMIN_TOKEN,
+    COMMAND,
     PATIENCE,
     ROOT,
     TOKEN,
@@ -29,32 +28,30 @@ from tests.support.service import (
     environment,
     eventually,
 )
-from tests.support.toolfiles import documented
+from tests.support.toolfiles import documented, write
 
 pytestmark = pytest.mark.home_assistant
 
-PAGE = "chart-on-your-phone.md"
+PAGE = "integration.md"
 TEXT = (ROOT / "docs" / PAGE).read_text()
 
 
 @pytest.fixture
 def saved(home, tmp_path):
-    """Steps 1 to 3. The tests' own service and Python stand in for the two scripts."""
-    start, save = re.findall(r"```sh\n(.*?)```", TEXT, re.S)
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    prepare = start.rstrip().removesuffix("scripts/run").replace("YOUR_TOKEN", home.token)
-    subprocess.run(
-        prepare.replace("192.168.1.10", "127.0.0.1"), shell=True, cwd=tmp_path, check=True
-    )
-    settings = dotenv_values(tmp_path / ".env")
-    settings["TOOLS_FILE"] = tmp_path / settings["TOOLS_FILE"]
-    with Service("local", ADMIN_TOKEN=ADMIN_TOKEN, STATE_DIR="state", **settings) as service:
-        tokens = {"ADMIN_TOKEN": ADMIN_TOKEN, "EXECUTOR_API_TOKEN": TOKEN}
-        env = environment("local", SERVICE_PORT=service.port, **tokens)
-        script = save.replace("source scripts/activate", f"PATH={Path(sys.executable).parent}")
-        subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=env, check=True)
-        assert [file.suffix for file in (tmp_path / "charts/week").iterdir()] == [".png"]
-        yield service
+    """A service with the weekly report, and the token that the page's first step prints."""
+    tools = write(tmp_path / "tools.yaml", ENTRY.read_text())
+    callers = write(tmp_path / "callers.yaml", "version: 1\n")
+    settings = {"TOOLS_FILE": tools, "CALLERS_FILE": callers, "ENABLE_MCP_NETWORK_TOOLS": True}
+    settings |= {"HA_TOKEN": home.token, "ADMIN_TOKEN": ADMIN_TOKEN}
+    with Service("local", STATE_DIR="state", **settings) as service:
+        env = environment("local", SERVICE_PORT=service.port, EXECUTOR_API_TOKEN=TOKEN, **settings)
+        adding = shlex.split(re.search("`homeiq-executor (callers add .*?)`", TEXT)[1])
+        saving = ["programs", "save", ROOT / "examples/programs/weekly_energy.py"]
+        printed, _ = (
+            subprocess.check_output([*COMMAND, *arguments], cwd=tmp_path, env=env, text=True)
+            for arguments in (adding, saving)
+        )
+        yield service, re.search("^Token: (.*)", printed, re.M)[1]
 
 
 @pytest.fixture
@@ -73,14 +70,13 @@ def page(home):
 
 
 def test_the_weekly_reports_chart_reaches_a_notification_and_a_dashboard(home, saved, page):
-    assert re.findall(r"^(\d)\. ", TEXT, re.M) == list("1234567")
-    assert "In seven steps" in TEXT
+    service, token = saved
     ours = Integration(home)
 
     page.goto(f"{URL}/config/integrations/dashboard/add?domain={DOMAIN}")
     page.get_by_role("button", name="OK").click()
-    page.locator("step-flow-form input").first.fill(saved.url)
-    page.locator("step-flow-form input[type=password]").fill(TOKEN)
+    page.locator("step-flow-form input").first.fill(service.url)
+    page.locator("step-flow-form input[type=password]").fill(token)
 
     page.get_by_role("button", name="Submit").click()
     eventually(lambda: ours.entry and ours.entry["state"] == "loaded")
@@ -112,7 +108,7 @@ def test_the_weekly_reports_chart_reaches_a_notification_and_a_dashboard(home, s
     page.get_by_text("Wednesday").wait_for()  # The blueprint's form
 
     home.command("lovelace/dashboards/create", url_path="our-house", title="Our house")
-    card = yaml.safe_load(documented("The steps", "yaml", PAGE))
+    card = yaml.safe_load(documented("A chart on a dashboard or a phone", "yaml", PAGE))
     config = {"views": [{"title": "Our house", "cards": [card]}]}
     home.command("lovelace/config/save", url_path="our-house", config=config)
     page.goto(f"{URL}/our-house")
