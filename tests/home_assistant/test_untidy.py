@@ -140,3 +140,11 @@ def test_a_note_counts_what_a_floor_cannot_reach(whole):
     [no_area, no_floor] = run(whole, call("home light.turn_off floor='Upstairs'"))["notes"]
     assert "with no area: " in no_area
     assert "8 with an area that is on no floor: light.garage_ceiling" in no_floor
+
+
+@pytest.mark.parametrize(
+    "code", [call("home light.turn_off area='Office'"), "home.entities('light', area='Office')"]
+)
+def test_a_note_first_names_what_is_called_like_the_area_and_has_none(whole, code):
+    [note] = run(whole, code)["notes"]
+    assert "with no area: light.office_rgbw_lights, " in note

@@ -85,7 +85,7 @@ def _gone_note(meter: str, board: Dashboard, known: dict[str, Json]) -> str:
         if about["has_sum"] and name not in listed and set(words) <= set(folded(name).split())
     ]
     hint = f" Try {' or '.join(alike)}." if 0 < len(alike) <= 3 else ""
-    return f"The dashboard's meter is gone, or was renamed: {meter}.{hint}"
+    return f"The dashboard's meter is gone, or was renamed: {meter}, for '{column}'.{hint}"
 
 
 def _shared_unit(board: Dashboard, kind: str, known: dict[str, Json], otherwise: str) -> str:

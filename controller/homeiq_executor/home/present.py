@@ -5,7 +5,7 @@ import contextlib
 import difflib
 from collections import Counter
 
-from homeiq_executor.home import actions, dashboard, history, statistics
+from homeiq_executor.home import actions, dashboard, history, statistics, targets
 from homeiq_executor.home.connection import CommandFailed
 from homeiq_executor.home.house import (
     Entity,
@@ -102,7 +102,8 @@ def _row(entity: Entity, house: House, session: HomeSession) -> Json:
 async def entities(session: HomeSession, arguments: Arguments) -> Unparsed:
     attributes = listed(arguments.get("attributes"))
     house = session.house
-    matches, table = house.within(arguments), Table()
+    inside = {entity.id for entity in house.within(arguments)}
+    matches, table = house.within({"label": arguments.get("label")}), Table()
     for key, read in ("domain", lambda one: one.domain), ("device_class", _device_class):
         if wanted := [name.strip().lower() for name in listed(arguments.get(key))]:
             present = sorted(set(filter(None, map(read, house.entities.values()))))
@@ -126,7 +127,8 @@ async def entities(session: HomeSession, arguments: Arguments) -> Unparsed:
         return all(word in about for word in words)
 
     def make() -> Table:
-        found = [entity for entity in matches if not words or is_found(entity)]
+        anywhere = [entity for entity in matches if not words or is_found(entity)]
+        found = [entity for entity in anywhere if entity.id in inside]
         rows = [_row(entity, house, session) for entity in found]
         for name in attributes if found else ():
             column = f"attribute_{name}" if name in rows[0] else name
@@ -137,11 +139,14 @@ async def entities(session: HomeSession, arguments: Arguments) -> Unparsed:
                 table.notes.append(f"None of these has the attribute '{name}' now{hint}.")
         if not rows and not table.notes:
             table.notes.append(f"No entity matches {arguments}.")
+        if any(map(arguments.get, ("domain", "device_class", "search"))):  # Or most would be noise
+            single = (entity for entity in anywhere if not entity.is_group)
+            table.notes += targets.unplaced_notes(arguments, single)
         if groups := [row["entity_id"] for row in rows if row["is_group"]]:
             table.notes.append(f"These are groups of other entities: {', '.join(_some(groups))}.")
         return table.add(rows)
 
-    return session.table(make, len(matches))
+    return session.table(make, len(matches) if words else len(inside))
 
 
 async def state(session: HomeSession, arguments: Arguments) -> Unparsed:

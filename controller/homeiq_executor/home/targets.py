@@ -1,9 +1,9 @@
 """Turns a call's names, groups and places into the entities that it is meant to reach."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from homeiq_executor.home.house import Entity, House, listed
+from homeiq_executor.home.house import Entity, House, folded, listed
 from homeiq_executor.tools.call_context import Arguments
 from homeiq_executor.tools.failures import CallRefused
 
@@ -40,21 +40,9 @@ def find(
 
         chosen += (placed := list(filter(is_reached, there)))
         found = [one for one in house.expanded(found + placed) if suits(one)]
-        if "floor" in arguments or "area" in arguments:
-            reached = inside | {one.id for one in found}
-            by_area = "area" in arguments
-            unplaced = (
-                one for one in house.entities.values() if not (one.area if by_area else one.floor)
-            )
-            others = [
-                one
-                for one in unplaced
-                if not (one.id in reached or one.is_group) and is_reached(one)
-            ]
-            notes += _passed_over([one for one in others if not one.area], "no area")
-            if not by_area:
-                floorless = [one for one in others if one.area and not one.floor]
-                notes += _passed_over(floorless, "an area that is on no floor")
+        reached = {one.id for one in found}
+        others = (one for one in house.entities.values() if not (one.id in reached or one.is_group))
+        notes += unplaced_notes(arguments, filter(is_reached, others))
     if not found:
         raise CallRefused("there is nothing there that {} can act on", action)
     if all(entity.state == "unavailable" for entity in found):
@@ -62,8 +50,25 @@ def find(
     return Targets(found, chosen, notes)
 
 
-def _passed_over(entities: list[Entity], reason: str) -> list[str]:
-    return [f"Not reached, {len(entities)} with {reason}: {_ids(entities)}."] if entities else []
+def unplaced_notes(arguments: Arguments, entities: Iterable[Entity]) -> list[str]:
+    """Name the entities that may be in the wanted area or floor, but are assigned to none."""
+    places = listed(arguments.get("area")) + listed(arguments.get("floor"))
+    if not places:
+        return []
+    by_area = bool(arguments.get("area"))
+    unplaced = [one for one in entities if not (one.area if by_area else one.floor)]
+    words = folded(" ".join(places)).split()
+    # A note names only a few, so "Office lamp" comes first when the office is meant.
+    unplaced.sort(key=lambda one: not any(word in f"{one.id} {one.name.lower()}" for word in words))
+    by_reason = {
+        "no area": [one for one in unplaced if not one.area],
+        "an area that is on no floor": [one for one in unplaced if one.area],
+    }
+    return [
+        f"Left out, {len(some)} with {reason}: {_ids(some)}."
+        for reason, some in by_reason.items()
+        if some
+    ]
 
 
 def _ids(entities: list[Entity]) -> str:

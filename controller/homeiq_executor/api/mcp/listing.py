@@ -35,8 +35,9 @@ execute_python and dry_run, giving `trigger` and `state` in the context.
 {"trigger":"wake"}: code may call wake(datetime or timedelta) for one more run then. It replaces \
 an earlier wake, and wake(None) cancels. Use it to wait; never sleep. execute_python has no wake.
 Without `from`, a state trigger also fires when a device comes back from "unavailable".
-The global `trigger` is None in a run by hand, or else a dict with kind, time, any `id` that you \
-gave, and for an entity: entity_id, from_state and to_state, as in trigger["to_state"]["state"].
+The global `trigger` is None in a run by hand, or else a dict with kind (such as "wake"), time, \
+any `id` that you gave, and for an entity: entity_id, from_state and to_state, as in \
+trigger["to_state"]["state"].
 The global `state` is a dict of plain JSON, up to 64 KiB, that is kept between runs; give no other \
 variable that name. Each argument is a global; give an optional one a `default`.
 Nobody sees a triggered run's result: tell the person with the house's notify tool, which takes a \
