@@ -158,6 +158,16 @@ def test_a_picture_stays_only_if_a_phone_was_told_of_it(sender, folder, home):
     assert (reached, len(names(folder) - before)) == (["notify.mobile_app_here"], 1)
 
 
+def test_a_phone_whose_push_service_refuses_the_message_is_not_reached(sender, home):
+    with Phone(home, home.token, "lost_one", failures=2):
+        assert "Error sending notification to lost_one" in notify(sender, "")["error"]
+        with Phone(home, home.token, "here"):
+            reply = notify(sender, "")
+            assert reply["return_value"]["entities"] == ["notify.mobile_app_here"]
+            assert "notify.mobile_app_lost_one did not get it" in reply["notes"][0]
+            assert len(notify(sender, "")["return_value"]["entities"]) == 2
+
+
 def test_only_the_newest_pictures_are_kept(sender, folder, phone):
     for age in range(200):
         (folder / ours(DAY + age)).touch()

@@ -231,7 +231,12 @@ class HomeAssistantTool(Tool):
         if self.effect == "write":
             async with link.in_use():
                 return await sending.write(
-                    link, self.entry.pictures, arguments, context, self.timeout
+                    link,
+                    self.entry.admin_link,
+                    self.entry.pictures,
+                    arguments,
+                    context,
+                    self.timeout,
                 )
         async with self._session(context) as session:
             house = session.house

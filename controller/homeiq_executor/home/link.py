@@ -167,11 +167,11 @@ class HomeLink:
             await spare.aclose()
 
     @contextlib.asynccontextmanager
-    async def connected(self) -> AsyncIterator[Connection]:
-        """For a few small commands of our own, outside any call. Raises `ToolFailure`."""
+    async def connected(self, max_bytes: int = 2**20) -> AsyncIterator[Connection]:
+        """A new connection, for a few commands of our own. Raises `ToolFailure`."""
         with as_tool_failures():
-            async with contextlib.aclosing(await self._log_in(2**20, _LOGIN_SECONDS)) as connection:
-                yield connection
+            async with contextlib.aclosing(await self._log_in(max_bytes, _LOGIN_SECONDS)) as new:
+                yield new
 
     @contextlib.asynccontextmanager
     async def in_use(self) -> AsyncIterator[None]:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import re
 
-from homeiq_executor.home import effects
+from homeiq_executor.home import effects, pushes
 from homeiq_executor.home.connection import CommandFailed
 from homeiq_executor.home.history import shown_state
 from homeiq_executor.home.house import Entity, Json
@@ -26,7 +26,12 @@ _WEBHOOKS = re.compile(r"(?<=webhook id\(s\) )\w+(, \w+)*")  # One can act as it
 
 
 async def write(
-    link: HomeLink, pictures: Pictures, planned: Arguments, context: CallContext, timeout: float
+    link: HomeLink,
+    admin_link: HomeLink,
+    pictures: Pictures,
+    planned: Arguments,
+    context: CallContext,
+    timeout: float,
 ) -> Unparsed:
     """`timeout` is for Home Assistant's answer. The wait for the entities comes after it."""
     sent: _Write | None = None
@@ -34,7 +39,7 @@ async def write(
         async with asyncio.timeout(timeout), home_session(link, context) as session:
             await session.connect()
             picture = await pictures.upload(context.attachment) if context.attachment else None
-            sent = _Write(session, planned, picture)
+            sent = _Write(session, admin_link, planned, picture)
             await sent.send()
     except TimeoutError:
         if sent:
@@ -52,8 +57,11 @@ async def write(
 
 
 class _Write:
-    def __init__(self, session: HomeSession, planned: Arguments, picture: str | None) -> None:
+    def __init__(
+        self, session: HomeSession, admin_link: HomeLink, planned: Arguments, picture: str | None
+    ) -> None:
         self._session = session
+        self._admin_link = admin_link
         self._picture = picture  # Its path in Home Assistant
         self._house = session.house  # As it was before the write
         self._domain, self._service = planned["domain"], planned["service"]
@@ -91,9 +99,10 @@ class _Write:
         about = self._house.services.get(self._domain, {}).get(service, ())
         fields = target | {"service_data": self._data, "return_response": "response" in about}
         try:
-            result = await self._session.get(
-                "call_service", domain=self._domain, service=service, **fields
-            )
+            async with pushes.watching(self._admin_link, service):
+                result = await self._session.get(
+                    "call_service", domain=self._domain, service=service, **fields
+                )
         except CommandFailed as error:
             message = _WEBHOOKS.sub(MARK, self._house.scrubbed(str(error)))
             self._errors[f"{self._domain}.{service}"] = CommandFailed(message, error.code)

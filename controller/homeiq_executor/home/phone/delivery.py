@@ -7,12 +7,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from homeiq_executor.home import pushes
 from homeiq_executor.home.connection import CommandFailed, Connection
 from homeiq_executor.home.phone.notification import Notification, Platform
 
 log = logging.getLogger(__name__)
 
-_PUSH_LOGGER = "homeassistant.components.mobile_app.notify"
 _ANDROID_12 = 31  # The app registers Android's API level as the version.
 _Device = dict[str, Any]
 
@@ -86,20 +86,12 @@ def phones_of(service: str, devices: list[_Device]) -> list[_Device]:
 
 
 async def push(connection: Connection, service: str, data: Mapping[str, object]) -> None:
-    """Send a notification, and raise `CommandFailed` if the push fails.
-
-    The notify action reports success either way, so look for a new error in Home Assistant's log.
-    """
-    before = await _push_failures(connection)
+    """Send a notification, and raise `CommandFailed` if the push fails."""
+    before = await pushes.failures(connection)
     await _notify(connection, service, data)
-    for time, message in (await _push_failures(connection)).items():
+    for time, messages in (await pushes.failures(connection)).items():
         if time not in before:
-            raise CommandFailed(message)
-
-
-async def _push_failures(connection: Connection) -> dict[float, str]:
-    entries = await connection.command("system_log/list")
-    return {one["timestamp"]: one["message"][-1] for one in entries if one["name"] == _PUSH_LOGGER}
+            raise CommandFailed(messages[-1])
 
 
 async def _notify(connection: Connection, service: str, data: Mapping[str, object]) -> None:
