@@ -1,6 +1,7 @@
 """What is masked in configs and errors, and what must stay readable."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -48,6 +49,8 @@ def shown(config):
         "curl -s -u me:sesame nas",
         "Session a1b2c3sesame4711x expired",
         "{{ trigger.event.data.entered == '4711' }}",
+        "{{ states('sensor.panel') | int == 4711 }}",
+        "{{ trigger.payload_json.entered in [1234, 4711] }}",
         "rendering '{{ \"sesame\" ~ api_key }}' failed",
     ],
 )
@@ -59,8 +62,23 @@ def test_a_secret_in_free_text_is_masked(text):
 
 
 @pytest.mark.parametrize(
+    "data",
+    [
+        {"message": "Use 4711 to open the door"},
+        {"message": "Hallo {{ name }}, der Türcode lautet 4711."},
+        {"command": "DISARM 4711#"},
+        {"topic": "sesame"},
+    ],
+)
+def test_a_code_in_a_config_is_masked_without_a_word_that_names_it(data):
+    assert not re.search("4711|sesame", str(shown(data)))
+    assert Masks(HOUSE, [data]).error("It refused 4711 sesame").count("[redacted]") == 1
+
+
+@pytest.mark.parametrize(
     "text",
     [
+        "Over 3000 W or 1200 ppm since 2026-01-05, at 1013.2",
         "Home Assistant got status code 500 from http://10.0.0.9:8080",
         "Invalid API key provided",
         "required key not provided at 'triggers[0].entity_id'",

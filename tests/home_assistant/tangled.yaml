@@ -9,6 +9,10 @@ shell_command:
 script:
   look:
     sequence: [{variables: {place: "{{ states('sensor.diary') }}"}}, {delay: "{{ place | int }}"}]
+  pass_on:
+    sequence: [{action: script.wait, data: {name: "{{ name }}"}}]
+  wait:
+    sequence: [{delay: "{{ name | int }}"}]
   arm:
     fields: {digits: {default: !secret pin}}
     sequence:
@@ -89,6 +93,19 @@ automation:
     alias: Calls hidden
     triggers: [{trigger: state, entity_id: sensor.tide, to: high}]
     actions: [{action: script.look}]
+  - id: passes_hidden
+    alias: Passes hidden
+    triggers: [{trigger: state, entity_id: sensor.tide, to: high}]
+    actions: [{action: script.pass_on, data: {name: "{{ states('sensor.diary') }}"}}]
+  - id: reads_all
+    alias: Reads all
+    triggers: [{trigger: event, event_type: go}]
+    actions: [{delay: "{{ states | map(attribute='state') | select('search', 'Ther') | first | int }}"}]
+  - id: never_the_time
+    alias: Never the time
+    triggers: [{trigger: event, event_type: go}]
+    conditions: [{not: [{condition: time, after: "00:00:00"}]}]
+    actions: []
   - id: timed_out
     alias: Timed out
     triggers: [{trigger: event, event_type: go}]

@@ -143,6 +143,8 @@ def test_a_run_is_followed_through_branches_and_loops(ask):
         ("By device", ["stopped"], f"{SHOWN} was off"),
         ("bad_variable", ["error"], "division by zero"),
         ("script.look", ["error"], "withheld"),
+        ("script.wait", ["error"], "withheld"),
+        ("reads_all", ["error"], "withheld"),
         ("timed_out", ["stopped"], "timed out"),
         ("busy", ["skipped", "running"], "mode is single"),
         ("secrets", ["error"], "invalid input '[redacted]'"),
@@ -161,6 +163,11 @@ def test_a_disabled_condition_is_no_cause_and_an_error_in_one_is(ask):
     [run], _ = ask("traces('no_number')")
     assert (run["step"], "guest" in run["why"]) == ("condition/1", False)
     assert "'low' cannot be processed as a number" in run["why"]
+
+
+def test_a_condition_on_the_time_says_what_time_it_was(ask):
+    [run], _ = ask("traces('never_the_time', limit=1)")
+    assert re.search(r"the time was [\d:]{8}\.$", run["why"]), run["why"]
 
 
 def test_a_devices_action_is_listed(ask):

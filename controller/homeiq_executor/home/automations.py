@@ -50,6 +50,19 @@ def everything(house: House) -> list[str]:
     return [name for name in names if name.startswith(("automation.", "script."))]
 
 
+def reading_hidden(raw: dict[str, Json], masks: Masks) -> set[str]:
+    """The automations and scripts whose errors may quote a hidden entity's state without its id."""
+    texts = {name: " ".join(text for _, text in content.texts(raw[name])) for name in raw}
+    calls = {name: raw.keys() & re.findall(r"\bscript\.\w+", texts[name]) for name in raw}
+    calls = {name: {one for one in calls[name] if raw[one]} for name in raw}  # Not script.turn_on
+    found = [name for name in raw if masks.may_read_hidden(texts[name])]
+    for name in found:  # A script gets its caller's variables.
+        found += calls[name].difference(found)
+    for name in found:  # The caller gets the script's error.
+        found += [one for one in raw if name in calls[one] and one not in found]
+    return set(found)
+
+
 def named(config: Any, house: House) -> list[str]:
     """The entities that a config names, whether or not they exist. Hidden ones are left out."""
     names: set[str] = set()

@@ -35,7 +35,7 @@ _WORD_KEYS = (
     before after_offset before_offset entity_id device_id area_id floor_id label_id scene scene_id
     zone entities response_variable topic command option source effect color_name hvac_mode
     preset_mode fan_mode media_content_type media_content_id url image tag channel priority item
-    friendly_name device_class unit_of_measurement path
+    friendly_name device_class unit_of_measurement path sound profile flash language
     """.split(),
 )
 _KINDS = ("trigger", "platform", "condition")
@@ -53,7 +53,15 @@ _TEMPLATE = re.compile(r"(\{\{.*?(?:\}\}|$)|\{%.*?(?:%\}|$))", re.S)
 _ID = re.compile(r"[a-z][a-z0-9_]*\.[a-z0-9_]+")
 _IDS = re.compile(rf"(?<![a-z0-9_])(?=({_ID.pattern}|[0-9a-f]{{32}}))")  # Also in states.light.x
 _WHOLE_DOMAIN = re.compile(r"\bstates(?:\.|\[['\"])(\w+)\b(?!\.)|['\"](\w+)\.\w*['\"]\s*[~+]")
+_ANY_ENTITY = re.compile(
+    r"\bstates *\||\bin states *(-?%|if\b)|\b(area|device|floor|integration|label)_entities\b"
+)
 _LITERAL = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])\d{3,}\b""")
+_COMPARED_WITH = re.compile(r"([=!]=|\bin *[\[(][\d, ]*) *$")
+# In a message or a command, in any language: a long number that is no date and has no unit
+_CODE = re.compile(
+    r"(?<![\w./:-])\d{4,8}(?![\w/:-]|[.,]\d| (?:k?Wh?|K|l|m|ms|s|ppm|lx|lux|hPa|rpm|steps)\b)"
+)
 _RANDOM = re.compile(r"(?<![\w+=-])[\w+=-]*?(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{12,}[\w+=-]*", re.I)
 _NAMED = (
     r"(?<!status )(?<!status_)(?<!error )(?<!error_)(?<!return )(?<!exit )\b(?:\w{1,30}[_-])?"
@@ -115,6 +123,8 @@ class Masks:
             is_credential &= key in _COMPARED_KEYS or key not in _WORD_KEYS
             if not self._is_shown("" if is_credential else key, text):
                 yield text, is_credential
+            elif key in ("message", "command"):
+                yield from ((code, False) for code in _CODE.findall(_TEMPLATE.sub(" ", text)))
 
     def _is_shown(self, key: str, text: str) -> bool:
         if _HARMLESS.fullmatch(text) or _TEMPLATE.search(text) or self._is_id(text):
@@ -123,6 +133,8 @@ class Masks:
             return bool(_NUMBER_KEYS.fullmatch(key))
         if key in ("message", "title") and re.fullmatch(r"\S*\d\S*", text):
             return False
+        if key == "topic":  # MQTT's have levels. Any other, such as ntfy's, is a password.
+            return "/" in text
         return key in _WORD_KEYS or bool(_NUMBER_KEYS.fullmatch(key) or _ID.fullmatch(key))
 
     def _is_id(self, text: str) -> bool:
@@ -144,7 +156,9 @@ class Masks:
         return is_action(name, self._house) and not name.startswith("notify.")
 
     def may_read_hidden(self, text: str) -> bool:
-        """Also true of a template that goes through a domain which has a hidden entity."""
+        """Also true of a template that goes through many entities, of which one may be hidden."""
+        if self._hidden_domains and _ANY_ENTITY.search(text):
+            return True
         domains = {one or other for one, other in _WHOLE_DOMAIN.findall(text)}
         return self.has_hidden_id(text) or bool(domains & self._hidden_domains)
 
@@ -162,11 +176,16 @@ class Masks:
             return self._house.by_registry_id.get(text, text)
         if not self._is_shown(key, text):
             return MARK
-        if _TEMPLATE.search(text) and key not in _WORD_KEYS:  # Such as a request's body
-            parts = _TEMPLATE.split(text)
-            parts[::2] = [one if self._is_shown(key, one.strip()) else MARK for one in parts[::2]]
-            return self.text("".join(parts))
-        return value if (masked := self.text(text)) == text else masked
+        if not isinstance(value, str) or _NUMBER_KEYS.fullmatch(key):
+            return value if (masked := self.text(text)) == text else masked
+        parts = _TEMPLATE.split(text)
+        parts[::2] = [self._outside_templates(part, key) for part in parts[::2]]
+        return self.text("".join(parts))
+
+    def _outside_templates(self, text: str, key: str) -> str:
+        if key not in _WORD_KEYS:  # Such as a request's body
+            return text if self._is_shown(key, text.strip()) else MARK
+        return text if key == "alias" else _CODE.sub(MARK, text)
 
     def _hides_value(self, text: str) -> bool:
         return self.has_hidden_id(text) and (" " not in text or bool(_TEMPLATE.search(text)))
@@ -199,7 +218,8 @@ class Masks:
         text = (literal := found[0]).strip("'\"")
         if self._is_id(text) or _HARMLESS.fullmatch(text) or _CREDENTIAL.fullmatch(text):
             return literal
-        is_code = text != literal and text.isdecimal()
+        is_compared = len(text) > 3 and _COMPARED_WITH.search(found.string[: found.start()])
+        is_code = text.isdecimal() and (text != literal or is_compared)
         return f"'{MARK}'" if has_credential or is_code else literal
 
     def _random(self, found: re.Match[str]) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from homeiq_executor.home import automations, content
+from homeiq_executor.home import automations
 from homeiq_executor.home.connection import CommandFailed
 from homeiq_executor.home.house import Json
 from homeiq_executor.home.masking import Masks
@@ -37,7 +37,7 @@ async def problems(session: HomeSession, _arguments: Arguments) -> Unparsed:
 
     def make() -> Table:
         masks, rows = Masks(house, raw.values()), []
-        private = _private(raw, masks)
+        private = automations.reading_hidden(raw, masks)
         for row in (
             *_integrations(entries, notifications),
             *_repairs(issues, titles.get("resources", {})),
@@ -55,15 +55,6 @@ async def problems(session: HomeSession, _arguments: Arguments) -> Unparsed:
         return Table(notes=notes or ([] if rows else ["Home Assistant reports none."])).add(rows)
 
     return session.table(make, len(house.entities))
-
-
-def _private(raw: dict[str, Json], masks: Masks) -> set[str]:
-    """The automations and scripts whose errors may quote a hidden entity's state without its id."""
-    texts = {name: " ".join(text for _, text in content.texts(raw[name])) for name in raw}
-    calls = {name: set(re.findall(r"\bscript\.\w+", texts[name])) for name in raw}
-    own = {name for name in raw if masks.may_read_hidden(texts[name])}
-    # A script gets its caller's variables, and the caller gets the script's error.
-    return own.union(*(calls[name] for name in own), (name for name in raw if calls[name] & own))
 
 
 def _integrations(entries: list[Json], notifications: list[Json]) -> Iterator[Json]:

@@ -56,7 +56,9 @@ _FACTS = MappingProxyType(
 
 async def traces(session: HomeSession, arguments: Arguments) -> Unparsed:
     entity = _find(session, arguments["automation_id"])
-    raw = await automations.configs(session, [entity.id])
+    # Any other may call a script, and pass it a secret or a hidden entity's state.
+    related = automations.everything(session.house) if entity.domain == "script" else [entity.id]
+    raw = await automations.configs(session, related)
     item = {"domain": entity.domain, "item_id": entity.registered["unique_id"]}
     listing = await session.get("trace/list", **item) if item["item_id"] else []
     listing.sort(key=lambda one: one["timestamp"]["start"], reverse=True)
@@ -75,7 +77,8 @@ async def traces(session: HomeSession, arguments: Arguments) -> Unparsed:
         notes = [*_hindrances(entity, raw[entity.id], issues, masks, session)]
         if not runs:
             notes += _why_no_runs(entity, raw[entity.id], masks, session)
-        rows = [_Run(run, raw, masks, session).row() for run in runs]
+        reads_hidden = entity.id in automations.reading_hidden(raw, masks)
+        rows = [_Run(run, masks, session, reads_hidden=reads_hidden).row() for run in runs]
         return Table(notes=[f"{entity.id} {note}" for note in notes]).add(rows)
 
     return session.table(make, len(session.house.entities))
@@ -142,7 +145,9 @@ def _brief(config: Any) -> str:
 
 
 class _Run:
-    def __init__(self, run: Json, raw: dict[str, Json], masks: Masks, session: HomeSession) -> None:
+    def __init__(
+        self, run: Json, masks: Masks, session: HomeSession, *, reads_hidden: bool
+    ) -> None:
         self._run = run
         self._masks = masks
         self._session = session
@@ -151,8 +156,8 @@ class _Run:
         self._steps: list[Json] = sorted(every, key=lambda step: step["timestamp"])
         self._last = {step["path"]: step for step in self._steps}  # A loop repeats its paths.
         # A variable or a template can carry a hidden entity's state to any other step.
-        texts = content.texts([run, *raw.values()])
-        self._reads_hidden = any(masks.may_read_hidden(text) for _, text in texts)
+        texts = (text for _, text in content.texts(run))
+        self._reads_hidden = reads_hidden or any(map(masks.may_read_hidden, texts))
 
     def row(self) -> Json:
         run, clock = self._run, self._session.clock
@@ -197,8 +202,10 @@ class _Run:
         return self._masks.text(self._run["trigger"]) + change
 
     def _value(self, value: Any) -> str:
+        if isinstance(value, dict) and "isoformat" in value:  # A time of day
+            value = value["isoformat"]
         if isinstance(value, str):
-            value = self._session.clock.local(value)
+            value = re.sub(r"(?<=\d\d:\d\d:\d\d)\.\d+", "", self._session.clock.local(value))
         return self._masks.error(str(self._session.house.scrubbed(value))) or HIDDEN
 
     def _error(self, text: str) -> str:
