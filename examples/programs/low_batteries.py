@@ -12,18 +12,25 @@
 
 import home
 
-by_area = {}
-for battery in await home.entities(domain=["sensor", "binary_sensor"], device_class="battery"):
+low = {}  # By device, since one may have both a percentage and a "low" flag
+for battery in await home.entities(domain=["binary_sensor", "sensor"], device_class="battery"):
+    percent = battery["value"] if battery["unit"] in ("%", None) else None
+    if battery["integration"] == "mobile_app":  # A phone is charged, and warns by itself.
+        continue
     if battery["state"] in ("unavailable", "unknown"):
         problem = "not reporting"
     elif battery["state"] == "on":  # A binary sensor says only that the battery is low.
         problem = "low"
-    elif battery["value"] is not None and battery["value"] < context["below"]:
-        problem = f"{battery['value']:g}%"
+    elif percent is not None and percent < context["below"]:
+        problem = f"{percent:g}%"
     else:
         continue
-    device = battery["device"] or battery["name"]
-    by_area.setdefault(battery["area"] or "No area", []).append(f"{device} ({problem})")
+    text = f"{battery['device'] or battery['name']} ({problem})"
+    low[battery["device_id"] or battery["entity_id"]] = battery["area"] or "No area", text
+
+by_area = {}
+for area, text in low.values():
+    by_area.setdefault(area, []).append(text)
 
 lines = [f"{area}: {', '.join(devices)}" for area, devices in sorted(by_area.items())]
 if trigger and lines:  # A run by hand only gives its result.

@@ -20,7 +20,11 @@ for entities in devices.values():
     online[name] = online.get(name, True) and works
 
 known = state.get("offline", [])  # `state` is this program's own memory.
-offline = sorted(device for device in online if not online[device])
+silent = sorted(device for device in online if not online[device])
+# A restart or a hiccup is no news, so a triggered run waits for a second check in a row.
+silent_before = [*known, *state.get("silent", [])]
+offline = [device for device in silent if device in silent_before or not trigger]
+state["silent"] = silent
 news = {
     "Offline": [device for device in offline if device not in known],
     "Back": [device for device in known if online.get(device)],

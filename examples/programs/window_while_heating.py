@@ -21,5 +21,5 @@ is_open = window["state"] == "on" and (by_the_window or minutes >= 10)
 is_heating = thermostat["attributes"].get("hvac_action") == "heating"
 
 if is_open and is_heating and state.get("warned_of") != window["last_changed"]:
-    await home.notify(f"{window['name']} has been open since {opened:%H:%M}, and the heating runs.")
+    await home.notify(f"{window['name']} has been open for a while, and the heating runs.")
     state["warned_of"] = window["last_changed"]  # Once for each opening

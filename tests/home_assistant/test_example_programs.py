@@ -103,6 +103,31 @@ def test_low_batteries_are_named_and_none_is_silence(service, phone):
     eventually(lambda: "Hall smoke alarm (9%)" in str(phone.received))
 
 
+def test_a_phones_battery_is_left_out_and_a_device_is_named_once(service, home, phone):
+    def summary(*changes):
+        install(service, "low_batteries", *changes)
+        return run(service, "low_batteries").json()["return_value"]["summary"]
+
+    for kind, state in (("sensor", 3), ("binary_sensor", True)):
+        sensor = {"type": kind, "unique_id": kind, "name": "Cell", "device_class": "battery"}
+        data = {"type": "register_sensor", "data": sensor | {"state": state}}
+        home.post(f"/api/webhook/{phone._webhook}", **data)
+    assert "examples" not in summary()
+    assert re.findall(r"examples \(.*?\)", summary(("mobile_app", "none"))) == ["examples (3%)"]
+
+
+def test_a_device_is_offline_only_at_its_second_check(service, phone):
+    install(
+        service,
+        "newly_offline",
+        ("minutes: /15", f"hours: {(datetime.now(household.ZONE).hour + 12) % 24}"),
+    )
+    for pushes in (0, 1, 1):
+        assert run(service, "newly_offline", trigger={"kind": "time_pattern"}).json()["success"]
+        assert len(phone.received) == pushes
+    assert "Pond pump" in phone.received[0]["message"]
+
+
 def test_an_open_window_is_told_of_once_when_the_heating_runs(service, home, phone, restore):
     name, window = "window_while_heating", "binary_sensor.bedroom_window"
     restore(window, "climate.thermostat")
