@@ -26,9 +26,11 @@ from tests.support.service import ADMIN_TOKEN, ROOT, TOKEN, eventually
 
 pytestmark = pytest.mark.home_assistant
 
-RULES = {"hide": ["light.hall_lamp", "sensor.private"], "ask": ["switch.boiler"]}
+# With a person, all zones are hidden from the tools, since they count who is in them.
+RULES = {"hide": ["light.hall_lamp", "sensor.private", "person.robin"], "ask": ["switch.boiler"]}
 SEEN = "state.setdefault('seen', []).append(trigger)"
 WINDOW = "binary_sensor.bedroom_window"
+ALARM = "alarm_control_panel.security"
 BUTTON = "sensor.trigger_button"
 ON_BUTTON = [{"trigger": "state", "entity_id": BUTTON}]
 
@@ -115,6 +117,22 @@ def test_each_kind_is_put_into_words_has_a_sample_and_is_armed(service, trigger,
 
 
 @pytest.mark.parametrize(
+    ("trigger", "change"),
+    [
+        ({"entity_id": BUTTON}, ["0", "1"]),
+        ({"entity_id": WINDOW}, ["off", "on"]),
+        ({"entity_id": WINDOW, "not_to": "on"}, ["on", "off"]),
+        ({"entity_id": "person.kim", "from": "home"}, ["home", "not_home"]),
+        ({"entity_id": "lock.front_door", "to": "unlocked"}, ["locked", "unlocked"]),
+    ],
+)
+def test_a_sample_has_states_that_the_entity_can_have(service, trigger, change):
+    put(service, "sampled", "1", TOKEN, when=[{"trigger": "state"} | trigger])
+    sample = shown(service, "sampled")["proposal"]["sample_trigger"]
+    assert [sample[key]["state"] for key in ("from_state", "to_state")] == change
+
+
+@pytest.mark.parametrize(
     ("fields", "cause"),
     [
         ({"trigger": "state", "entity_id": "binary_sensor.bedrom_window"}, WINDOW),
@@ -122,6 +140,8 @@ def test_each_kind_is_put_into_words_has_a_sample_and_is_armed(service, trigger,
         ({"trigger": "state", "entity_id": []}, "empty"),
         ({"trigger": "state"}, "entity_id"),
         ({"trigger": "state", "entity_id": WINDOW, "to": "open"}, "its states are on, off"),
+        ({"trigger": "state", "entity_id": "person.kim", "to": "away"}, "not_home"),
+        ({"trigger": "state", "entity_id": ALARM, "to": "armed"}, "armed_away"),
         ({"trigger": "state", "entity_id": WINDOW, "to": True}, "in quotes"),
         ({"trigger": "state", "entity_id": WINDOW, "for": {"minutes": "{{ 1 }}"}}, "template"),
         ({"trigger": "state", "entity_id": WINDOW, "for": "ten minutes"}, "up to a year"),
@@ -188,7 +208,7 @@ def test_any_trigger_is_armed_or_else_refused_with_its_place(service):
     check()
 
 
-def test_only_the_approved_version_fires_once_for_each_change_in_order(service, home):
+def test_only_the_approved_version_fires_once_for_each_change_in_order(service, home, plain_token):
     sha256 = put(service, "counting", SEEN, TOKEN, when=ON_BUTTON).json()["sha256"]
     assert "waits for your approval" in eventually(lambda: notifications(home, "counting"))[0]
     set_state(home, BUTTON, "1")
@@ -196,14 +216,15 @@ def test_only_the_approved_version_fires_once_for_each_change_in_order(service, 
     shows(service, "counting", armed=True)
     put(service, "counting", "1 / 0", TOKEN, when=[{"trigger": "time", "at": "01:00"}])
     for number in range(2, 7):
-        secrets = {"access_token": "secret", "near": "by light.hall_lamp"}
+        secrets = {"access_token": "secret", "near": f"by light.hall_lamp {plain_token}"}
         set_state(home, BUTTON, str(number), unit_of_measurement="W", **secrets)
     triggers = seen(service, "counting", 5)
     assert states(triggers) == ["2", "3", "4", "5", "6"]
     first = triggers[0]
     assert set(first) == {"kind", "time", "entity_id", "from_state", "to_state"}
     assert (first["kind"], first["entity_id"], first["from_state"]["value"]) == ("state", BUTTON, 1)
-    assert first["to_state"]["attributes"] == {"unit_of_measurement": "W", "near": "by [hidden]"}
+    attributes = {"unit_of_measurement": "W", "near": "by [hidden] [redacted]"}
+    assert first["to_state"]["attributes"] == attributes
     moment = datetime.fromisoformat(first["time"])
     assert moment.utcoffset() == moment.astimezone(household.ZONE).utcoffset()
     assert {one["caller"] for one in kept_runs(service, "counting")} == {"trigger"}
@@ -221,6 +242,22 @@ def test_the_clock_and_a_threshold_fire_and_say_which_did(service, home):
     state = shown(service, "ticking")["state"]
     assert set(state["tick"]) == {"kind", "time", "id"}
     assert (state["high"]["kind"], state["high"]["to_state"]["value"]) == ("numeric_state", 7)
+
+
+def test_a_zone_fires_unless_the_tools_file_names_it_under_hide(service, home):
+    car = "device_tracker.trigger_car"
+    when = [{"trigger": "zone", "entity_id": car, "zone": "zone.home"}]
+    set_state(home, car, "not_home", latitude=50, longitude=10, in_zones=[])
+    save(service, "arriving", SEEN, when=when)
+    shows(service, "arriving", armed=True)
+    set_state(home, car, "home", latitude=52.5, longitude=13.4, in_zones=["zone.home"])
+    assert states(seen(service, "arriving", 1)) == ["home"]
+    reload(service, tools_file(hide=["zone.home"]))
+    assert "hides zone.home" in shows(service, "arriving", armed=False)["why_not_armed"]
+    response = put(service, "arriving", SEEN, when=when)
+    reload(service, tools_file(**RULES))
+    home.http.delete(f"/api/states/{car}")
+    assert (response.status_code, "no zone" in response.text) == (422, True)
 
 
 def test_allow_spares_this_programs_questions_and_no_others(service, home):
@@ -358,6 +395,35 @@ def test_triggers_come_back_once_after_a_broken_connection(service, home, relay)
     reload(service, tools_file(**RULES))
 
 
+def test_a_wake_waits_until_home_assistant_has_started(service, relay):
+    reload(service, tools_file(url=relay.url))
+    code = f"""
+import datetime, home
+if trigger:
+    state["read"] = (await home.state({BUTTON!r}))["state"]
+else:
+    wake(datetime.timedelta(0))
+"""
+    save(service, "patient", code, tools=["home.state"], when=[{"trigger": "wake"}])
+    relay.changes["get_config"] = lambda config: config | {"state": "STARTING"}
+    run(service, "patient")
+    eventually(lambda: (shown(service, "patient")["last_run"] or {}).get("trigger"))
+    program = shown(service, "patient")
+    relay.changes.clear()
+    assert ("is starting" in program["last_run"]["error"], bool(program["next_wake"])) == (
+        True,
+    ) * 2
+    save(
+        service,
+        "patient",
+        f"{code}# Saves waiting a minute",
+        tools=["home.state"],
+        when=program["when"],
+    )
+    shows(service, "patient", state={"read": "0"}, next_wake=None)
+    reload(service, tools_file(**RULES))
+
+
 def test_what_was_missed_during_a_kill_is_on_record_and_on_the_phone(
     home, plain_token, tmp_path, service
 ):
@@ -366,28 +432,39 @@ def test_what_was_missed_during_a_kill_is_on_record_and_on_the_phone(
             one["purpose"] for one in kept_runs(again, name) if "missed" in (one["refusal"] or "")
         ]
 
-    level = "sensor.trigger_level"
+    level, car = "sensor.trigger_level", "device_tracker.trigger_car"
+    set_state(home, car, "home")
     set_state(home, level, "1")
     soon = datetime.now(household.ZONE) + timedelta(hours=1)
     programs = {
         "changed": ON_BUTTON,
-        "counted": [{"trigger": "state", "entity_id": level, "to": "2", "for": {"hours": 1}}],
-        "quiet": [
+        "counted": [{"trigger": "state", "entity_id": level, "to": "3", "for": {"hours": 1}}],
+        "calm": [
             {"trigger": "state", "entity_id": BUTTON, "to": "never"},
+            {"trigger": "state", "entity_id": BUTTON, "from": "never", "to": "1"},
+            {"trigger": "zone", "entity_id": car, "zone": "zone.home", "event": "leave"},
             {"trigger": "time", "at": f"{soon:%H:%M}"},
         ],
+        "from_zero": [{"trigger": "state", "entity_id": BUTTON, "from": "0"}],
+        "fired": [{"trigger": "numeric_state", "entity_id": level, "above": 1.5}],
     }
     with arming(home, plain_token, tmp_path) as first:
         for name, when in programs.items():
             save(first, name, SEEN, when=when)
             shows(first, name, armed=True)
         set_state(home, level, "2")
+        eventually(lambda: shown(first, "fired")["last_run"])
+        set_state(home, level, "3")
+        setting = home.http.get("/api/states/sun.sun").json()["attributes"]["next_setting"]
         moment = datetime.now(household.ZONE) + timedelta(seconds=3)
         when = [{"trigger": "time", "at": f"{moment:%H:%M:%S}", "weekday": f"{moment:%a}".lower()}]
         save(first, "timed", SEEN, when=when)
+        offset = (moment - datetime.fromisoformat(setting)).total_seconds()
+        save(first, "dusk", SEEN, when=[{"trigger": "sun", "event": "sunset", "offset": offset}])
         first.stop(signal.SIGKILL)
         was_in_time = datetime.now(UTC) < moment.replace(microsecond=0)
     set_state(home, BUTTON, "1")
+    set_state(home, car, "unknown")
     eventually(lambda: datetime.now(UTC) > moment)
     owner = home.command("auth/current_user")["id"]
     phones = {"APPROVAL_HA_URL": URL, "APPROVAL_HA_TOKEN": home.token, "APPROVAL_HA_USERS": owner}
@@ -399,12 +476,15 @@ def test_what_was_missed_during_a_kill_is_on_record_and_on_the_phone(
         assert eventually(lambda: missed("changed")) == [f"Trigger: state {BUTTON}"]
         assert eventually(lambda: missed("counted")) == [f"Trigger: state {level}"]
         assert not was_in_time or eventually(lambda: missed("timed")) == ["Trigger: time"]
-        assert (missed("quiet"), shown(again, "quiet")["armed"]) == ([], True)
+        assert not was_in_time or eventually(lambda: missed("dusk")) == ["Trigger: sun"]
+        assert eventually(lambda: missed("from_zero")) == [f"Trigger: state {BUTTON}"]
+        assert (missed("calm"), missed("fired"), shown(again, "calm")["armed"]) == ([], [], True)
         eventually(lambda: "changed has missed a trigger" in str(phone.received))
         assert phone.received[0]["data"]["url"].startswith("http://nuc.test/console#programs/")
         # The owner's token is `admin_token`, with which no code acts, so the owner's taps count.
         eventually(lambda: again.http.get("/health").json()["status"] == "healthy")
-    home.http.delete(f"/api/states/{level}")
+    for name in (level, car):
+        home.http.delete(f"/api/states/{name}")
 
 
 def test_the_terminal_shows_what_is_approved_and_pauses(service, command):
@@ -418,7 +498,7 @@ def test_the_terminal_shows_what_is_approved_and_pauses(service, command):
     programs("save", "--propose", ROOT / "examples/programs/lights_at_sunset.py")
     review = programs("approve", "lights_at_sunset", stdin=b"y\n")
     assert "Runs by itself: Every day at sunset" in review
-    assert "whoever runs it: Film night (scene.film_night)" in review
+    assert "whoever runs it: Film night (scene.film_night), which sets Living room lamp" in review
     assert re.search("sample trigger would call home.call_service with .*film_night.*}\n", review)
     assert "Not armed: it is paused" in programs("pause", "lights_at_sunset")
     assert "Not armed" not in programs("resume", "lights_at_sunset")

@@ -15,6 +15,7 @@ from homeiq_executor.execution import intake
 from homeiq_executor.execution.conversation import ProgramGlobals
 from homeiq_executor.execution.executor import Ticket
 from homeiq_executor.execution.run import Run
+from homeiq_executor.home.entry import houses
 from homeiq_executor.home.house import Json
 from homeiq_executor.home.triggers import firing
 from homeiq_executor.home.triggers.config import WAKE
@@ -25,7 +26,7 @@ from homeiq_executor.programs.versions import Version
 from homeiq_executor.schemas import ExecuteRequest, ProgramRequest, ProgramTrial
 from homeiq_executor.system.offload import SMALL_BYTES
 from homeiq_executor.tools.callers import ADMIN, TRIGGER, Caller
-from homeiq_executor.tools.failures import CallRefused
+from homeiq_executor.tools.failures import CallRefused, ToolFailure
 
 _NAMES_STATE = re.compile(r"(?<![\w.])(state|wake)\b")
 _MAX_TRIGGER_BYTES = 2**20
@@ -125,6 +126,7 @@ class _Running:
             if self.caller is TRIGGER and self.trigger and self.trigger["kind"] == WAKE:
                 if not history.is_due(self.saved.activity.wake):
                     raise Refused(Reason.CONFLICT, "An earlier run has moved or cancelled the wake")
+                await self._require_houses()
                 self._ends_wake = True
             if self.version.writes and not self.dry_run:
                 await self._check_can_save()
@@ -136,6 +138,16 @@ class _Running:
             if not self.programs.executor.admission.closed:
                 with contextlib.suppress(Refused):
                     await self._end_wake()
+
+    async def _require_houses(self) -> None:
+        """After a power cut, Home Assistant may start after us. A failed run would end the wake."""
+        tools = self.programs.executor.broker.tools
+        try:
+            for entry in houses({name: tools[name] for name in self.version.tools}).values():
+                await entry.snapshot()
+        except ToolFailure as failure:
+            message = f"Its wake is kept, and is tried each minute: {failure.cause}"
+            raise Refused(Reason.UNAVAILABLE, message) from None
 
     async def before_write(self) -> None:
         await self._end_wake()

@@ -128,7 +128,8 @@ class TriggeredRuns:
             return fired.trigger | {"time": origin.trigger["time"]}
         if not (entry := self._programs.arming.entry_of(fired.program)):
             raise Refused(Reason.CONFLICT, "The program was paused, stopped or replaced first")
-        return firing.for_code(fired.trigger, await entry.snapshot())
+        trigger = firing.for_code(fired.trigger, await entry.snapshot())
+        return dict(self._executor.broker.catalogue.redactor.value(trigger))
 
     async def _origin(self, fired: Fired) -> Origin:
         zone = zones.zone(await self._executor.time_zone())

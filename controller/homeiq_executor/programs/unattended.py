@@ -39,7 +39,7 @@ async def checked(
             snapshot = await entry.snapshot()
             if theirs:
                 async with entry.admin_link.connected() as admin:
-                    await _check_triggers(when, snapshot.house, admin)
+                    await _check_triggers(when, snapshot.house, entry.hide, admin)
         except ToolFailure as failure:
             message = f"`when` and `allow` cannot be checked now: {failure.cause}"
             raise Refused(Reason.UNAVAILABLE, message, retry_after=5) from None
@@ -76,7 +76,9 @@ def _house(
     return next(iter(found.items()))
 
 
-async def _check_triggers(when: list[Json], house: House, admin: Connection) -> None:
+async def _check_triggers(
+    when: list[Json], house: House, hide: Sequence[str], admin: Connection
+) -> None:
     try:
         await require_admin(admin, "a trigger of Home Assistant's")
     except CallRefused as refusal:
@@ -85,7 +87,7 @@ async def _check_triggers(when: list[Json], house: House, admin: Connection) -> 
         if trigger["trigger"] == config.WAKE:
             continue
         try:
-            config.check(trigger, house)
+            config.check(trigger, house, hide)
             error = (await admin.command("validate_config", triggers=trigger))["triggers"]["error"]
         except CallRefused as refusal:
             raise bad_field(["when", index], str(refusal)) from None
@@ -111,6 +113,9 @@ def _allowed(name: str, rules: Rules) -> str:
         if entity.is_group:
             raise bad_field("allow", f"{name} is a group; name each of its members")
         text = words.name_of(name, house)
+        # A scene under `allow` sets even a lock unasked.
+        if members := [one for one in entity.members if one in house.entities]:
+            text += f", which sets {', '.join(words.name_of(one, house) for one in members)}"
     return f"{text}, which still asks: it is under `ask`" if rules.why_listed(name) else text
 
 

@@ -7,12 +7,13 @@ exist, or a state that never comes, so those are refused here.
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from types import MappingProxyType
 from typing import Any
 
 from homeiq_executor.home.house import ENTITY_ID, Entity, House, Json, nearest, number
+from homeiq_executor.tools.callers import covers
 from homeiq_executor.tools.failures import CallRefused
 
 WAKE = "wake"
@@ -28,14 +29,26 @@ _KEYS = MappingProxyType(
         WAKE: (),
     }
 )
-_DOMAINS = MappingProxyType({"zone": ("person", "device_tracker"), "calendar": ("calendar",)})
-_ON_OR_OFF = "binary_sensor switch light fan input_boolean automation script siren update calendar"
+TRACKED = ("person", "device_tracker")
+_DOMAINS = MappingProxyType({"zone": TRACKED, "calendar": ("calendar",)})
+_ON_OR_OFF = """
+    automation binary_sensor calendar fan humidifier input_boolean light remote schedule script
+    siren switch update
+"""
+_ALARM = """
+    armed_away disarmed armed_home armed_night armed_vacation armed_custom_bypass arming disarming
+    pending triggered
+"""
 _STATES = MappingProxyType(
     dict.fromkeys(_ON_OR_OFF.split(), ("on", "off"))
-    | dict.fromkeys(("cover", "valve"), ("open", "opening", "closed", "closing"))
+    | dict.fromkeys(("cover", "valve"), ("open", "closed", "opening", "closing"))
     | {
-        "lock": ("locked", "locking", "unlocked", "unlocking", "open", "opening", "jammed"),
+        "alarm_control_panel": tuple(_ALARM.split()),
+        "lock": ("locked", "unlocked", "locking", "unlocking", "open", "opening", "jammed"),
+        "media_player": ("playing", "idle", "paused", "buffering", "standby", "on", "off"),
         "sun": ("above_horizon", "below_horizon"),
+        "timer": ("active", "idle", "paused"),
+        "vacuum": ("cleaning", "docked", "idle", "paused", "returning", "error"),
     }
 )
 NO_STATE = ("unavailable", "unknown")
@@ -97,12 +110,32 @@ def _is_entity_id(value: object) -> bool:
 
 
 def named_in(trigger: Json) -> list[str]:
-    """Those entities, and the ones that it compares them with."""
-    others = filter(_is_entity_id, map(trigger.get, ("zone", "above", "below")))
+    """Those entities, and the ones that give its thresholds."""
+    others = filter(_is_entity_id, map(trigger.get, ("above", "below")))
     return [*entity_ids(trigger), *(str(name).strip().lower() for name in others)]
 
 
-def check(trigger: Json, house: House) -> None:
+def zone_id(trigger: Json) -> str:
+    return str(trigger["zone"]).strip().lower()
+
+
+def zone_name(trigger: Json, house: House) -> str | None:
+    """Also of a hidden zone. One hidden person hides them all, since each counts who is in it."""
+    zone = house.entities.get(zone_id(trigger))
+    return zone.name if zone else house.hidden_names.get(zone_id(trigger))
+
+
+def state_in_zone(trigger: Json, house: House) -> str | None:
+    return "home" if zone_id(trigger) == "zone.home" else zone_name(trigger, house)
+
+
+def possible_states(entity: Entity) -> Sequence[object]:
+    """Empty if it can have any state."""
+    listed = entity.attributes.get("options") or entity.attributes.get("hvac_modes")
+    return _STATES.get(entity.domain, each(listed))
+
+
+def check(trigger: Json, house: House, hide: Sequence[str]) -> None:
     """Raises `CallRefused` if it names what the house lacks or hides, or could never fire."""
     kind, attribute = trigger["trigger"], trigger.get("attribute")
     for name in named_in(trigger):
@@ -111,7 +144,9 @@ def check(trigger: Json, house: House) -> None:
         if trigger.get(key) == []:
             raise CallRefused("`{}` is empty", key)
     if "zone" in trigger:
-        house.entity(str(trigger["zone"]), "zone")
+        zone = zone_id(trigger)
+        if covers(hide, zone) or not (zone.startswith("zone.") and zone_name(trigger, house)):
+            house.entity(zone, "zone")
     entities = [house.entity(name, *_DOMAINS.get(kind, ())) for name in entity_ids(trigger)]
     for entity in entities:
         if attribute is not None:
@@ -134,11 +169,14 @@ def check(trigger: Json, house: House) -> None:
 
 
 def _check_states(trigger: Json, entity: Entity) -> None:
-    listed = entity.attributes.get("options") or entity.attributes.get("hvac_modes")
-    possible = _STATES.get(entity.domain, each(listed))
+    possible = possible_states(entity)
     for wanted in _states_in(trigger):
         if not isinstance(wanted, str):
             raise CallRefused('a state is text: write it in quotes, such as "on" or "21"')
+        if entity.domain in TRACKED and wanted in ("Home", "Away", "away", "not home"):
+            raise CallRefused(
+                "{} is never '{}'; it is home, not_home or a zone's name", entity.id, wanted
+            )
         if possible and wanted not in (*possible, *NO_STATE, "*"):
             states = ", ".join(map(str, possible))
             raise CallRefused("{} is never '{}'; its states are {}", entity.id, wanted, states)

@@ -3,10 +3,17 @@
 import time
 from datetime import datetime
 
-from homeiq_executor.home.house import House, Json, number
+from homeiq_executor.home.house import Entity, House, Json, number
 from homeiq_executor.home.link import Snapshot
 from homeiq_executor.home.times import Clock
-from homeiq_executor.home.triggers.config import each, entity_ids, seconds
+from homeiq_executor.home.triggers.config import (
+    TRACKED,
+    each,
+    entity_ids,
+    possible_states,
+    seconds,
+    state_in_zone,
+)
 
 _STATES = ("from_state", "to_state")
 _HAS_STATES = ("state", "numeric_state", "zone")
@@ -60,7 +67,8 @@ def sample(config: Json, snapshot: Snapshot) -> Json:
         entity = snapshot.house.entity(entity_ids(config)[0])
         # Without the other attributes, which a caller may not read through the program.
         attributes = {"friendly_name": entity.name, "unit_of_measurement": entity.unit}
-        for key, value in zip(_STATES, _sample_values(config, snapshot.house), strict=True):
+        values = _sample_values(config, entity, snapshot.house)
+        for key, value in zip(_STATES, values, strict=True):
             state = {"entity_id": entity.id, "last_changed": now, "attributes": attributes}
             if "attribute" in config:
                 state["attributes"] = attributes | {str(config["attribute"]): value}
@@ -70,19 +78,25 @@ def sample(config: Json, snapshot: Snapshot) -> Json:
     return for_code(of_event(config, event), snapshot)
 
 
-def _sample_values(config: Json, house: House) -> tuple[object, object]:
+def _sample_values(config: Json, entity: Entity, house: House) -> tuple[object, object]:
     """Before and after."""
     if config["trigger"] == "zone":
-        zone = house.entity(config["zone"])
-        inside = "home" if zone.id == "zone.home" else zone.name
+        inside = state_in_zone(config, house)
         return (inside, "not_home") if config.get("event") == "leave" else ("not_home", inside)
     if config["trigger"] == "numeric_state":
         above, below = (number(str(config.get(side))) for side in ("above", "below"))
         if above is not None:
             return above, above + 1 if below is None else (above + below) / 2
         return below or 0, (below or 0) - 1
-    after = next(iter(each(config.get("to"))), "off" if "on" in each(config.get("from")) else "on")
-    return next(iter(each(config.get("from"))), "on" if after == "off" else "off"), after
+    usual = ["home", "not_home"] if entity.domain in TRACKED else [*possible_states(entity)]
+    usual += ["on", "off"] if number(entity.state) is None else ["1", "0"]
+
+    def choose(side: str, but: list[object]) -> object:
+        others = (state for state in usual if state not in [*but, *each(config.get(f"not_{side}"))])
+        return [*each(config.get(side)), *others, "unknown"][0]
+
+    after = choose("to", but=each(config.get("from")))
+    return choose("from", but=[after]), after
 
 
 def could_come_from(trigger: Json, when: list[Json]) -> bool:

@@ -8,10 +8,11 @@ from homeiq_executor.home.connection import CommandFailed, Connection
 from homeiq_executor.home.house import Entity, House, Json, number
 from homeiq_executor.home.link import Snapshot
 from homeiq_executor.home.times import DAY, Clock, Range
-from homeiq_executor.home.triggers.config import each, entity_ids, seconds
+from homeiq_executor.home.triggers.config import NO_STATE, each, entity_ids, seconds, state_in_zone
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _SUN_DRIFT_SECONDS = 300  # By about this much, a day's sunset may differ from the one before.
+_INSTANT = 0.001
 
 
 async def during(
@@ -29,11 +30,14 @@ async def during(
     sun = house.entities.get("sun.sun")
     key = "next_rising" if str(config.get("event")).lower() == "sunrise" else "next_setting"
     if kind == "sun" and sun and sun.attributes.get(key):
-        last = _unix(sun.attributes[key]) - DAY + seconds(config.get("offset"))
-        if gap.start + _SUN_DRIFT_SECONDS < last < gap.end - _SUN_DRIFT_SECONDS:
+        # With an offset before the event, the time for the next event may have passed already.
+        coming = _unix(sun.attributes[key]) + seconds(config.get("offset"))
+        moment, error = (coming, 0) if coming < gap.end else (coming - DAY, _SUN_DRIFT_SECONDS)
+        if gap.start + error < moment < gap.end - error:
             yield missed
     if kind in ("state", "numeric_state", "zone") and "attribute" not in config:
-        before = gap.start - seconds(config.get("for"))
+        # The gap may start at the very change that last fired the program.
+        before = gap.start - seconds(config.get("for")) + _INSTANT
         for entity in filter(None, map(house.entities.get, entity_ids(config))):
             matches = _unix(entity.last_changed) > before and _matches(config, entity.state, house)
             if matches and await _is_new(config, entity, house, before, connection):
@@ -56,12 +60,9 @@ def _last_week(config: Json, clock: Clock) -> list[float]:
 
 def _matches(config: Json, state: str, house: House) -> bool:
     if config["trigger"] == "zone":
-        zone = house.entities.get(config["zone"])
-        is_inside = bool(zone and state == ("home" if zone.id == "zone.home" else zone.name))
-        return is_inside != (config.get("event") == "leave")
+        return (state == state_in_zone(config, house)) != (config.get("event") == "leave")
     if config["trigger"] == "state":
-        wanted = each(config.get("to"))
-        return (state in wanted or not wanted) and state not in each(config.get("not_to"))
+        return _fits(config, "to", state)
 
     def limit(side: str, default: float) -> float:
         entity = house.entities.get(str(config.get(side)))
@@ -72,13 +73,23 @@ def _matches(config: Json, state: str, house: House) -> bool:
     return value is not None and limit("above", value - 1) < value < limit("below", value + 1)
 
 
+def _fits(config: Json, side: str, state: str) -> bool:
+    """`side` is `from` or `to`."""
+    wanted = each(config.get(side))
+    return (state in wanted or not wanted) and state not in each(config.get(f"not_{side}"))
+
+
 async def _is_new(
     config: Json, entity: Entity, house: House, before: float, connection: Connection
 ) -> bool:
     """Whether the entity has come to match since that time, as far as its history says."""
     if config["trigger"] == "state" and not entity.changed_at_restart:
-        return True
-    start, end = (datetime.fromtimestamp(at, UTC).isoformat() for at in (before, before + 0.001))
+        if not config.keys() & {"from", "not_from"}:
+            return True
+        before = _unix(entity.last_changed) - _INSTANT
+    elif entity.state in NO_STATE:  # Many entities are so for a while after a restart.
+        return False
+    start, end = (datetime.fromtimestamp(at, UTC).isoformat() for at in (before, before + _INSTANT))
     with contextlib.suppress(CommandFailed, LookupError):
         history = await connection.command(
             "history/history_during_period",
@@ -89,7 +100,7 @@ async def _is_new(
         )
         earlier = history[entity.id][0]["s"]
         if config["trigger"] == "state":
-            return bool(earlier != entity.state and entity.state != "unavailable")
+            return earlier != entity.state and _fits(config, "from", earlier)
         return not _matches(config, earlier, house)
     return False
 

@@ -10,7 +10,7 @@ import contextvars
 import functools
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -23,8 +23,9 @@ from homeiq_executor.home.house import House, Json
 from homeiq_executor.home.link import Snapshot, as_tool_failures, explained
 from homeiq_executor.home.times import Range
 from homeiq_executor.home.triggers import firing, missed
-from homeiq_executor.home.triggers.config import named_in
-from homeiq_executor.tools.failures import ToolFailure
+from homeiq_executor.home.triggers.config import named_in, zone_id, zone_name
+from homeiq_executor.tools.callers import covers
+from homeiq_executor.tools.failures import ToolFailure, Transient
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +34,8 @@ _ANSWER_SECONDS = 30
 _UPDATE_SECONDS = 5  # A change to a program waits this long for its triggers to be armed.
 _RETRY_SECONDS = (0.5, 5.0)
 _CHECK_SECONDS = 300  # No event says that an entity without a registry entry has gone.
-_RECHECK_SECONDS = 15
-_GRACE_SECONDS = 60
+_RECHECK_SECONDS = 15  # While a program has a fault
+_GRACE_SECONDS = 60  # See `note_fault`.
 _SILENCE_SECONDS = 45  # A connection may be dead for this long before its heartbeat shows that.
 
 
@@ -42,10 +43,10 @@ _SILENCE_SECONDS = 45  # A connection may be dead for this long before its heart
 class Program:
     sha256: str
     triggers: list[Json]
-    heard: float | None  # No trigger before this time is unaccounted for. None until it is armed.
+    heard: float | None  # Each trigger up to this time has been received. None until it is armed.
     subscription: int | None = None
-    fault: str | None = None  # Why it is not armed, although Home Assistant answers
-    fault_counts_from: float = 0  # By `time.monotonic`
+    fault: str | None = None  # Why it is not armed, unless Home Assistant is just restarting
+    fault_counts_from: float = 0  # When the owner is told of it, by `time.monotonic`
     last_ticks: dict[int, int] = field(default_factory=dict)  # By trigger, in whole seconds
 
     def note_fault(self, fault: str | None) -> None:
@@ -106,6 +107,9 @@ class Subscriptions:
                 if trouble != self._trouble:
                     log.warning("Triggers are not armed: %s", trouble)
                 self._trouble, pause, retry = trouble, retry, min(2 * retry, _RETRY_SECONDS[1])
+                for program in self.programs.values():
+                    if not program.subscription:
+                        program.note_fault(None if isinstance(error, Transient) else trouble)
             else:
                 has_faults = any(program.fault for program in self.programs.values())
                 pause, retry = _RECHECK_SECONDS if has_faults else _CHECK_SECONDS, _RETRY_SECONDS[0]
@@ -138,12 +142,7 @@ class Subscriptions:
 
     async def _connect(self) -> Connection:
         if not self._connection:
-            try:
-                self._connection = await self.entry.admin_link.borrow(_MAX_MESSAGE_BYTES)
-            except ToolFailure as refusal:  # Of the token, so waiting will not mend it.
-                for program in self.programs.values():
-                    program.note_fault(refusal.cause)
-                raise
+            self._connection = await self.entry.admin_link.borrow(_MAX_MESSAGE_BYTES)
             self._connection.reading.add_done_callback(lambda _task: self._changed.set())
             await self._connection.subscribe(
                 "subscribe_events",
@@ -156,7 +155,7 @@ class Subscriptions:
         while self._unwanted:
             await connection.unsubscribe(self._unwanted.pop())
         for name, program in list(self.programs.items()):
-            fault, may_subscribe = _fault(program, house)
+            fault, may_subscribe = _fault(program, house, self.entry.hide)
             if may_subscribe and not program.subscription:
                 on_event = functools.partial(self._on_event, name, program)
                 try:
@@ -226,7 +225,7 @@ class Subscriptions:
             await connection.aclose()
 
 
-def _fault(program: Program, house: House) -> tuple[str | None, bool]:
+def _fault(program: Program, house: House, hide: Sequence[str]) -> tuple[str | None, bool]:
     """Why the program is not fully armed, and whether its other entities may still fire it."""
     names = [name for trigger in program.triggers for name in named_in(trigger)]
     for name in names:
@@ -237,4 +236,8 @@ def _fault(program: Program, house: House) -> tuple[str | None, bool]:
         if name.startswith("calendar.") and not (is_loaded or program.subscription):
             return f"{name} is unavailable", False
     gone = [name for name in names if name not in house.entities]
+    for trigger in (one for one in program.triggers if "zone" in one):
+        if covers(hide, zone_id(trigger)):
+            return f"the tools file hides {zone_id(trigger)}", False
+        gone += [] if zone_name(trigger, house) else [zone_id(trigger)]
     return (f"Home Assistant no longer has {', '.join(gone[:5])}" if gone else None), True

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 
 from homeiq_executor.home.house import House, Json
-from homeiq_executor.home.triggers.config import WAKE, each, entity_ids, seconds
+from homeiq_executor.home.triggers.config import WAKE, each, entity_ids, seconds, zone_id, zone_name
 
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -35,7 +35,7 @@ def sentence(trigger: Json, house: House) -> str:
             limits = " and ".join(f"{side} {name_of(trigger[side], house)}" for side in sides)
             return f"When {who} goes {limits}{stays}"
         case "zone":
-            zone = name_of(trigger["zone"], house)
+            zone = _with_id(str(zone_name(trigger, house)), zone_id(trigger))
             return f"When {who} {'leaves' if event == 'leave' else 'enters'} {zone}"
         case "calendar":
             return f"{offset or 'When'} an event in {who} {event or 'start'}s"
@@ -44,9 +44,14 @@ def sentence(trigger: Json, house: House) -> str:
 
 
 def name_of(given: object, house: House) -> str:
-    """An entity's name with its id, since anyone could have chosen the name. Else the value."""
+    """An entity's name and id, or else the value itself."""
     entity = house.entities.get(str(given).strip().lower())
-    return f"{' '.join(entity.name.split())} ({entity.id})" if entity else str(given)
+    return _with_id(entity.name, entity.id) if entity else str(given)
+
+
+def _with_id(name: str, entity_id: str) -> str:
+    """The id is shown too, since anyone could have chosen the name."""
+    return f"{' '.join(name.split())} ({entity_id})"
 
 
 def duration(total: float) -> str:
