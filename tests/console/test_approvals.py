@@ -170,6 +170,9 @@ def test_a_new_question_and_an_outage_are_in_sight_far_down_a_phone_s_page(phone
         assert in_sight(shows(phone, "#ticker", "door.unlock waits for you"))
         phone.route("**/approvals", lambda route: route.abort())
         assert in_sight(shows(phone, "#outage", "The service does not answer"))
+        for width in (870, 1160, 360):  # Each of the header's layouts, at its narrowest
+            phone.set_viewport_size({"width": width, "height": 740})
+            assert phone.locator("#outage").evaluate("box => box.scrollHeight <= box.clientHeight")
         phone.unroute_all()
         phone.tap("#ticker")
         assert in_sight(shows(phone, ".question button", "Approve"))

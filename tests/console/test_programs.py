@@ -9,6 +9,7 @@ import yaml
 from tests.console.screens import (
     MARKUP,
     centre,
+    changing,
     eventually_shown,
     fits,
     go,
@@ -19,7 +20,7 @@ from tests.console.screens import (
     stop_clock,
     visit,
 )
-from tests.support.owner import UNLOCK, reload, sent, unlocking
+from tests.support.owner import GUEST, UNLOCK, reload, sent, unlocking
 from tests.support.service import eventually
 
 pytestmark = pytest.mark.services
@@ -71,7 +72,9 @@ def test_a_proposal_is_read_dry_run_and_approved_by_a_double_tap(phone, home, ho
     assert listing.locator("div").all_inner_texts() == ["a = 1", "c = 3"]
     assert fits(phone)
     press(card, "Dry run")
-    shows(phone, "#screen .result", re.compile("Nothing was changed.*door.unlock.*proposed", re.S))
+    shows(
+        phone, "#screen .result", re.compile("changed.*It would send.*proposed.*Tool calls", re.S)
+    )
     approve = card.get_by_role("button", name="Approve")
     approve.click(trial=True)
     spot = centre(approve)
@@ -166,6 +169,70 @@ def test_a_tap_meant_for_stop_cannot_approve(page, home, house):
     page.clock.resume()
     press(page, "Reject")
     shows(page, "#screen", "There is no program slow now")
+
+
+def writing_twice(owner, name):
+    """Saves a program that writes, waits to be released, and writes again."""
+    steps = [
+        "state['began'] = True",
+        changing("echo", f"{name}-early"),
+        f"tools['house.do'].run('release', {name!r})",
+        changing("echo", f"{name}-late"),
+    ]
+    save(owner, name, "\n".join(steps), tools=["house.change", "house.do"])
+
+
+@pytest.mark.parametrize("without", ["token", "admin"])
+def test_stop_ends_a_program_that_has_written(blank, home, house, owner, without):
+    name = f"halted_{without}"
+    writing_twice(owner, name)
+    open_program(sign_in(blank, home, **{without: ""}), name)
+    press(blank, "Run")
+    eventually(lambda: house.asked(name))
+    press(blank, "Stop")
+    shows(blank, "#screen .verdict", "stopped")
+    house.released[name].set()
+    last = eventually(lambda: stored(owner, name)["last_run"])
+    assert (last["outcome"], stored(owner, name)["state"]) == ("abandoned", {"began": True})
+    assert not house.asked(f"{name}-late")
+    eventually_shown(blank, blank.get_by_text("Last run:").is_visible)
+    assert "failed" not in blank.inner_text("#screen")
+
+
+def test_a_run_that_outlives_a_reload_is_stopped_at_its_own_address(page, home, house, owner):
+    writing_twice(owner, "outliving")
+    open_program(page, "outliving")
+    press(page, "Run")
+    eventually(lambda: house.asked("outliving"))
+    page.reload()
+    shows(page, "#screen .notice", "It has not ended yet").get_by_role("link").click()
+    [live] = owner.ask("GET", "/runs?program=outliving").json()
+    with home.client(token=GUEST) as guest:
+        by_another = guest.post("/stop", json={"request_id": live["request_id"]})
+    assert by_another.json() == {"run_ids": []}
+    shows(page, "#screen", "All runs")
+    press(page, "Stop")
+    shows(page, "#screen .badge", "abandoned")
+    house.released["outliving"].set()
+    assert not house.asked("outliving-late")
+
+
+def test_a_denied_call_or_a_mended_fault_does_not_make_a_program_broken(page, owner):
+    save(owner, "mended", "1 / 0")
+    open_program(page, "mended")
+    press(page, "Run")
+    eventually_shown(page, page.get_by_text("Its last run failed").is_visible)
+    shows(page, "#screen .note", "Last run").get_by_role("link").click()
+    shows(page, "#screen h3", "Error")
+    save(owner, "mended", unlocking("mended"), tools=UNLOCK)
+    go(page, "Programs")
+    assert "failed" not in shows(page, ".item", "mended").inner_text()
+    open_program(page, "mended")
+    press(page, "Run")
+    owner.decide(*owner.wait_for(1), approve=False)
+    eventually(lambda: stored(owner, "mended")["last_run"]["harmless"])
+    go(page, "Programs")
+    assert "failed" not in shows(page, ".item", "mended").inner_text()
 
 
 def test_a_program_that_stops_is_put_first_without_a_reload_and_approved_again(page, home, owner):
@@ -285,7 +352,10 @@ def test_editing_through_try_keeps_the_name_description_arguments_and_tools(page
     run(page, "state['n'] = days\ndays * 2")
     shows(page, ".result pre", "14")
     page.reload()
+    stop_clock(page)
     press(page, "Save as a program")
+    assert shows(page, "button", "Save and approve").is_disabled()  # For a double tap's second
+    page.clock.resume()
     press(page, "Save and approve")
     shows(page, "#screen .code", "days * 2")
     after = stored(owner, "edited")

@@ -160,7 +160,7 @@ def test_today_lists_what_waits_and_what_is_broken(page, home, owner):
     with owner.asked_by(unlocking("today")):
         go(page, "Today")
         waiting, broken, _ = (page.locator(".list").nth(place) for place in range(3))
-        shows(waiting, ".item", re.compile("door.unlock.*needs approval.*Asked by operator"))
+        shows(waiting, ".item", re.compile("unlock.*needs approval.*door: today.*by operator"))
         shows(waiting, ".item", re.compile("offered.*An offer"))
         shows(broken, ".item", "The disk is full")
         shows(broken, ".item", re.compile("failing.*Its last run failed: ZeroDivisionError"))

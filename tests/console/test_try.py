@@ -241,6 +241,10 @@ def test_invisible_characters_show_in_output_tables_and_errors(page):
     shows(page, ".verdict", "success")
     assert page.inner_text(".stdout").split() == [r"a\u202eb", r"c\u0000" * 9000]
     assert page.locator(".result mark").all_inner_texts() == [r"\u200b", r"\u3164"]
+    run(page, "[{str(column): 'a\\u200b' * 20 for column in range(25)}] * 200")
+    shows(page, ".result", "Rows 1 to 120 of 200")
+    assert page.locator(".result td").last.inner_text() == r"a\u200b" * 20
+    assert page.locator(".result *").count() < 4000  # An element for each would freeze the page.
     run(page, "raise ValueError('x\\u2066')")
     shows(page, ".result pre.bad mark", r"\u2066")
 

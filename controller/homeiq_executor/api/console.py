@@ -30,6 +30,14 @@ class NamedTools(RootModel[list[NamedTool]]):
     pass
 
 
+class StopRequest(BaseModel, strict=True):
+    request_id: str
+
+
+class Stopped(BaseModel):
+    run_ids: list[str] = Field(description="Empty if no such run is under way")
+
+
 @Route("GET", "/console", "The owner's page", who=Who.ANYONE, reply="text/html")
 async def console(incoming: Incoming) -> web.Response:
     return view.console_page(incoming.executor.settings, incoming.executor.imports)
@@ -57,6 +65,28 @@ async def to_console(incoming: Incoming) -> web.Response:
     """Redirect with a relative URL, so that it also works under a proxy's path prefix."""
     location = "console" if incoming.http.path == "/" else "../console"
     return web.Response(status=302, headers={"Location": location})
+
+
+@Route(
+    "POST",
+    "/stop",
+    "Cancel a request's run, also a program that has written and so outlives a hang-up",
+    who=Who.CALLER_OR_ADMIN,
+    body=StopRequest,
+    reply=Stopped,
+)
+async def stop(incoming: Incoming) -> Stopped:
+    is_owner = incoming.caller is ADMIN
+    runs = [
+        run
+        for run in incoming.executor.runs.values()
+        if run.origin.request_id == incoming.body.request_id
+        and (is_owner or run.origin.caller == incoming.caller.name)
+        and not run.record().outcome
+    ]
+    for run in runs:
+        run.cancel("the owner stopped it" if is_owner else "its caller stopped it")
+    return Stopped(run_ids=[run.id for run in runs])
 
 
 @Route(

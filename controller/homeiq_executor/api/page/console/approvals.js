@@ -5,6 +5,7 @@
 // at the end.
 
 import { ask, read } from "./api.js";
+import { argumentsLine } from "./calls.js";
 import {
   badge,
   heading,
@@ -147,11 +148,10 @@ class Card {
 /** @param {Api.EndedApproval} ended */
 function earlierView(ended) {
   const [tone, text] = outcomeOf(ended);
-  const brief = make("code", { className: "note brief" }, JSON.stringify(ended.arguments).slice(0, 300));
   return item(
     `approvals/${ended.id}`,
     make("span", { className: `toned ${tone}` }, text),
-    brief,
+    argumentsLine(ended.arguments),
     note(`${dated(ended.ended)} · ${ended.caller}`),
   );
 }

@@ -1,9 +1,10 @@
 // How a tool call is shown. Each word comes from a fact that the service states.
 
 import { badge, code, make, note, row, stack, titled } from "./dom.js";
-import { indented } from "./json.js";
+import { indented, isObject } from "./json.js";
 import { asText, block, lasting } from "./values.js";
 
+const MOST_LINE_CHARS = 300;
 /** @type {Record<Call["state"], [Tone, string]>} */
 const STATES = {
   new: ["busy", "being checked"],
@@ -31,6 +32,19 @@ export function stateOf(call) {
   return call.changes.some((change) => change.confirmed === false) ? ["warn", "sent, not confirmed"] : ["good", "sent"];
 }
 
+/** Arguments in one line, for a list, without the empty ones. @param {Record<string, unknown>} given */
+export function argumentsLine(given) {
+  /** @type {(value: unknown) => string} */
+  const plain = (value) => {
+    if (Array.isArray(value)) return value.map(plain).join(", ");
+    if (!isObject(value)) return asText(value);
+    const pairs = Object.entries(value).map(([name, one]) => [name, plain(one)]);
+    return pairs.flatMap(([name, text]) => (text ? `${name}: ${text}` : [])).join(" · ");
+  };
+  const text = plain(given);
+  return text && note(text.length > MOST_LINE_CHARS ? `${text.slice(0, MOST_LINE_CHARS)}…` : text);
+}
+
 /** @param {Api.Change} change @param {boolean} [brief] Leaves out the attributes of a new state */
 function changeView({ entity_id, before, after, attributes, confirmed }, brief) {
   /** @param {unknown} value */
@@ -52,6 +66,7 @@ function changeView({ entity_id, before, after, attributes, confirmed }, brief) 
 /** @param {Call} call @param {boolean} [brief] Leaves out the time, and arguments that the changes stand for */
 export function callView(call, brief) {
   const isOpenWrite = call.effect === "write" && call.ended && call.state !== "answered";
+  const hasChanged = call.changes.some((one) => one.before !== one.after || Object.keys(one.attributes).length);
   const facts = [
     isOpenWrite && (call.sent ? "It may have happened" : "Nothing was sent"),
     call.approval === "approved" && "Approved",
@@ -64,8 +79,9 @@ export function callView(call, brief) {
     call.changes.map((change) => changeView(change, brief)),
     call.changes_omitted && note(`And ${call.changes_omitted} more entities`),
     call.arguments &&
-      !(brief && call.changes.length) &&
-      make("code", { className: "note" }, JSON.stringify(call.arguments)),
+      (brief
+        ? !hasChanged && argumentsLine(call.arguments)
+        : make("code", { className: "note" }, JSON.stringify(call.arguments))),
     call.error && make("span", { className: "cause" }, call.error),
   );
 }

@@ -3,14 +3,18 @@
 // Characters that draw nothing, or move their neighbours. display.py escapes the same set.
 const INVISIBLE =
   /((?:(?![ \t\n]|\r\n)[\p{C}\p{Z}\p{DI}\u2800\u2d7f\u303f\ufffc\u{1107f}\u{13440}-\u{13442}\u{16fe4}\u{1bc9d}\u{1d159}])+)/u;
-const MOST_MARKS = 500; // In one text. With more, the escapes are not highlighted, so that the page stays quick.
+const MOST_MARKS = 500; // In one drawing. Further escapes are not highlighted, so that the page stays quick.
+let marks = 0;
 
 /** The text, with an escape for each invisible character. @param {string} text */
 function revealed(text) {
   /** @param {string} unit */
   const escape = (unit) => "\\u" + unit.charCodeAt(0).toString(16).padStart(4, "0");
   const parts = text.split(INVISIBLE).map((part, place) => (place % 2 ? part.split("").map(escape).join("") : part));
-  if (parts.length > 2 * MOST_MARKS) return [parts.join("")];
+  const needed = (parts.length - 1) / 2;
+  if (!needed || marks + needed > MOST_MARKS) return [parts.join("")];
+  if (!marks) queueMicrotask(() => (marks = 0));
+  marks += needed;
   return parts.map((part, place) => (place % 2 ? make("mark", { title: "Invisible characters" }, part) : part));
 }
 

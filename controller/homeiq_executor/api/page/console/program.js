@@ -24,7 +24,7 @@ import {
 } from "./dom.js";
 import { openInTry } from "./editor.js";
 import { indented, keep, kept, parseTyped } from "./json.js";
-import { programKey, statusBadges, troubleOf } from "./programs.js";
+import { programKey, statusBadges, troubleOf, troubleTone } from "./programs.js";
 import { Result } from "./result.js";
 import { fetchRuns, runKey, runRow } from "./runs.js";
 import { argumentsForm, parametersOf } from "./schema.js";
@@ -156,14 +156,15 @@ function titleView(program, decision) {
 
 /** @param {Api.Program} program */
 function statusView(program) {
-  const { active, paused, next_wake, last_run } = program;
+  const { active, next_wake, last_run } = program;
   const trouble = troubleOf(program);
   const last = last_run && `${dated(last_run.time)}, ${last_run.outcome.replace("_", " ")}`;
+  const address = bestToken() === "admin" && last_run?.run_id && `runs/${last_run.run_id}`;
   return [
-    trouble && notice(paused && !program.problem ? "warn" : "bad", trouble),
+    trouble && notice(troubleTone(program), trouble),
     active &&
       row(
-        note(last ? `Last run: ${last}` : "It has not run yet."),
+        note(last ? ["Last run: ", address ? link(address, last) : last] : "It has not run yet."),
         next_wake && note(`Next wake: ${dated(next_wake)}`),
       ),
   ];
@@ -229,7 +230,7 @@ export function programScreen(name) {
     for (const part of [versions, earlier])
       for (const buttons of part.querySelectorAll("fieldset")) buttons.disabled = shown !== now;
     const gone = [heading(name), notice("quiet", `There is no program ${name} now.`)];
-    redraw(title, [now, program?.paused, program?.armed, program?.last_run?.success], () =>
+    redraw(title, [now, program?.paused, program?.armed, program && troubleOf(program)], () =>
       program ? titleView(program, decision) : gone,
     );
     redraw(status, program && programKey(program), () => program && statusView(program));

@@ -2,7 +2,22 @@
 
 import { ask, nullIfAbsent, pause, read, saved } from "./api.js";
 import { callView, isSentWrite, planView } from "./calls.js";
-import { alert, badge, button, heading, keepInStep, link, make, note, notice, redraw, row, say, stack } from "./dom.js";
+import {
+  alert,
+  badge,
+  button,
+  heading,
+  keepInStep,
+  link,
+  make,
+  note,
+  notice,
+  redraw,
+  row,
+  say,
+  stack,
+  titled,
+} from "./dom.js";
 import { Refusal, keep, kept, parse } from "./json.js";
 import { isLive } from "./runs.js";
 import { hold } from "./steady.js";
@@ -36,6 +51,13 @@ async function* eventsOf(reply) {
     yield* lines.map(parse);
   }
 }
+
+/** Hanging up does not end a program that has written. @param {TokenKind} kind @param {string} request_id */
+const stopped = (kind, request_id) =>
+  ask(kind, "stop", { json: { request_id } }).then(
+    () => /** @type {const} */ ("stopped"),
+    () => /** @type {const} */ ("lost"),
+  );
 
 /** What to say of a run whose reply did not come. @param {Seen} seen */
 function brokenOff({ stage, writes, record, calls }) {
@@ -78,6 +100,7 @@ export class Result {
   // An error comes first, and output and calls scroll in boxes, so that nothing pushes it out of sight.
   #parts = { top: stack(), asked: stack(), stdout: stack(), stderr: stack(), cuts: stack(), end: stack() };
   #calls = make("div", { className: "stack scrolls", tabIndex: 0 });
+  #callsPart = stack(titled("Tool calls", this.#calls));
   view = make("div", { className: "stack result" });
   #timer = 0;
 
@@ -86,8 +109,9 @@ export class Result {
     this.key = key;
     this.advise = advise;
     this.seen = kept(key);
-    const { end, ...first } = this.#parts;
-    this.view.append(row(heading("Result"), this.#verdict), this.#problem, ...Object.values(first), this.#calls, end);
+    const { top, asked, stdout, stderr, cuts, end } = this.#parts;
+    const title = row(heading("Result"), this.#verdict);
+    this.view.append(title, this.#problem, top, asked, stdout, stderr, cuts, this.#callsPart, end);
     if (this.seen?.stage === "running") this.seen.stage = "lost";
     if (this.seen && ["lost", "stopped"].includes(this.seen.stage)) this.#lookUp(this.seen);
     this.#draw();
@@ -122,7 +146,7 @@ export class Result {
     } catch (error) {
       if (error instanceof Refusal) seen.refusal = error.message;
     }
-    seen.stage = seen.reply ? "replied" : seen.refusal ? "refused" : signal.aborted ? "stopped" : "lost";
+    seen.stage = seen.reply ? "replied" : seen.refusal ? "refused" : signal.aborted ? await stopped(kind, id) : "lost";
     this.running = undefined;
     if (!seen.reply && !seen.refusal) this.#lookUp(seen);
     // A quick run can end between the taps of a double tap, and the second must not repeat its writes.
@@ -156,9 +180,10 @@ export class Result {
     this.stop.ariaDisabled = this.running ? null : "true";
     const { seen } = this;
     const parts = this.#parts;
+    const calls = Object.values(seen?.calls ?? {});
+    this.#callsPart.hidden = !calls.length;
     if (!seen) return redraw(parts.top, null, () => note("What the code prints and returns will show here."));
     const { id, stage, reply } = seen;
-    const calls = Object.values(seen.calls);
     const advice = [...new Set(calls.map((call) => this.advise(call, seen)))];
     const asked = calls.filter((call) => call.state === "asked").map((call) => call.name);
     say(this.#problem, seen.refusal);
@@ -185,7 +210,8 @@ export class Result {
     for (const stream of /** @type {const} */ (["stdout", "stderr"])) {
       const old = parts[stream].querySelector("pre");
       const readingAt = old && old.scrollHeight - old.scrollTop - old.clientHeight > 30 ? old.scrollTop : Infinity;
-      redraw(parts[stream], [id, seen.output[stream].length], () => block(seen.output[stream], stream, true));
+      const [title, text] = [stream === "stdout" ? "Output" : "Standard error", seen.output[stream]];
+      redraw(parts[stream], [id, text.length], () => titled(title, block(text, stream, true)));
       const pane = parts[stream].querySelector("pre");
       pane?.scrollTo(0, Math.min(readingAt, pane.scrollHeight));
     }
@@ -194,7 +220,11 @@ export class Result {
     redraw(
       parts.end,
       [id, stage],
-      () => reply && [reply.return_value !== null && valueView(reply.return_value), filesView(reply)],
+      () =>
+        reply && [
+          titled("Value", reply.return_value !== null && valueView(reply.return_value)),
+          titled("Files", filesView(reply)),
+        ],
     );
     const traceback = parts.top.querySelector(".end");
     traceback?.scrollTo(0, traceback.scrollHeight);

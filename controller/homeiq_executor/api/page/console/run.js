@@ -38,6 +38,21 @@ function actions(past) {
 }
 
 /** @param {Api.PastRun} past */
+function titleView(past) {
+  const problem = alert();
+  const stop = () => ask("admin", "stop", { json: { request_id: past.request_id } });
+  return [
+    row(
+      heading(titleOf(past)),
+      past.dry_run && badge("busy", "dry run"),
+      outcomeBadge(past),
+      isLive(past) && button("bad outline", "Stop", () => reporting(problem, stop)),
+    ),
+    problem,
+  ];
+}
+
+/** @param {Api.PastRun} past */
 function runView(past) {
   const result = !["", "null"].includes(past.result) && past.result;
   const calls = titled(
@@ -46,11 +61,10 @@ function runView(past) {
   );
   const wrote = past.tool_calls.some((call) => call.effect === "write");
   return [
-    row(heading(titleOf(past)), past.dry_run && badge("busy", "dry run"), outcomeBadge(past)),
     byline(past),
     past.outcome === "waiting" && notice("warn", "A call waits for you. ", link("approvals", "Open Approvals")),
     past.outcome === "interrupted" && notice("warn", "The service stopped during this run."),
-    past.outcome === "abandoned" && notice("quiet", "The caller hung up, or the run was cancelled, before the end."),
+    past.outcome === "abandoned" && notice("quiet", "It was stopped, or its caller hung up, before the end."),
     past.dry_run && notice("busy", "This was a dry run. Nothing was changed."),
     past.notes.map((text) => notice("warn", text)),
     card(
@@ -82,7 +96,7 @@ function keptValue(text) {
 
 /** @param {string} id @returns {Page} */
 export function runScreen(id) {
-  const view = stack();
+  const [title, view] = [stack(), stack()];
   let nextFetch = 0;
   async function refresh() {
     if (Date.now() < nextFetch) return;
@@ -90,11 +104,10 @@ export function runScreen(id) {
     const past = await read("admin", `runs/${id}`).catch(nullIfAbsent);
     // An approved call can outlive its run.
     if (past && !isLive(past) && past.tool_calls.every((call) => call.ended)) nextFetch = Date.now() + FRESH_LINKS_MS;
-    const gone = [
-      heading("No such run"),
-      notice("quiet", "This run is not kept. It may have expired, or been forgotten."),
-    ];
+    const gone = notice("quiet", "This run is not kept. It may have expired, or been forgotten.");
+    // The title is drawn apart, so that new output does not take Stop from under a finger.
+    redraw(title, past?.outcome, () => (past ? titleView(past) : heading("No such run")));
     redraw(view, past && [runKey(past), past.stdout, past.stderr, nextFetch], () => (past ? runView(past) : gone));
   }
-  return { view: [row(link("runs", "‹ All runs")), view], refresh, seconds: 1 };
+  return { view: [row(link("runs", "‹ All runs")), title, view], refresh, seconds: 1 };
 }

@@ -48,12 +48,11 @@ export const unlist = (id) => void (listed.runs = listed.runs.filter((past) => p
 export function titleOf(past) {
   const lines = codeLines(past.code).filter((line) => line.trim());
   const first = lines.find((line) => !/^(import|from) /.test(line)) ?? lines[0] ?? "No code";
-  return (past.purpose || past.program)?.slice(0, 300) ?? code(first.slice(0, 300));
+  return [past.program, past.purpose].filter(Boolean).join(" · ").slice(0, 300) || code(first.slice(0, 300));
 }
 
 /** @param {Api.PastRun} past */
-export const byline = (past) =>
-  note(`${dated(past.time)} · ${past.caller}`, past.program && past.purpose && ` · program ${past.program}`);
+export const byline = (past) => note(`${dated(past.time)} · ${past.caller}`);
 
 /** @param {Api.PastRun} past */
 export function runRow(past) {

@@ -4,6 +4,7 @@ import { ask, bestToken, nullIfAbsent, read, reporting } from "./api.js";
 import { codeView } from "./code.js";
 import { $, badge, fill, folded, make, note, row, say } from "./dom.js";
 import { indented, isObject, isRaw, keep, kept, parseTyped } from "./json.js";
+import { hold } from "./steady.js";
 import { contentOf, unattendedView } from "./version.js";
 
 /**
@@ -114,6 +115,7 @@ export async function offerToSave(source) {
   };
   submit.textContent = bestToken() === "admin" ? "Save and approve" : "Propose to the owner";
   say(problem);
+  hold(submit); // The dialog may open under the second tap of a double tap.
   dialog.showModal();
 }
 

@@ -2,7 +2,7 @@
 
 import { explain, nullIfAbsent, read } from "./api.js";
 import { askedBy } from "./approvals.js";
-import { callView, isSentWrite } from "./calls.js";
+import { argumentsLine, callView, isSentWrite } from "./calls.js";
 import { badge, heading, headline, item, link, list, make, note, nothing, redraw, row, stack } from "./dom.js";
 import { Refusal } from "./json.js";
 import { programKey, programRow, troubleOf } from "./programs.js";
@@ -12,7 +12,13 @@ const MOST_RUNS = 20;
 
 /** @param {Api.Approval} question */
 const questionRow = (question) =>
-  item(`approvals/${question.id}`, headline(question.tool, badge("warn", "question")), question.why, askedBy(question));
+  item(
+    `approvals/${question.id}`,
+    headline(question.tool, badge("warn", "question")),
+    question.why,
+    argumentsLine(question.arguments),
+    askedBy(question),
+  );
 
 /** @param {Api.ProgramSummary} program */
 function proposalRow({ name, status, description, proposal }) {
@@ -62,7 +68,7 @@ export function todayScreen() {
     );
     redraw(broken, [problems, troubled.map(programKey)], () => {
       const rows = problems.map((text) => make("p", { className: "item toned bad" }, text));
-      return listOr([...rows, ...troubled.map(programRow)], "Nothing is broken.");
+      return listOr([...rows, ...troubled.map(programRow)], "The service and its programs report no problem.");
     });
     if (typeof page === "string") return redraw(changed, page, () => listOr([], page));
     redraw(changed, page.runs.map(runKey), () => [

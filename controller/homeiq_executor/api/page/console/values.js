@@ -5,6 +5,7 @@ import { indented, isObject, isRaw } from "./json.js";
 
 const PAGE_CHARS = 70000; // All of the output, at the default MAX_OUTPUT_BYTES
 const PAGE_ROWS = 200;
+const PAGE_CELLS = 3000;
 const MOST_COLUMNS = 50;
 const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -85,7 +86,7 @@ export function valueView(value) {
     );
     return make("div", { className: "scrolls", tabIndex: 0 }, table);
   };
-  return paged("Rows", rows.length, PAGE_ROWS, draw);
+  return paged("Rows", rows.length, Math.min(PAGE_ROWS, Math.floor(PAGE_CELLS / columns.length)), draw);
 }
 
 /**

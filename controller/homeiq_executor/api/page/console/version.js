@@ -10,6 +10,9 @@ export function contentOf({ code, description, input, tools, when, allow, sensor
   return { code, description, input, tools, when, allow, sensor };
 }
 
+/** @param {Api.ProgramVersion} version */
+const takesArguments = ({ input }) => JSON.stringify(input) !== '{"type":"object","additionalProperties":false}';
+
 /** @param {string[]} lines @param {string[]} before */
 function linesView(lines, before) {
   const now = lines.map((line) => make("li", {}, line, !before.includes(line) && [" ", badge("warn", "new")]));
@@ -59,7 +62,7 @@ export function versionView(version, active = version, isProposal) {
       "div",
       {},
       exactly("The triggers as written", "when"),
-      exactly("The schema of its arguments", "input"),
+      [version, active].some(takesArguments) && exactly("The schema of its arguments", "input"),
       exactly("Its sensor in Home Assistant", "sensor"),
     ),
   ];
