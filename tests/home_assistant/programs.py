@@ -3,7 +3,7 @@
 import contextlib
 
 from tests.home_assistant.instance import URL
-from tests.programs.keeping import ask, shown
+from tests.programs.keeping import MODEL, ask, shown
 from tests.support.service import ADMIN_TOKEN, PATIENCE, Service, eventually
 from tests.support.toolfiles import write
 
@@ -11,7 +11,9 @@ from tests.support.toolfiles import write
 def tools_file(**more):
     entry = {"kind": "home_assistant", "url": URL, "timeout": PATIENCE}
     entry |= {"token": "${HA_TOKEN}", "admin_token": "${HA_ADMIN_TOKEN}"}
-    return {"tools": {"home": {key: value for key, value in (entry | more).items() if value}}}
+    entry = {key: value for key, value in (entry | more).items() if value}
+    model = {"token": MODEL, "tools": ["home.*"], "programs": ["*"]}
+    return {"tools": {"home": entry}, "callers": {"model": model}}
 
 
 def arming(home, plain_token, folder, entry=(), **settings):

@@ -20,7 +20,7 @@ from tests.home_assistant.programs import (
     shows,
     tools_file,
 )
-from tests.programs.keeping import ask, audited, decide, kept_runs, put, run, save, shown
+from tests.programs.keeping import MODEL, ask, audited, decide, kept_runs, put, run, save, shown
 from tests.support.owner import Owner, reload
 from tests.support.service import ADMIN_TOKEN, ROOT, TOKEN, eventually
 
@@ -71,7 +71,7 @@ def states(triggers):
         ),
         ({"trigger": "time_pattern", "minutes": "/15"}, "Every 15 minutes"),
         ({"trigger": "time_pattern", "hours": "/1"}, "Every hour"),
-        ({"trigger": "time_pattern", "minutes": 15}, "Each time that the minute is 15"),
+        ({"trigger": "time_pattern", "minutes": 15}, "Every hour at :15"),
         (
             {"trigger": "time_pattern", "hours": "/5"},
             "Each time that the hour is a multiple of 5 and the minute is 0",
@@ -93,6 +93,10 @@ def states(triggers):
         (
             {"trigger": "numeric_state", "entity_id": BUTTON, "above": 3, "below": 5.5},
             "goes above 3 and below 5.5",
+        ),
+        (
+            {"trigger": "numeric_state", "entity_id": "sensor.washer_power", "below": 5},
+            "goes below 5 W",
         ),
         (
             {"trigger": "zone", "entity_id": "person.kim", "zone": "zone.home", "event": "leave"},
@@ -261,9 +265,15 @@ def test_a_zone_fires_unless_the_tools_file_names_it_under_hide(service, home):
 
 
 def test_allow_spares_this_programs_questions_and_no_others(service, home):
-    def asks(entity, action="unlock", allow=("lock.front_door", "switch.boiler"), **request):
+    def asks(
+        entity,
+        action="unlock",
+        allow=("lock.front_door", "switch.boiler"),
+        when=ON_BUTTON,
+        **request,
+    ):
         code = f"import home\nawait home.call_service{entity.split('.')[0], action, entity}"
-        save(service, "opener", code, tools=["home.call_service"], allow=allow, when=ON_BUTTON)
+        save(service, "opener", code, tools=["home.call_service"], allow=allow, when=when)
         return run(service, "opener", dry_run=True, **request).json()["planned"][0][
             "needs_approval"
         ]
@@ -271,6 +281,9 @@ def test_allow_spares_this_programs_questions_and_no_others(service, home):
     assert not asks("lock.front_door")
     assert not asks("lock.front_door", trigger={"kind": "state", "entity_id": BUTTON})
     assert asks("lock.front_door", trigger={"kind": "state", "entity_id": "lock.kitchen_door"})
+    assert asks("lock.front_door", token=MODEL)
+    assert not asks("lock.front_door", token=MODEL, when=[{"trigger": "wake"}])
+    assert not asks("lock.front_door", token=MODEL, when=[])
     assert asks("lock.kitchen_door")
     assert asks("switch.boiler", "turn_on")
     assert "still asks" in shown(service, "opener")["active"]["allow_text"][1]
@@ -498,7 +511,7 @@ def test_the_terminal_shows_what_is_approved_and_pauses(service, command):
     programs("save", "--propose", ROOT / "examples/programs/lights_at_sunset.py")
     review = programs("approve", "lights_at_sunset", stdin=b"y\n")
     assert "Runs by itself: Every day at sunset" in review
-    assert "whoever runs it: Film night (scene.film_night), which sets Living room lamp" in review
+    assert "without asking: Film night (scene.film_night), which sets Living room lamp" in review
     assert re.search("sample trigger would call home.call_service with .*film_night.*}\n", review)
     assert "Not armed: it is paused" in programs("pause", "lights_at_sunset")
     assert "Not armed" not in programs("resume", "lights_at_sunset")

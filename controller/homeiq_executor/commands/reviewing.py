@@ -54,7 +54,7 @@ def for_review(program: Program, version: ProgramVersion) -> str:
     lines.append(f"Of those, these write: {', '.join(version.writes) or 'none'}")
     lines += [f"Runs by itself: {line}" for line in (version.when_text or "").splitlines()]
     lines += [] if version.when else ["Nothing makes it run by itself."]
-    lines += [f"Uses without asking, whoever runs it: {visible(one)}" for one in version.allow_text]
+    lines += [f"Uses without asking: {visible(one)}" for one in version.allow_text]
     return escaped("\n".join(lines))
 
 

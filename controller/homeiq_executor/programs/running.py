@@ -25,7 +25,7 @@ from homeiq_executor.programs.tables import Saved
 from homeiq_executor.programs.versions import Version
 from homeiq_executor.schemas import ExecuteRequest, ProgramRequest, ProgramTrial
 from homeiq_executor.system.offload import SMALL_BYTES
-from homeiq_executor.tools.callers import ADMIN, TRIGGER, Caller
+from homeiq_executor.tools.callers import ADMIN, OPERATOR, TRIGGER, Caller
 from homeiq_executor.tools.failures import CallRefused, ToolFailure
 
 _NAMES_STATE = re.compile(r"(?<![\w.])(state|wake)\b")
@@ -99,10 +99,13 @@ class _Running:
 
     @property
     def allow(self) -> list[str]:
-        """A made-up trigger must not aim the program at an entity that the owner did not see."""
-        is_made_up = self.trigger and not firing.could_come_from(
-            self.trigger, self.version.when or []
-        )
+        """The owner approved these together with the triggers, as in "unlock when I arrive"."""
+        when = self.version.when or []
+        is_triggered_by_the_house = any(one["trigger"] != WAKE for one in when)
+        if is_triggered_by_the_house and self.caller not in (TRIGGER, ADMIN, OPERATOR):
+            return []  # Or a model could use them at a time of its own choosing.
+        # A made-up trigger must not aim the program at an entity that the owner did not see.
+        is_made_up = self.trigger and not firing.could_come_from(self.trigger, when)
         return [] if is_made_up and self.caller is not TRIGGER else self.version.allow or []
 
     def check(self) -> None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from homeiq_executor.home.house import House, Json
+from homeiq_executor.home.house import House, Json, number
 from homeiq_executor.home.triggers.config import WAKE, each, entity_ids, seconds, zone_id, zone_name
 
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()
@@ -31,9 +31,7 @@ def sentence(trigger: Json, house: House) -> str:
         case "state":
             return f"When {who} {_change(trigger)}{stays}"
         case "numeric_state":
-            sides = [side for side in ("above", "below") if side in trigger]
-            limits = " and ".join(f"{side} {name_of(trigger[side], house)}" for side in sides)
-            return f"When {who} goes {limits}{stays}"
+            return f"When {who} goes {_limits(trigger, house)}{stays}"
         case "zone":
             zone = _with_id(str(zone_name(trigger, house)), zone_id(trigger))
             return f"When {who} {'leaves' if event == 'leave' else 'enters'} {zone}"
@@ -91,6 +89,23 @@ def _change(trigger: Json) -> str:
     return " ".join(words)
 
 
+def _limits(trigger: Json, house: House) -> str:
+    """With the unit, since "above 5" is a thousand times more in kW than in W."""
+    entities = filter(None, map(house.entities.get, entity_ids(trigger)))
+    units = {entity.unit for entity in entities if "attribute" not in trigger}
+    unit = units.pop() if len(units) == 1 else None
+    parts = []
+    for side in ("above", "below"):
+        if side in trigger:
+            limit = name_of(trigger[side], house)
+            parts.append(
+                f"{side} {limit} {unit}"
+                if unit and number(limit) is not None
+                else f"{side} {limit}"
+            )
+    return " and ".join(parts)
+
+
 def _pattern(trigger: Json) -> str:
     """As in Home Assistant, the units below the largest one that is given are 0 by default."""
     given = {unit: str(trigger[f"{unit}s"]) for unit, _ in _UNITS if f"{unit}s" in trigger}
@@ -98,6 +113,8 @@ def _pattern(trigger: Json) -> str:
     step = 1 if value == "*" else int(value[1:]) if value.startswith("/") else 0
     if step and not others and (24 if unit == "hour" else 60) % step == 0:
         return f"Every {duration(step * dict(_UNITS)[unit]).removeprefix('1 ')}"
+    if unit == "minute" and value.isdecimal() and not others:
+        return f"Every hour at :{int(value):02}"
     if unit == "hour":
         given.setdefault("minute", "0")
     rules = (
