@@ -85,6 +85,7 @@ def test_the_call_that_tools_shows_runs_as_it_is(phone, house):
     go(phone, "Tools")
     shows(phone, "details", re.compile(r"door\.unlock.*needs approval.*5 by default"))
     shows(phone, "summary", MARKUP).click()
+    shows(phone, "details", "Its values are made up")
     assert fits(phone)
     press(phone, "Open in Try")
     phone.click("#run")

@@ -55,7 +55,9 @@ function toolView(tool) {
     fill(
       example,
       block(sample.code),
-      sample.problem && note(`Change this sample before you run it: ${sample.problem}`),
+      sample.problem
+        ? note(`Change this sample before you run it: ${sample.problem}`)
+        : tool.input.required?.length && note("Its values are made up. Put in your own."),
       row(open),
     );
   }
