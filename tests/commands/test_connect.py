@@ -45,7 +45,9 @@ def test_any_address_gives_origins_that_stay_as_they_are_or_an_error(start, rest
 
 @settings(derandomize=True, deadline=None)
 @given(
-    st.sampled_from(["{}", "Bearer {}", '"{}"\r\n', "HA_TOKEN={}", "\x1b[200~{}\x1b[201~"]),
+    st.sampled_from(
+        ["{}", "{0}{0}", "{} Copy", "Bearer {}", '"{}"\r\n', "HA_TOKEN={}", "\x1b[200~{}\x1b[201~"]
+    ),
     st.integers(0, len(TOKEN)),
     st.text(" \t\r\n\xa0", max_size=3),
 )

@@ -35,7 +35,7 @@ callers:
     guest: {token: "${HA_TOKEN}", tools: []}
 """
 OWNERS_ENV = (
-    "# Mine\nexport HA_TOKEN='guest-Pm6Tq3Xv8Bz5Rn'\nENABLE_MCP_NETWORK_TOOLS=false  # Off\n"
+    "# Mine\nHA_TOKEN='guest-Pm6Tq3Xv8Bz5Rn'\nexport ENABLE_MCP_NETWORK_TOOLS=false  # Off\n"
 )
 
 

@@ -38,10 +38,10 @@ def edited(tmp_path, text):
 
 def test_an_edit_adds_its_own_lines_and_touches_no_other(tmp_path):
     tools = edited(tmp_path, OWNERS)
-    tools.set(("tools", "home", "inspect"), True, "Why")
-    tools.set(("callers", "laptop"), {"token": "${LAPTOP}", "tools": ["home.*"]}, "Mine")
-    assert tools.text == OWNERS.replace("  ]\n", "  ]\n        inspect: true  # Why\n") + (
-        "  laptop:  # Mine\n    token: ${LAPTOP}\n    tools: [home.*]\n"
+    tools.set(("tools", "home", "inspect"), True)
+    tools.set(("callers", "laptop"), {"token": "${LAPTOP}", "tools": ["home.*"]})
+    assert tools.text == OWNERS.replace("  ]\n", "  ]\n        inspect: true\n") + (
+        "  laptop:\n    token: ${LAPTOP}\n    tools: [home.*]\n"
     )
     tools.remove(("callers", "laptop"))
     tools.remove(("callers", "laptop"))
@@ -122,10 +122,10 @@ def test_env_keeps_its_encoding_and_comments_and_becomes_private(tmp_path, encod
     env = EnvEditor(link)
     env.set("A", "2")
     env.remove("C")
-    env.set("E", "it's #1 \\", "Why")
+    env.set("E", "it's #1 \\")
     save(env)
     assert real.read_bytes() == saved(
-        "# Küche\n\nA=2\nB='x\nA=y'\nD=4\nE='it\\'s #1 \\\\'  # Why\n"
+        "# Küche\n\nexport A=2\nB='x\nA=y'\nD=4\nE='it\\'s #1 \\\\'\n"
     )
     assert EnvEditor(link).get("E") == "it's #1 \\"
     assert stat.S_IMODE(real.stat().st_mode) == 0o600

@@ -109,13 +109,13 @@ class EnvEditor(_Editor):
     def get(self, name: str) -> str | None:
         return (dotenv_values(stream=io.StringIO(self.text)).get(name) or "").strip() or None
 
-    def set(self, name: str, value: str, comment: str = "") -> None:
+    def set(self, name: str, value: str) -> None:
         if self.get(name) == value:
             return
         if not re.fullmatch(r"[\w.,:/@+=-]*", value):
             value = "'{}'".format(re.sub(r"['\\]", r"\\\g<0>", value))
         if not self._replace(name, f"{name}={value}"):
-            self.text += f"{name}={value}  # {comment}\n" if comment else f"{name}={value}\n"
+            self.text += f"{name}={value}\n"
 
     def remove(self, name: str) -> None:
         self._replace(name, "")
@@ -128,8 +128,9 @@ class EnvEditor(_Editor):
             written = binding.original.string
             if binding.key == name:
                 blank_lines = "".join(re.findall(r"\A\s*\n", written))
+                export = "".join(re.findall(r"\A\s*(export\s+)", written))
                 comment = "".join(_ENV_COMMENT.findall(written))
-                written = blank_lines + (line and f"{line}{comment}\n")
+                written = blank_lines + (line and f"{export}{line}{comment}\n")
             self.text += written
         return any(binding.key == name for binding in bindings)
 
@@ -155,18 +156,18 @@ class ToolsEditor(_Editor):
             raise SetupError(f"{self.path}: {where} must be a mapping of `name: value` lines")
         return value or {}
 
-    def set(self, keys: Sequence[str], value: Any, comment: str = "") -> None:
+    def set(self, keys: Sequence[str], value: Any) -> None:
         """Add or replace a value, and add the mappings that lead to it."""
         if self.section(*keys[:-1]).get(keys[-1], _ABSENT) != value:
-            self._edit(keys, value, comment)
+            self._edit(keys, value)
 
     def remove(self, keys: Sequence[str]) -> None:
         if keys[-1] in self.section(*keys[:-1]):
-            self._edit(keys, _ABSENT, "")
+            self._edit(keys, _ABSENT)
 
-    def _edit(self, keys: Sequence[str], value: Any, comment: str) -> None:
+    def _edit(self, keys: Sequence[str], value: Any) -> None:
         wanted = _with(self.get(), keys, value)
-        text = _spliced(self.text, keys, wanted, comment)
+        text = _spliced(self.text, keys, wanted)
         with contextlib.suppress(YamlError):
             if Document(text).value == wanted:
                 self.text = text
@@ -186,7 +187,7 @@ def _with(tree: Any, keys: Sequence[str], value: Any) -> Any:
     return {key: child for key, child in mapping.items() if child is not _ABSENT} or None
 
 
-def _spliced(text: str, keys: Sequence[str], wanted: Any, comment: str) -> str:
+def _spliced(text: str, keys: Sequence[str], wanted: Any) -> str:
     """Rewrite the innermost entry on the way to `keys` that has lines of its own."""
     node = yaml.compose(text, yaml.BaseLoader)
     if isinstance(node, yaml.MappingNode) and node.flow_style:  # A file in JSON
@@ -210,12 +211,9 @@ def _spliced(text: str, keys: Sequence[str], wanted: Any, comment: str) -> str:
             break
         wanted, indent = (wanted or {}).get(key), indent + 2
     lines = _lines(key, wanted[key]) if key in (wanted or ()) else ""
-    if start < end and isinstance(node, yaml.ScalarNode) and lines.count("\n") == 1:
-        if not (is_alias or is_empty or node.style in ("|", ">")):
-            lines = lines.rstrip("\n") + text[node.end_mark.index : end]  # With its comment
-    elif comment:
-        own_line = rf"(?m)^ {{{2 * (len(keys) - depth)}}}{re.escape(keys[-1])}:.*"
-        lines = re.sub(own_line, lambda line: f"{line[0]}  # {comment}", lines, count=1)
+    is_scalar = isinstance(node, yaml.ScalarNode) and node.style not in ("|", ">")
+    if start < end and is_scalar and not (is_alias or is_empty) and lines.count("\n") == 1:
+        lines = lines.rstrip("\n") + text[node.end_mark.index : end]  # With its comment
     return text[:start] + textwrap.indent(lines, " " * indent) + text[end:]
 
 

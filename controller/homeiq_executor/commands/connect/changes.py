@@ -18,7 +18,6 @@ from homeiq_executor.tools.variables import Variables, names_in
 RECORD = Path(".connected.yaml")
 FIRST_HOUSE = "home"
 _OF_THE_SERVICE = "ENABLE_MCP_NETWORK_TOOLS TOOLS_FILE STATE_DIR EXECUTOR_API_TOKEN ADMIN_TOKEN"
-_MARK = "Made by homeiq-executor connect"
 _SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
@@ -84,9 +83,7 @@ class Changes:
 
     def note(self, value: object, *keys: str) -> None:
         if not self.record.get(self.name):
-            self.record.set(
-                (self.name,), {"entry": not self.entry, "others": self._contents()}, _MARK
-            )
+            self.record.set((self.name,), {"entry": not self.entry, "others": self._contents()})
         self.record.set((self.name, *keys), value)
 
     def _contents(self) -> list[str]:
@@ -99,8 +96,6 @@ class Changes:
             return
         if field not in self.recorded("fields"):
             self.note(self.entry.get(field, ""), "fields", field)
-        if not self.entry:
-            self.tools.set(("tools", self.name), {field: value}, _MARK)
         self.tools.set(("tools", self.name, field), value)
         self.fields.append(f"{field}: {value if isinstance(value, str) else json.dumps(value)}")
 
@@ -109,7 +104,7 @@ class Changes:
             return
         if name not in self.recorded("variables"):
             self.note(self.env.get(name) or "", "variables", name)
-        self.env.set(name, value, _MARK)
+        self.env.set(name, value)
         self.variables[name] = None
 
     def restore_variable(self, name: str) -> None:

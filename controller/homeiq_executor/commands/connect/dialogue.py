@@ -12,7 +12,8 @@ from homeiq_executor.display import visible
 from homeiq_executor.errors import SetupError
 from homeiq_executor.system import textfiles
 
-_TOKEN = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]{43,}", re.ASCII)  # A JWT
+# A JWT. Its HS256 signature has 43 characters, so a token that was pasted twice is still found.
+_TOKEN = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]{43}", re.ASCII)
 _WHERE = (
     "In Home Assistant, open your profile, then Security, and create a long-lived access token."
 )

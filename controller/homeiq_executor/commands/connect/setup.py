@@ -167,8 +167,8 @@ def _set_up_service(settings: Settings, changes: Changes) -> None:
     usual = {
         "TOOLS_FILE": str(changes.tools.path),
         "STATE_DIR": str(CLONE_STATE_DIR),
-        "EXECUTOR_API_TOKEN": secrets.token_urlsafe(32),
-        "ADMIN_TOKEN": secrets.token_urlsafe(32),
+        "EXECUTOR_API_TOKEN": secrets.token_hex(24),
+        "ADMIN_TOKEN": secrets.token_hex(24),  # A double click selects all of it.
     }
     for name, value in usual.items():
         if getattr(settings, name.lower()) is None:
