@@ -20,7 +20,7 @@ def decide(target: str, options: set[str]) -> Plan:
         if wanted:
             raise SetupError(
                 f"This folder's house is on {deployed.host}. First bring it back, with: "
-                f"scripts/deploy {deployed.target} -K --uninstall --with-house\n"
+                f"{deployed.command} --uninstall --with-house\n"
                 f"If {host} is the same machine, put that name in {DEPLOYED_FILE}."
             )
         return "leave" if unwanted and "--uninstall" not in options else "none"

@@ -115,7 +115,7 @@ def _record(
 
 
 def _tell(settings: Settings, now: Deployed, added: list[str], kept: list[str]) -> None:
-    host, deploy = now.host, f"scripts/deploy {now.target} -K"
+    host, deploy = now.host, now.command
     _say(f"The house is on {host}. Programs that moved: {', '.join(added) or 'none'}.")
     if kept:
         _say(f"{host} had programs with these names, and keeps its own: {', '.join(kept)}.")

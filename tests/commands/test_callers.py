@@ -5,6 +5,8 @@ import json
 import re
 import shlex
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import pytest
@@ -174,6 +176,17 @@ def test_a_service_that_cannot_be_told_is_not_passed_over(clone):
     assert (status, "may accept the token until you restart" in output) == (1, True)
 
 
+def test_an_answer_that_is_no_refusal_does_not_pass_for_a_removed_token(tmp_path):
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as failing:
+        threading.Thread(target=failing.serve_forever, daemon=True).start()
+        callers = functools.partial(run_in, tmp_path, SERVICE_PORT=failing.server_port)
+        adding, _ = added(callers, "laptop")
+        status, output = callers("remove", "laptop")
+        failing.shutdown()
+    assert "the service answered 501" in adding
+    assert (status, "may accept the token" in output) == (1, True)
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "text"),
     [
@@ -221,6 +234,8 @@ def test_a_clone_whose_house_has_moved_names_the_nuc_and_the_deployment(tmp_path
     assert "URL: http://192.168.1.20:8031/mcp" in output
     status, output = run_in(tmp_path, "remove", "laptop")
     assert (status, "nuc accepts the token until you run" in output) == (1, True)
+    for arguments in (["list"], ["remove", "phone"]):
+        assert "added on nuc, run this command there" in run_in(tmp_path, *arguments)[1]
 
 
 def test_on_a_nuc_a_caller_outlasts_a_new_tools_file(house, tmp_path):

@@ -1,5 +1,6 @@
 """What `connect` makes of addresses and tokens, and what it refuses before it reaches a house."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from homeiq_executor.commands.connect.address import origins
 from homeiq_executor.commands.connect.dialogue import token_in
 from homeiq_executor.errors import SetupError
+from tests.support.catalogue import PUBLIC
 from tests.support.house import House
 from tests.support.service import ON_STUB_NETWORK, PATIENCE, ROOT, environment
 
@@ -85,6 +87,11 @@ def refusal(folder, *arguments):
 )
 def test_a_refusal_names_the_cause(tmp_path, arguments, cause):
     assert cause in refusal(tmp_path, *arguments)
+
+
+def test_plain_http_is_not_guessed_for_a_host_on_the_internet(tmp_path):
+    tried = re.findall(r"^  (\S+): ", refusal(tmp_path, f"{PUBLIC}:8123", "--token-stdin"), re.M)
+    assert tried == [f"https://{PUBLIC}:8123"]
 
 
 def test_another_server_is_sent_no_token(tmp_path):

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
+from homeiq_executor.settings import DEPLOYED_FILE
 from tests.home_assistant.connecting import Folder, Terminal
 from tests.home_assistant.instance import URL, _command
 from tests.home_assistant.phone import Phone
@@ -109,6 +110,7 @@ def test_the_two_scripts_lead_from_a_token_to_a_chart_and_a_tap_that_counts(home
     assert not any(anna.token[-43:].encode() in content for content in folder.files().values())
     tokens = [anna.token, *(value for name, value in saved.items() if "TOKEN" in name)]
     assert not any(token[-20:] in printed for token in tokens)
+    assert ("You can delete it" in printed, "your attention" in printed) == (True, False)
     assert stat.S_IMODE((folder.path / ".env").stat().st_mode) == 0o600
     assert [push["title"] for push in anna.phone.received] == ["HomeIQ executor is connected"]
     assert not people.ben.phone.received
@@ -140,6 +142,7 @@ def test_the_two_scripts_lead_from_a_token_to_a_chart_and_a_tap_that_counts(home
         assert reply.result().json()["tool_calls"][0]["approval"] == "approved"
         assert http.get("/health").json()["status"] == "healthy"
         assert "Nothing was changed" in folder.connect(URL)  # While the service has the programs
+        assert "Stop scripts/run" in folder.connect("--undo", status=3)
 
     deciding = [sys.executable, "-m", "moving", "decide", "you@nuc", "--with-house"]
     env["PYTHONPATH"] = str(ROOT / "scripts")
@@ -226,6 +229,34 @@ def test_an_entry_with_the_owners_own_token_gets_new_users_and_keeps_its_rules(
     audited = [json.loads(line)["action"] for line in after.pop("audit.log").splitlines()]
     assert audited == ["saved", "saved", "removed", "removed"]
     assert (after, names(home)) == (before, OURS)
+
+
+def test_it_says_when_another_tool_has_the_token_of_the_user_who_approves(people, folder):
+    token = people.anna.token
+    tool = {"kind": "http", "private": True, "effect": "read", "description": "The configuration"}
+    tool |= {"url": f"{URL}/api/config", "headers": {"Authorization": "Bearer ${MINE}"}}
+    write(folder.path / "tools.yaml", {"tools": {"old.config": tool}})
+    write(folder.path / ".env", f"MINE={token}\n")
+    printed = folder.connect(URL, token=token)
+    assert ("You can delete it" in printed, "taps are therefore ignored" in printed) == (
+        False,
+        True,
+    )
+
+
+def test_undo_keeps_tools_that_the_owner_has_commented_out(people, folder):
+    folder.connect(URL, token=people.ben.token)
+    with (folder.path / "tools.yaml").open("a") as file:
+        file.write("  # garden.rain: {kind: python}\n")
+    folder.connect("--undo")
+    assert folder.files() == {"tools.yaml": b"tools:\n  # garden.rain: {kind: python}\n"}
+
+
+def test_after_a_deployment_it_says_how_a_change_reaches_the_nuc(people, folder):
+    nuc = {"target": "you@nuc", "address": "0.0.0.0", "port": 8030, "tokens": {}}
+    (folder.path / DEPLOYED_FILE).write_text(json.dumps(nuc | {"programs_arrived": True}))
+    assert folder.connect(URL, token=people.ben.token).endswith("scripts/deploy you@nuc -K\n")
+    assert folder.connect("--undo").endswith("scripts/deploy you@nuc -K --without-house\n")
 
 
 def test_a_plain_users_token_sets_up_what_it_can_and_an_administrators_adds_the_rest(

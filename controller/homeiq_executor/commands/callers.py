@@ -50,7 +50,7 @@ def add(
 
     settings = load_settings()
     instructions = chat_clients.named(client or name, required=bool(client))
-    deployed = None if settings.callers_file else Deployed.read()
+    deployed = _deployed(settings)
     served = _as_served_by(deployed, settings) if deployed else settings
     address = chat_clients.address_of(url, served)
     try:
@@ -83,7 +83,7 @@ def add(
         print(f"Left out, since they would never ask: {', '.join(left_out)}. Add any in {path}.")
     if deployed:
         print(f"The house is on {deployed.host}. The token works once you run:")
-        print(f"  scripts/deploy {deployed.target} -K")
+        print(f"  {deployed.command}")
     else:
         print(_after_adding(settings, caller.token))
     print(f"\n{instructions(chat_clients.Connection(address, caller.token, settings))}")
@@ -96,9 +96,13 @@ def add(
 @app.command("list")
 def list_() -> None:
     """Show each caller and what it may do. No token is shown."""
-    file = _read(load_settings())
+    settings = load_settings()
+    file = _read(settings)
     described = [_described(caller, file) for caller in file.callers.values()]
-    print("\n".join(described) or "There are no callers yet.")
+    if deployed := _deployed(settings):
+        print(*described or ["This folder has no callers."], _on_the_nuc(deployed), sep="\n")
+    else:
+        print("\n".join(described) or "There are no callers yet.")
 
 
 @app.command()
@@ -107,7 +111,7 @@ def remove(name: _Name) -> None:
     from homeiq_executor.toolfile import editing
 
     settings = load_settings()
-    editor = editing.ToolsEditor(_edited_path(settings))
+    editor, deployed = editing.ToolsEditor(_edited_path(settings)), _deployed(settings)
     if not isinstance(entry := editor.get("callers", name), dict):
         if any(caller.name == name for caller in _read(settings).callers.values()):
             showing.stop(
@@ -115,7 +119,8 @@ def remove(name: _Name) -> None:
                 "command in the clone, and then scripts/deploy.",
                 showing.EXIT_FAILED,
             )
-        showing.stop(f"There is no caller {name}.", showing.EXIT_FAILED)
+        where = f" in this folder. {_on_the_nuc(deployed)}" if deployed else "."
+        showing.stop(f"There is no caller {name}{where}", showing.EXIT_FAILED)
     written, token = str(entry.get("token", "")), ""
     with contextlib.suppress(ValueError):  # Its variable may be unset.
         token = variables.Variables().fill(written)
@@ -129,11 +134,9 @@ def remove(name: _Name) -> None:
     editing.save(editor, env)
 
     print(f"Removed {name}.")
-    if not settings.callers_file and (deployed := Deployed.read()):
-        again = f"scripts/deploy {deployed.target} -K"
-        showing.stop(
-            f"{deployed.host} accepts the token until you run: {again}", showing.EXIT_FAILED
-        )
+    if deployed:
+        still = f"{deployed.host} accepts the token until you run: {deployed.command}"
+        showing.stop(still, showing.EXIT_FAILED)
     accepted, problem = _reload_and_try(settings, token)
     if accepted or problem:
         still = f"{problem}The running service may accept the token until you restart it."
@@ -142,6 +145,15 @@ def remove(name: _Name) -> None:
         print(f"No service answers at {settings.own_url}. A NUC needs scripts/deploy.")
     else:
         print("The running service refuses the token.")
+
+
+def _deployed(settings: Settings) -> Deployed | None:
+    """The NUC that has this folder's house, unless the command runs as that NUC's own."""
+    return None if settings.callers_file else Deployed.read()
+
+
+def _on_the_nuc(deployed: Deployed) -> str:
+    return f"For callers that were added on {deployed.host}, run this command there, with sudo."
 
 
 def _edited_path(settings: Settings) -> Path:
@@ -215,5 +227,9 @@ def _reload_and_try(settings: Settings, token: str) -> tuple[bool | None, str]:
         with Client(settings.own_url, token) as client:
             client.tools()
     except ExecutorError as error:
-        return (False, problem) if error.status == 401 else (None, "")
+        if error.status is None:
+            return None, ""
+        if error.status != 401:
+            problem = f"The token could not be tried: the service answered {error.status}.\n"
+        return False, problem
     return True, problem

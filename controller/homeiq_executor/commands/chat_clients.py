@@ -151,7 +151,8 @@ def note_on(url: str, settings: Settings, *, on_a_nuc: bool) -> str | None:
     )
     return (
         "This address works only on the service's computer, and not in a container. Otherwise,\n"
-        f"{remedy}. Then use that computer's address."
+        f"{remedy}.\n"
+        "That opens it to your network over plain HTTP. Then use that computer's address."
     )
 
 

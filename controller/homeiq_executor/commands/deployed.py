@@ -38,6 +38,11 @@ class Deployed(BaseModel):
         return self.target.rpartition("@")[2]
 
     @property
+    def command(self) -> str:
+        """What takes a change in this folder to the host."""
+        return f"scripts/deploy {self.target} -K"
+
+    @property
     def endpoint(self) -> str:
         """The service's address and port, as seen from its own host."""
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.address, self.address)

@@ -211,8 +211,8 @@ def _spliced(text: str, keys: Sequence[str], wanted: Any) -> str:
             break
         wanted, indent = (wanted or {}).get(key), indent + 2
     lines = _lines(key, wanted[key]) if key in (wanted or ()) else ""
-    is_scalar = isinstance(node, yaml.ScalarNode) and node.style not in ("|", ">")
-    if start < end and is_scalar and not (is_alias or is_empty) and lines.count("\n") == 1:
+    is_one_line = start < end and not (is_alias or is_empty) and lines.count("\n") == 1
+    if is_one_line and isinstance(node, yaml.ScalarNode) and node.style not in ("|", ">"):
         lines = lines.rstrip("\n") + text[node.end_mark.index : end]  # With its comment
     return text[:start] + textwrap.indent(lines, " " * indent) + text[end:]
 

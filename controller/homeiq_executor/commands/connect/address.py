@@ -61,6 +61,15 @@ async def _expect_greeting(upstream: Upstream) -> None:
             raise ToolFailure("what answers there is not Home Assistant")
 
 
+async def safe_to_try(candidates: list[str]) -> list[str]:
+    """Plain HTTP is never guessed for a host on the internet: the tokens would cross it bare."""
+    if len(candidates) > 1:
+        with contextlib.suppress(ToolFailure):  # The host is private, or unknown.
+            await addresses.resolve(str(URL(candidates[0]).host), private=False)
+            return [origin for origin in candidates if origin.startswith("https:")]
+    return candidates
+
+
 async def without_mdns(origin: str) -> str:
     """A minimal Debian cannot look up a `.local` name, so the tools file gets its IP address."""
     url = URL(origin)

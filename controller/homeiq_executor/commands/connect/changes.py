@@ -59,7 +59,7 @@ class Changes:
         variables  each variable of .env that was set, and what it was before
         fields     likewise, each field of the entry
         entry      true if the whole entry is ours
-        others     what else the tools file had before
+        others     the sections, tools and callers that the tools file had before
         users      the ids of the users that were made
         programs   the sha256 of each program that was saved
     """
@@ -83,13 +83,13 @@ class Changes:
 
     def note(self, value: object, *keys: str) -> None:
         if not self.record.get(self.name):
-            self.record.set((self.name,), {"entry": not self.entry, "others": self._contents()})
+            before = [*self.tools.section(), *self._entries()]
+            self.record.set((self.name,), {"entry": not self.entry, "others": before})
         self.record.set((self.name, *keys), value)
 
-    def _contents(self) -> list[str]:
-        """The tools file's sections, tools and callers."""
-        sections = [key for key in ("tools", "callers") if self.tools.get(key)]
-        return sections + [f"{key}/{name}" for key in sections for name in self.tools.section(key)]
+    def _entries(self) -> list[str]:
+        """The tools file's tools and callers."""
+        return [f"{key}/{name}" for key in ("tools", "callers") for name in self.tools.section(key)]
 
     def set_field(self, field: str, value: object) -> None:
         if self.entry.get(field) == value:
@@ -144,9 +144,10 @@ class Changes:
                 else:
                     self.tools.set(("tools", self.name, field), before)
                 yield f"In {self.tools.path}, put `{field}` of `{self.name}` back as it was"
-        if "tools" not in self.recorded("others") and not self.tools.get("tools"):
+        is_bare = self.tools.text.splitlines()[-1:] == ["tools:"]  # Without even a comment
+        if is_bare and "tools" not in self.recorded("others"):
             self.tools.remove(("tools",))
-        is_in_use = set(self._contents()) - set(self.recorded("others"))
+        is_in_use = set(self._entries()) - set(self.recorded("others"))
         needed = [*names_in(self.tools.text), *(_OF_THE_SERVICE.split() if is_in_use else ())]
         for name in self.recorded("variables"):
             if name not in needed:

@@ -98,7 +98,14 @@ def saved(settings: Settings) -> dict[str, str | None]:
     """Each program's name, and its active version's sha256."""
     if not _state_dir(settings).exists():
         return {}
-    programs = _transaction(settings, tables.every)
+    try:
+        programs = _transaction(settings, tables.every)
+    except SetupError as error:
+        if not isinstance(error.__context__, BlockingIOError):
+            raise
+        raise SetupError(
+            "This folder's service is running. Stop scripts/run, and run this again."
+        ) from None
     return {one.name: one.active.sha256 if one.active else None for one in programs}
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import secrets
 
+from homeiq_executor.checks import doctor
 from homeiq_executor.commands.connect import address, examples, phones
 from homeiq_executor.commands.connect.changes import (
     FIRST_HOUSE,
@@ -15,6 +16,7 @@ from homeiq_executor.commands.connect.changes import (
 from homeiq_executor.commands.connect.dialogue import Dialogue, say
 from homeiq_executor.commands.connect.survey import Survey, survey
 from homeiq_executor.commands.connect.upstream import Upstream
+from homeiq_executor.commands.deployed import Deployed
 from homeiq_executor.errors import SetupError
 from homeiq_executor.settings import CLONE_STATE_DIR, Settings, load_settings
 from homeiq_executor.toolfile import reading
@@ -33,13 +35,15 @@ _INSPECT = (
 
 
 def set_up(typed: str | None, name: str | None, owner: Dialogue) -> None:
-    settings = load_settings()
+    settings, deployed = load_settings(), Deployed.read()
     changes = Changes(settings)
     upstream = _find_house(typed, name, changes, owner)
+    say(f"Home Assistant answers at {upstream.url}.")
     token, is_new = _token_to_use(upstream, changes, owner)
     found = asyncio.run(survey(upstream, token))
     user, is_admin = found.user["name"], found.user["is_admin"]
-    say(f"Home Assistant {found.version} is at {upstream.url}. The token is that of {user}.")
+    source = "your token" if is_new else "the saved token"
+    say(f"Signed in to version {found.version} as {user}, with {source}.")
 
     # Only a first run suggests additions, so that a later one keeps the owner's earlier answers.
     is_first = is_new and not (changes.recorded("users") and filled(changes.entry.get("token")))
@@ -65,6 +69,8 @@ def set_up(typed: str | None, name: str | None, owner: Dialogue) -> None:
         say(*_INSPECT)
         if owner.confirm("Allow `inspect`?", False):
             changes.set_field("inspect", True)
+            if not is_first:
+                say("To give an earlier caller these tools, remove it and add it again.")
     programs = examples.choose(
         found, upstream.entry(token), settings, changes, owner, is_first=is_first
     )
@@ -82,6 +88,7 @@ def set_up(typed: str | None, name: str | None, owner: Dialogue) -> None:
     ]
     if not plan:
         say("The house is connected already. Nothing was changed.")
+        _check_approvals()
         return
     owner.agree_to(plan)
     with all_or_nothing() as back:
@@ -96,12 +103,23 @@ def set_up(typed: str | None, name: str | None, owner: Dialogue) -> None:
         asyncio.run(upstream.delete_users(token, old_users))
     if test:
         asyncio.run(phones.send_test(upstream, token, test, found.phones[test].name))
-    if new_users:
+    if new_users and token not in changes.env.text + changes.tools.text:
         say("The pasted token was not kept. You can delete it in Home Assistant.")
-    say(
-        "The house is connected. Put it on a NUC with scripts/deploy, or start or restart it here",
-        f"with scripts/run. The console asks for ADMIN_TOKEN, which is in {changes.env.path}.",
-    )
+    if deployed:
+        say(f"{deployed.host} gets these changes with: {deployed.command}")
+    else:
+        say(
+            "The house is connected. Put it on a NUC with scripts/deploy, or start or restart it",
+            f"here with scripts/run. The console asks for ADMIN_TOKEN, in {changes.env.path}.",
+        )
+    _check_approvals()
+
+
+def _check_approvals() -> None:
+    """The test can arrive though no tap would count, as when a tool has that user's token."""
+    findings = doctor.phones(load_settings())
+    if faults := [f"  {one.detail}" for one in findings if one.status == "fail"]:
+        say("Approvals on a phone need your attention:", *faults)
 
 
 def _find_house(typed: str | None, name: str | None, changes: Changes, owner: Dialogue) -> Upstream:
@@ -114,6 +132,7 @@ def _find_house(typed: str | None, name: str | None, changes: Changes, owner: Di
     }
     usual = name or (next(iter(known)) if len(known) == 1 else FIRST_HOUSE)
     candidates = address.origins(typed or known.get(usual) or owner.address())
+    candidates = asyncio.run(address.safe_to_try(candidates))
     pinned = [asyncio.run(address.without_mdns(origin)) for origin in candidates]
     same = [key for key in known if known[key] in candidates + pinned and name in (key, None)]
     changes.name = same[0] if same else name or FIRST_HOUSE

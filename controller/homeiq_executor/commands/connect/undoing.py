@@ -7,8 +7,9 @@ from homeiq_executor.commands.connect import address, examples
 from homeiq_executor.commands.connect.changes import FIRST_HOUSE, Changes, all_or_nothing, filled
 from homeiq_executor.commands.connect.dialogue import Dialogue, say
 from homeiq_executor.commands.connect.upstream import Upstream
+from homeiq_executor.commands.deployed import Deployed
 from homeiq_executor.errors import SetupError
-from homeiq_executor.settings import DEPLOYED_FILE, load_settings
+from homeiq_executor.settings import load_settings
 
 
 def undo(name: str | None, owner: Dialogue) -> None:
@@ -21,6 +22,9 @@ def undo(name: str | None, owner: Dialogue) -> None:
         say(f"`connect` has made nothing for `{changes.name}` in {Path.cwd()}.{known}")
         return
 
+    saved = {}
+    if changes.recorded("programs") and examples.are_ours_to_change(settings):
+        saved = examples.saved(settings)
     url = filled(changes.entry.get("url"))
     upstream = Upstream(address.origins(url)[0], changes.entry) if url else None
     ours, users = changes.recorded("users"), {}
@@ -28,14 +32,11 @@ def undo(name: str | None, owner: Dialogue) -> None:
         owner.hint("To delete the executor's users, give a token. To leave them, press Enter.")
         if owner.token:
             users = _deletable(upstream, owner.token, ours)
-    saved = {}
-    if changes.recorded("programs") and examples.are_ours_to_change(settings):
-        saved = examples.saved(settings)
     programs = [
         one for one, sha256 in changes.recorded("programs").items() if saved.get(one) == sha256
     ]
     kept = [one for one in changes.recorded("programs") if one not in programs]
-    deployed = DEPLOYED_FILE.exists()
+    deployed = Deployed.read()
     owner.agree_to(
         [
             *(f"In Home Assistant, delete the user '{user}'" for user in users.values()),
@@ -54,7 +55,11 @@ def undo(name: str | None, owner: Dialogue) -> None:
         say("The users named 'HomeIQ executor' remain. Delete them under Settings, People, Users.")
     if kept:
         say(f"These programs were changed or moved since, and were left alone: {', '.join(kept)}.")
-    say("The house is disconnected. Stop or restart a service that still runs.")
+    if deployed:
+        option = "" if load_settings().tools_file else " --without-house"
+        say(f"{deployed.host} keeps the house until you run: {deployed.command}{option}")
+    else:
+        say("The house is disconnected. Stop or restart a service that still runs.")
 
 
 def _deletable(upstream: Upstream, token: str, ours: list[str]) -> dict[str, str]:
