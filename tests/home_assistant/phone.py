@@ -65,7 +65,8 @@ class Phone:
         self._relay.server_close()
 
     def pushed(self, question):
-        return [body for body in self.received if body["data"]["tag"].endswith(question["id"])]
+        tags = ((body.get("data", {}).get("tag", ""), body) for body in list(self.received))
+        return [body for tag, body in tags if tag.endswith(question["id"])]
 
     def notification(self, question):
         return eventually(lambda: self.pushed(question), "the notification")[0]
