@@ -181,10 +181,12 @@ def _announce_when_up(url: str, token: str) -> None:
                     os.kill(service, 0)
                 time.sleep(0.2)
             header = f'"X-Executor-Token: {token}"'
+            is_in_the_file = token.startswith("$") and token[1:] not in os.environ
+            first = "source .env\n" if is_in_the_file else ""
             print(
                 f"Ready. The console is at {url}/console\n"
                 "For the command `homeiq-executor` in another terminal: source scripts/activate\n"
-                f"Try:\ncurl -s {url}/execute -H {header} -d '{_EXAMPLE}'",
+                f"Try:\n{first}curl -s {url}/execute -H {header} -d '{_EXAMPLE}'",
                 flush=True,
             )
     os._exit(0)

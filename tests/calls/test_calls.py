@@ -31,6 +31,11 @@ def test_a_slip_with_positions_is_named_and_sends_nothing(tooled, house, code, c
     assert len(house.seen) == before
 
 
+def test_a_forgotten_import_of_a_tools_module_is_named(tooled):
+    reply = tooled.run("await house.change('echo', 'x')", tools=["*"])
+    assert reply["error"] == "NameError: name 'house' is not defined. Add `import house`."
+
+
 CALL = 'house.change("echo", "forgotten")'
 
 

@@ -56,10 +56,10 @@ class Runner:
             except CodeRejected as rejection:
                 return Rejected(rejection.detail)
             except BaseException as error:
-                done = self._failure(refused[0] if refused else error, run.code)
+                done = self._failure(refused[0] if refused else error, run)
             else:
                 if refused:
-                    done = self._failure(refused[0], run.code)
+                    done = self._failure(refused[0], run)
                 elif state and done.error is None:
                     done = self._send_state(state) or done
             if state and done.error is not None:
@@ -125,13 +125,15 @@ class Runner:
             reason = f"converting it raised {failures.headline(error)}"
         return Done(error_kind="result", error=f"The result cannot be returned: {reason}")
 
-    def _failure(self, error: BaseException, source: str) -> Done:
+    def _failure(self, error: BaseException, run: Run) -> Done:
         try:
-            traceback = failures.describe(error, source, self._variables)
+            traceback = failures.describe(error, run.code, self._variables)
         except BaseException:  # The exception's own methods, such as `__str__`, may raise.
             traceback = None
         if isinstance(error, MemoryError):
             return out_of_memory(self._limits, traceback)
         kind = "policy" if isinstance(error, violations.PolicyError) else "exception"
         line = failures.headline(error) + files.explain(error, self._limits.folder_mib)
+        if type(error) is NameError and error.name in run.tool_modules:
+            line += f". Add `import {error.name}`."
         return Done(error_kind=kind, error=line, traceback=traceback)
