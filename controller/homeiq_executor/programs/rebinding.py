@@ -65,16 +65,25 @@ def _harmless_targets(node: ast.AST) -> Iterator[ast.AST]:
 def _is_own_dict(value: ast.expr) -> bool:
     """Whether this is a dict that the code spells out, or one that it makes from `state`."""
     match value:
-        case ast.Dict() | ast.DictComp() | ast.Name(id="state"):
+        case ast.DictComp() | ast.Name(id="state"):
             return True
+        case ast.Dict(keys=keys, values=values):
+            return _is_own_union([one for key, one in zip(keys, values, strict=True) if not key])
         case ast.BinOp(left=left, op=ast.BitOr(), right=right):
-            return _is_own_dict(left) or _is_own_dict(right)
+            return _is_own_union([left, right])
         case ast.BoolOp(values=choices):
             return all(map(_is_own_dict, choices))
         case ast.IfExp(body=body, orelse=orelse):
             return _is_own_dict(body) and _is_own_dict(orelse)
-        case ast.Call(func=ast.Name(id="dict"), args=args):
-            return all(map(_is_own_dict, args))
+        case ast.Call(func=ast.Name(id="dict"), args=args, keywords=keywords):
+            return _is_own_union([*args, *(one.value for one in keywords if not one.arg)])
         case ast.Call(func=ast.Attribute(value=ast.Name(id="state"), attr="copy")):
             return True
     return False
+
+
+def _is_own_union(parts: list[ast.expr]) -> bool:
+    """Another dict may be merged into `state`, but may not take its place."""
+    nodes = (node for part in parts if _is_own_dict(part) for node in ast.walk(part))
+    has_state = any(isinstance(node, ast.Name) and node.id == "state" for node in nodes)
+    return has_state or all(map(_is_own_dict, parts))
