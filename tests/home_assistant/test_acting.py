@@ -99,6 +99,8 @@ home light.turn_on area=None | needs an entity_id
 home light.turn_on 'light.hall_lamp', brightnes=4 | no field 'brightnes'; is it 'brightness'?
 home light.turn_on 'light.hall_lamp', data={'brightness': 4} | write **{...} in place of data=
 home light.turn_on service_data={'entity_id': 'light.hall_lamp'} | in place of service_data=
+home homeassistant.turn_on 'light.hall_lamp', brightnes=4 | is it 'brightness'?
+home light.turn_on 'light.hall_lamp', {'brightness': 4} | It takes call_service(domain
 home notify.notify data={'message': 'Hi'} | in place of data=
 home switch.turn_off 'switch.washer', area='Kitchen' | not in that place: switch.washer
 home light.turn_on [] | bad argument
@@ -118,6 +120,17 @@ ruled scene.turn_on 'scene.holiday' | keeps from tools
 ruled media_player.play_media 'all', media_content_id='camera%2Edemo_camera_png' | no entity
 ruled logbook.log name='x', message='{{ states.light | list }}' | template
 """
+NOTED = """
+home todo.add_item 'todo.shopping_list' | requires the field 'item'
+home light.turn_on 'light.hall_lamp', brightness='high' | 'brightness' of light.turn_on takes a
+home media_player.volume_set 'media_player.walkman', volume_level=50 | a number of up to 1,
+home script.good_night data={'room': 'Hall'} | write **{...} in place of data=
+home script.flip entityid='x' | no field 'entityid'; is it 'entity_id'?
+home script.good_night room='Hall' | nothing
+home light.turn_on 'light.hall_lamp', brightness='255', transition=1800 | nothing
+home homeassistant.turn_on 'light.hall_lamp', brightness=4 | nothing
+home media_player.play_media 'all', media_content_type='music', media_content_id='a' | nothing
+"""
 
 
 @pytest.mark.parametrize(
@@ -134,6 +147,14 @@ def test_only_risky_calls_wait_for_the_owner(whole, text, asks):
 def test_refusals(whole, line):
     text, _, said = line.rpartition(" | ")
     assert said in planned(whole, call(text))
+
+
+@pytest.mark.parametrize("line", NOTED.strip().splitlines())
+def test_a_dry_run_notes_what_would_go_wrong_with_a_field(whole, line):
+    text, _, said = line.partition(" | ")
+    reply = whole.run(f"{START}await {call(text)}", tools=TOOLS, dry_run=True)
+    assert reply["planned"], reply["error"]
+    assert [said in note for note in reply["notes"]] == ([] if said == "nothing" else [True])
 
 
 def test_an_entitys_registry_id_is_no_way_round_hide(whole, home):
@@ -189,6 +210,12 @@ def test_the_answer_names_what_was_not_reached_and_has_the_response(whole):
     reply = run(whole, call("home light.turn_on 'light.hall_lamp', glow=1"))
     assert "Home Assistant said" in reply["error"]
     assert "no field 'glow'" in reply["notes"][0]
+
+
+def test_times_in_a_response_have_the_houses_offset(whole, relay):
+    relay.changes["call_service"] = lambda got: got | {"response": {"at": "2026-07-01T10:00:00Z"}}
+    got = answer(whole, call("relayed todo.get_items 'todo.shopping_list'"))
+    assert got["response"] == {"at": "2026-07-01T12:00:00+02:00"}
 
 
 def test_a_group_toggles_as_one(whole, home):
@@ -277,7 +304,7 @@ def test_actions_say_which_ask(whole):
         row for row in answer(whole, "home.actions('light')") if row["service"] == "turn_on"
     ]
     assert turn_on["fields"]["brightness_pct"]["max"] == 100
-    rows = answer(whole, "home.actions(domain=['lock', 'fan'])")
+    rows = answer(whole, "home.actions(domain=['Lock', 'fan'])")
     assert {row["domain"] for row in rows} == {"lock", "fan"}
 
 

@@ -1,5 +1,7 @@
 """The sandbox's clock is the house's, under the same zone rules."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 import yaml
 
@@ -13,8 +15,26 @@ pytestmark = pytest.mark.home_assistant
 
 NEW_YEAR = """import datetime, time
 [datetime.datetime(2027, 1, 1).astimezone().isoformat()[19:], time.tzname[0]]"""
+NOVEMBER = """import home
+[row] = await home.statistics('clock:meter', '2026-11-01', '2026-12-01', 'month')
+[row['change'], row['complete']]"""
 
 
+@pytest.fixture
+def meter(home):
+    """It counts 1 kWh an hour, round the November in which Vancouver stops changing its clocks."""
+    first = datetime(2026, 10, 30, tzinfo=UTC)
+    stats = [{"start": (first + timedelta(hours=n)).isoformat(), "sum": n} for n in range(34 * 24)]
+    about = {"statistic_id": "clock:meter", "source": "clock", "name": None, "has_sum": True}
+    about |= {"mean_type": 0, "unit_of_measurement": "kWh", "unit_class": "energy"}
+    home.command("recorder/import_statistics", metadata=about, stats=stats)
+    query = {"statistic_ids": ["clock:meter"], "start_time": first.isoformat(), "period": "month"}
+    eventually(lambda: home.command("recorder/statistics_during_period", **query))
+    yield
+    home.command("recorder/clear_statistics", statistic_ids=["clock:meter"])
+
+
+@pytest.mark.usefixtures("meter")
 def test_the_clock_follows_a_house_that_is_down_at_first_and_then_moves(home, tmp_path):
     with Relay() as relay:
         relay.changes["get_config"] = lambda _config: None
@@ -50,6 +70,7 @@ def test_the_clock_follows_a_house_that_is_down_at_first_and_then_moves(home, tm
                     assert reply["return_value"][0] == offset or zone in reply["notes"][0]
                     reply = service.run(code)
                     assert (reply["return_value"][0], reply["notes"]) == (offset, [])
+                    assert service.value(NOVEMBER) == [720, True]
             finally:
                 home.command("config/core/update", time_zone="Europe/Berlin")
 

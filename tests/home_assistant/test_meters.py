@@ -219,6 +219,12 @@ def test_years_of_empty_hours_are_too_much(whole):
     assert "times too large" in error(whole, f"home.statistics({names}, '2025-06-01')")
 
 
+def test_a_year_is_added_up_here_since_older_versions_have_no_such_period(whole, relay):
+    [row], _ = read(whole, "relayed.statistics('case:grid', ", june(2), june(4), "year")
+    periods = {one.get("period") for one in relay.sent}
+    assert (row["change"], "hour" in periods, "year" in periods) == (48, True, False)
+
+
 def test_a_night_is_no_lack(whole):
     found, notes = statistics(whole, "solar", june(3), june(3, 9), "hour")
     assert (cells(found, "change", "complete"), notes) == ([(0, True)] * 8 + [(0.6, True)], "")

@@ -63,6 +63,7 @@ def test_an_entity_has_its_place_and_a_number_or_none(whole):
         ("entities(floor='Loft')", "there are: Ground floor, Upstairs"),
         ("entities(domain='lights')", "is it 'light'?"),
         ("entities(device_class='batteries')", "is it 'battery'?"),
+        ("entities(name='lamp')", "search: str"),
         ("entities(area=[])", "bad argument area"),
         ("history('sensor.house_power', date.today() - timedelta(30))", "use statistics()"),
         ("history('sensor.house_power', '2020-01-01', '2020-01-02')", "goes back only to"),
@@ -133,6 +134,7 @@ def test_entities_have_their_attributes_device_integration_and_aliases(whole, ho
     assert (row["device_id"], row["integration"]) == (entry["device_id"], "seeded_house")
     assert (row["aliases"], row["hvac_modes"], row["hvac_mods"]) == (["Toasty"], ["heat"], None)
     assert "'hvac_mods' now; the nearest are hvac_modes" in reply["notes"][0]
+    assert "the nearest are climate.thermostat" in error(whole, "home.state('Toasty')")
 
 
 def test_a_search_minds_the_marks_that_change_a_word(whole, home):

@@ -4,15 +4,13 @@ A write is planned first: its areas, floors, labels and groups become a list of 
 rules judge each of those. That list, and nothing that could widen it, goes to Home Assistant.
 """
 
-import difflib
 import json
 import re
 from collections.abc import Iterator
 from functools import partial
-from types import MappingProxyType
 from urllib.parse import unquote
 
-from homeiq_executor.home import content, pictures, targets
+from homeiq_executor.home import content, fields, pictures, targets
 from homeiq_executor.home.house import (
     ENTITY_ID,
     Entity,
@@ -31,11 +29,6 @@ from homeiq_executor.tools.tool import Plan
 
 _MAX_DATA_CHARS = 20_000  # So that the audit log has all of it
 _JUDGED_BY_DATA = ("media_player.play_media", "notify.", "persistent_notification.")
-# Fields that Home Assistant takes, and leaves out of the action's description
-_UNDESCRIBED = MappingProxyType(
-    {"media_player.play_media": ("media_content_id", "media_content_type", "extra")}
-)
-_OTHER_TARGETS = ("device_id", "area_id", "floor_id", "label_id", "exclude")
 _PROSE = ("message", "title", "item", "rename", "summary", "description")  # Read only by people
 # The companion app obeys these messages, and does not show them.
 _PHONE_COMMAND = re.compile(
@@ -102,27 +95,6 @@ class Planner:
             )
         return Targets([], [], [])
 
-    def _check_fields(self, action: str, data: Json) -> list[str]:
-        """Refuse a misspelt field, and note any other that the action's description lacks."""
-        fields = [name for name, _ in _fields(self._actions[action])]
-        if action.startswith("script.") and "target" not in self._actions[action]:
-            return []  # A script takes any variable.
-        unknown = [key for key in data if key not in (*fields, *_UNDESCRIBED.get(action, ()))]
-        # A notify action has a `data` of its own, beside the message.
-        for key in [*unknown, *(["data"] if "message" in fields and "message" not in data else [])]:
-            if key in ("data", "service_data") and isinstance(data.get(key), dict):
-                raise CallRefused(
-                    f"give the fields as keywords: write **{{...}} in place of {key}={{...}}"
-                )
-            if key in unknown and (near := difflib.get_close_matches(key, fields, 1, cutoff=0.8)):
-                raise CallRefused("{} has no field '{}'; is it '{}'?", action, key, near[0])
-        return [
-            f"Home Assistant lists no field '{key}' for {action}, and will probably refuse it. "
-            f"The fields are: {', '.join(fields) or 'none'}."
-            for key in unknown
-            if key not in _OTHER_TARGETS
-        ]
-
     def _named_in(self, action: str, data: Json) -> Iterator[Entity]:
         """The entities that the data names. Raises `CallRefused` if it has a target of its own."""
         house, known = self._house, is_known(action)
@@ -130,7 +102,7 @@ class Planner:
             raise _smuggled("target")
         prose = _PROSE if known and not action.startswith("script.") else ()
         for key, text in content.texts({key: data[key] for key in data if key not in prose}):
-            if key in _OTHER_TARGETS or (key.endswith("entity_id") and text.lower() == "all"):
+            if key in fields.OTHER_TARGETS or (key.endswith("entity_id") and text.lower() == "all"):
                 raise _smuggled(key)
             if not known and ("{{" in text or "{%" in text):
                 raise CallRefused("the data holds a template, which Home Assistant might render")
@@ -166,15 +138,14 @@ class Planner:
                 "unless the owner names it under `allow`",
                 action,
             )
-        ours = ("domain", "service", "entity_id", *PLACES)
-        data = {key: value for key, value in arguments.items() if key not in ours}
+        data = {key: value for key, value in arguments.items() if key not in fields.NOT_DATA}
         if len(json.dumps(data)) > _MAX_DATA_CHARS:
             raise CallRefused(f"the data may take {_MAX_DATA_CHARS} characters as JSON")
         if action.startswith("notify.") and _PHONE_COMMAND.fullmatch(
             str(data.get("message")).strip()
         ):
             raise CallRefused("the companion app would take this message for a command")
-        notes = self._check_fields(action, data)
+        notes = fields.check(action, data, self._actions)
         named = list(self._named_in(action, data))
         found = self._targets(action, arguments)
         ids = [entity.id for entity in found.entities]
@@ -197,7 +168,8 @@ class Planner:
                 reasons += [rules.why_named(one, target.id) for one in members]
         sent = targets.toggled(action, found, by_name=arguments.get("entity_id", "all") != "all")
         if sent != action and sent.endswith(".turn_off"):  # As a toggle drops the brightness
-            data = {key: data[key] for key, _ in _fields(self._actions[sent]) if key in data}
+            taken = dict(fields.described(self._actions[sent]))
+            data = {key: data[key] for key in taken if key in data}
         domain, service = sent.split(".")
         planned = {"domain": domain, "service": service, "entity_id": ids, "data": data}
         return Plan(planned, _summary(reasons), notes + found.notes)
@@ -252,7 +224,7 @@ class Planner:
             "service": service,
             "asks": asks.pop() if len(asks) == 1 else "sometimes",
             "needs_target": "target" in about,
-            "fields": dict(_fields(about)),
+            "fields": dict(fields.described(about)),
         }
 
 
@@ -266,15 +238,3 @@ def _summary(reasons: list[str | None]) -> str | None:
     if not (found := list(dict.fromkeys(filter(None, reasons)))):
         return None
     return f"{found[0][:-1]} (and {len(found) - 1} more to approve)." if found[1:] else found[0]
-
-
-def _fields(about: Json) -> Iterator[tuple[str, Json]]:
-    for name, field in (about.get("fields") or {}).items():
-        if "fields" in field:  # A section of the form
-            yield from _fields(field)
-            continue
-        kind, limits = next(iter((field.get("selector") or {"any": {}}).items()))
-        shown = {key: (limits or {}).get(key) for key in ("min", "max", "unit_of_measurement")}
-        shown |= {"example": field.get("example"), "options": (limits or {}).get("options")}
-        shown |= {"type": kind, "required": field.get("required", False)}
-        yield name, {key: value for key, value in shown.items() if value is not None}

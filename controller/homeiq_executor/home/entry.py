@@ -28,7 +28,7 @@ from homeiq_executor.home.operations import INSPECTING, OPERATIONS, TABLE
 from homeiq_executor.home.pictures import Pictures, checked_picture
 from homeiq_executor.home.rules import Rules
 from homeiq_executor.home.session import HomeSession, home_session, require_admin
-from homeiq_executor.tools import connections
+from homeiq_executor.tools import connections, signatures
 from homeiq_executor.tools.budget import Budget
 from homeiq_executor.tools.call_context import Arguments, CallContext, Unparsed
 from homeiq_executor.tools.callers import covers
@@ -172,6 +172,15 @@ class HomeAssistantTool(Tool):
         more |= {"picture": "image"} if self.operation == "notify" else {}
         return super().offer() | more | {"required": list(self.parameters)}
 
+    def checked(self, arguments: Arguments, budget: Budget) -> Arguments:
+        """Models write calls from memory of Home Assistant's own API, so say what this takes."""
+        try:
+            return super().checked(arguments, budget)
+        except CallRefused as refusal:
+            template, *quoted = refusal.args
+            takes = signatures.signature(self.operation, self)
+            raise CallRefused(f"{template}. It takes {takes}", *quoted) from None
+
     def masked(self, arguments: Arguments, secrets: set[str]) -> Arguments:
         masked: Arguments = without_codes(arguments, secrets)
         return masked
@@ -245,7 +254,7 @@ class HomeAssistantTool(Tool):
                 return await automations.automations(session, arguments, *rest)
             if self.operation == "actions":
                 planner = actions.Planner(Rules(self.entry.allow, self.entry.ask, house))
-                domains = listed(arguments.get("domain"))
+                domains = [name.strip().lower() for name in listed(arguments.get("domain"))]
                 return session.table(lambda: planner.table(domains), 10 * len(house.entities))
             if self.operation != "camera":
                 return await _READS[self.operation](session, arguments)

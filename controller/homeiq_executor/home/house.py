@@ -225,7 +225,7 @@ class House:
         if known and (not domains or known.domain in domains):
             return known
         pool = self.of(*domains) if domains else self.entities.values()
-        names = {spelling: one.id for one in pool for spelling in (one.id, one.name.lower())}
+        names = {name.lower(): one.id for one in pool for name in (one.id, one.name, *one.aliases)}
         hint = nearest(entity_id.lower(), names) or "; entities() lists them"
         kind = " or ".join(domains) or "entity"
         raise CallRefused(f"there is no {kind} '{{}}'{{}}", entity_id, hint)

@@ -154,8 +154,9 @@ class _Write:
             "unavailable": [name for name in self._targets if name in missed],
             "changes": changes,
         }
+        local, scrubbed = self._session.clock.local, self._house.scrubbed
         return self._session.answer(
-            lambda: Noted(answer | {"response": self._house.scrubbed(self._response)}, notes)
+            lambda: Noted(answer | {"response": local(scrubbed(self._response))}, notes)
         )
 
 

@@ -58,7 +58,7 @@ def without_codes(value: Any, found: set[str], name: str = "") -> Any:
     if isinstance(value, list):
         return [without_codes(item, found, name) for item in value]
     is_code = _CODE_NAME.fullmatch(name) and not _NOT_A_SECRET.fullmatch(name)
-    if is_code and type(value) in (str, int) and 0 < len(str(value)) <= _MAX_CODE_CHARS:
+    if is_code and type(value) in (str, int, float) and 0 < len(str(value)) <= _MAX_CODE_CHARS:
         found.add(str(value))
         return MARK
     return value
