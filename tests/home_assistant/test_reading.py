@@ -8,6 +8,9 @@ import pytest
 
 from tests.home_assistant import household as facts
 from tests.home_assistant.calling import START, answer, column, error, naive, run
+from tests.programs.keeping import over_mcp
+from tests.support.owner import Owner
+from tests.support.service import TOKEN
 
 pytestmark = pytest.mark.home_assistant
 
@@ -135,6 +138,31 @@ def test_entities_have_their_attributes_device_integration_and_aliases(whole, ho
     assert (row["aliases"], row["hvac_modes"], row["hvac_mods"]) == (["Toasty"], ["heat"], None)
     assert "'hvac_mods' now; the nearest are hvac_modes" in reply["notes"][0]
     assert "the nearest are climate.thermostat" in error(whole, "home.state('Toasty')")
+
+
+def test_two_devices_with_one_name_have_two_ids(whole, home):
+    first, second = (
+        answer(whole, f"home.state('binary_sensor.{one}')")
+        for one in ("attic_window", "bedroom_window")
+    )
+    change = {"device_id": second["device_id"]}
+    home.command("config/device_registry/update", **change, name_by_user=first["device"])
+    try:
+        rows = answer(whole, "home.entities('binary_sensor')")
+    finally:
+        home.command("config/device_registry/update", **change, name_by_user=None)
+    assert len({row["device_id"] for row in rows if row["device"] == first["device"]}) == 2
+
+
+def test_a_note_is_given_once_is_kept_and_reaches_a_model_before_the_result(whole):
+    code = f"{START}[await home.entities(device_class='vibration') for _ in range(2)]"
+    reply = whole.run(code)
+    [note] = reply["notes"]
+    assert note in reply["stderr"]
+    assert Owner(whole).ask("GET", f"/runs/{reply['run_id']}").json()["notes"] == [note]
+    _, text = over_mcp(whole, TOKEN, "execute_python", code=code)
+    assert text.count("vibration") == 1
+    assert text.index("vibration") < text.index("return_value")
 
 
 def test_a_search_minds_the_marks_that_change_a_word(whole, home):
