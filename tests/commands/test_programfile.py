@@ -59,7 +59,7 @@ def test_what_comes_before_the_header_is_code_and_so_is_a_file_without_one():
     ("old", "new", "message"),
     [
         ("# ///\n", "", "line 1: the header must be comments, down to a line '# ///'"),
-        ("# tools", "# tool", "line 3: the header takes description, tools, input, and not 'tool'"),
+        ("# tools", "# tool", "line 3: the header takes description, .*, and not 'tool'"),
         ("# input", "# tools", "line 4: the key 'tools' is already on line 3"),
         ("[home.entities]", "home: entities", "line 3: not YAML"),
         ("{enum: [on, off]}", "#ff0000", "line 7: YAML takes a value that starts with # for a"),

@@ -164,24 +164,24 @@ def test_a_request_may_give_a_trigger_to_try(kept):
 
 
 def test_only_a_runs_own_caller_and_the_owner_see_its_result(kept):
-    save(kept, "private", "'secret'")
-    run(kept, "private")
-    assert last_run(kept, "private")["result"] == "secret"
-    assert shown(kept, "private", TOKEN)["last_run"]["result"] == "secret"
-    seen = shown(kept, "private", MODEL)["last_run"]
+    save(kept, "private_when", "'secret'")
+    run(kept, "private_when")
+    assert last_run(kept, "private_when")["result"] == "secret"
+    assert shown(kept, "private_when", TOKEN)["last_run"]["result"] == "secret"
+    seen = shown(kept, "private_when", MODEL)["last_run"]
     assert (seen["success"], seen["result"], seen["result_omitted"]) == (True, None, True)
     assert ask(kept, STRANGER, "GET", "/programs").json() == []
 
 
 def test_the_hash_covers_the_new_fields_and_is_as_before_without_them(kept):
-    plain = save(kept, "hashed", "1", when=[], allow=[])
-    version = shown(kept, "hashed")["active"]
+    plain = save(kept, "hashed_when", "1", when=[], allow=[])
+    version = shown(kept, "hashed_when")["active"]
     fields = {key: version[key] for key in ("code", "description", "input", "tools")}
     text = json.dumps(fields, sort_keys=True, separators=(",", ":"))
     assert plain == hashlib.sha256(text.encode()).hexdigest()
     more = [{"when": WAKE}, {"sensor": {}}, {"sensor": {"unit": "kWh"}}]
-    assert len({plain, *(save(kept, "hashed", "1", **one) for one in more)}) == 4
-    assert shown(kept, "hashed")["sensor"] == {"unit": "kWh"}
+    assert len({plain, *(save(kept, "hashed_when", "1", **one) for one in more)}) == 4
+    assert shown(kept, "hashed_when")["sensor"] == {"unit": "kWh"}
 
 
 @pytest.mark.parametrize(

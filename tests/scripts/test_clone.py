@@ -67,7 +67,8 @@ def test_programs_are_saved_and_run_with_no_service_and_no_setting(tmp_path):
     (tmp_path / "count.py").write_text(WAKING_COUNTER)
     programs = f"{shlex.join(COMMAND)} programs"
     line = f"{programs} save count.py 2>&1 && {programs} run count"
-    note, saved, result = in_a_shell(line, tmp_path, env).decode().splitlines()
+    note, saved, *when, result = in_a_shell(line, tmp_path, env).decode().splitlines()
+    assert "wake()" in " ".join(when)
     assert ("ISOLATION=local" in note, saved[:15], result) == (True, "count is active", "1")
     assert (tmp_path / ".env").read_text() == "HA_TOKEN=only-the-houses\n"
     shown = json.loads(in_a_shell(f"{programs} show count --json", tmp_path, env))

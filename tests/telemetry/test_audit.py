@@ -53,6 +53,7 @@ def test_a_run_leaves_one_line_that_says_who_ran_what(service, audited):
         "run_id": reply["run_id"],
         "program": None,
         "program_sha256": None,
+        "trigger": None,
         "dry_run": False,
         "source": "127.0.0.1",
         "caller": "operator",
