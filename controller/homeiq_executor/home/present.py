@@ -140,8 +140,7 @@ async def entities(session: HomeSession, arguments: Arguments) -> Unparsed:
         if not rows and not table.notes:
             table.notes.append(f"No entity matches {arguments}.")
         if any(map(arguments.get, ("domain", "device_class", "search"))):  # Or most would be noise
-            single = (entity for entity in anywhere if not entity.is_group)
-            table.notes += targets.unplaced_notes(arguments, single)
+            table.notes += targets.unplaced_notes(arguments, targets.unplaced(arguments, anywhere))
         if groups := [row["entity_id"] for row in rows if row["is_group"]]:
             table.notes.append(f"These are groups of other entities: {', '.join(_some(groups))}.")
         return table.add(rows)

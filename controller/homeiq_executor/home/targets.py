@@ -41,8 +41,9 @@ def find(
         chosen += (placed := list(filter(is_reached, there)))
         found = [one for one in house.expanded(found + placed) if suits(one)]
         reached = {one.id for one in found}
-        others = (one for one in house.entities.values() if not (one.id in reached or one.is_group))
-        notes += unplaced_notes(arguments, filter(is_reached, others))
+        others = unplaced(arguments, house.entities.values())
+        missed = [one for one in others if one.id not in reached and is_reached(one)]
+        notes += unplaced_notes(arguments, missed)
     if not found:
         raise CallRefused("there is nothing there that {} can act on", action)
     if all(entity.state == "unavailable" for entity in found):
@@ -50,19 +51,27 @@ def find(
     return Targets(found, chosen, notes)
 
 
-def unplaced_notes(arguments: Arguments, entities: Iterable[Entity]) -> list[str]:
-    """Name the entities that may be in the wanted area or floor, but are assigned to none."""
+def unplaced(arguments: Arguments, entities: Iterable[Entity]) -> list[Entity]:
+    """The entities that may be in the wanted area or floor, but are assigned to none."""
+    if arguments.get("area"):
+        return [one for one in entities if not (one.area or one.is_group)]
+    if arguments.get("floor"):
+        return [one for one in entities if not (one.floor or one.is_group)]
+    return []
+
+
+def unplaced_notes(arguments: Arguments, entities: list[Entity]) -> list[str]:
+    """A note names only a few, so "Office lamp" comes first when the office is meant."""
     places = listed(arguments.get("area")) + listed(arguments.get("floor"))
-    if not places:
-        return []
-    by_area = bool(arguments.get("area"))
-    unplaced = [one for one in entities if not (one.area if by_area else one.floor)]
     words = folded(" ".join(places)).split()
-    # A note names only a few, so "Office lamp" comes first when the office is meant.
-    unplaced.sort(key=lambda one: not any(word in f"{one.id} {one.name.lower()}" for word in words))
+
+    def is_unlike(one: Entity) -> bool:
+        return not any(word in f"{one.id} {one.name.lower()}" for word in words)
+
+    entities = sorted(entities, key=is_unlike)
     by_reason = {
-        "no area": [one for one in unplaced if not one.area],
-        "an area that is on no floor": [one for one in unplaced if one.area],
+        "no area": [one for one in entities if not one.area],
+        "an area that is on no floor": [one for one in entities if one.area],
     }
     return [
         f"Left out, {len(some)} with {reason}: {_ids(some)}."
