@@ -45,7 +45,7 @@ def saved(home, tmp_path):
     settings |= {"HA_TOKEN": home.token, "ADMIN_TOKEN": ADMIN_TOKEN}
     with Service("local", STATE_DIR="state", **settings) as service:
         env = environment("local", SERVICE_PORT=service.port, EXECUTOR_API_TOKEN=TOKEN, **settings)
-        adding = shlex.split(re.search("`homeiq-executor (callers add .*?)`", TEXT)[1])
+        adding = shlex.split(re.search("homeiq-executor (callers add .*?)`", TEXT)[1])
         saving = ["programs", "save", ROOT / "examples/programs/weekly_energy.py"]
         printed, _ = (
             subprocess.check_output([*COMMAND, *arguments], cwd=tmp_path, env=env, text=True)

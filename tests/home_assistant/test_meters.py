@@ -289,7 +289,7 @@ def test_the_seeded_house_says_what_it_lacks(whole, today):
     assert cells(found[-1:], "water", "missing") == [(None, ["waterworks:meter"])]
     assert all(row["consumption"] and row["cost"] for row in found)
     assert [row["device:Washer"] for row in found].count(None) == 8
-    assert "renamed: sensor.plug_3_energy. Try sensor.freezer_energy." in notes
+    assert "sensor.plug_3_energy, for 'device:Freezer'. Try sensor.freezer_energy." in notes
 
 
 def test_the_oldest_five_minutes_do_not_hold_the_meters_whole_sum(whole, home):
