@@ -100,11 +100,10 @@ class _Running:
     @property
     def allow(self) -> list[str]:
         """The owner approved these together with the triggers, as in "unlock when I arrive"."""
-        when = self.version.when or []
-        is_triggered_by_the_house = any(one["trigger"] != WAKE for one in when)
-        if is_triggered_by_the_house and self.caller not in (TRIGGER, ADMIN, OPERATOR):
+        if self.version.house_triggers and self.caller not in (TRIGGER, ADMIN, OPERATOR):
             return []  # Or a model could use them at a time of its own choosing.
         # A made-up trigger must not aim the program at an entity that the owner did not see.
+        when = self.version.when or []
         is_made_up = self.trigger and not firing.could_come_from(self.trigger, when)
         return [] if is_made_up and self.caller is not TRIGGER else self.version.allow or []
 

@@ -98,11 +98,9 @@ def _limits(trigger: Json, house: House) -> str:
     for side in ("above", "below"):
         if side in trigger:
             limit = name_of(trigger[side], house)
-            parts.append(
-                f"{side} {limit} {unit}"
-                if unit and number(limit) is not None
-                else f"{side} {limit}"
-            )
+            if unit and number(limit) is not None:
+                limit += f" {unit}"
+            parts.append(f"{side} {limit}")
     return " and ".join(parts)
 
 
